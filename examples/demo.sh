@@ -1,0 +1,7 @@
+#!/bin/sh
+# Installs the project into .venv and classifies the bundled examples.
+set -eu
+cd "$(dirname "$0")/.."
+. .ci/install
+install_project .
+python examples/drop_in.py

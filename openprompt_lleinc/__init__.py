@@ -1,0 +1,41 @@
+"""Few-shot text classification with a frozen language model, as a plugin for OpenPrompt.
+
+Import this package before OpenPrompt. The import is light: it arms the repairs that OpenPrompt needs on
+current transformers, and each public name loads its own dependencies on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .compat import arm as _arm
+
+if TYPE_CHECKING:
+    from .core.estimator import LLEINC
+    from .encoding import View, encode
+    from .verbalizers import EnsembleVerbalizer, LLEINCVerbalizer, ProtoVerbalizer, predict_logits
+
+__version__ = "0.1.0"
+__all__ = [
+    "LLEINC",
+    "EnsembleVerbalizer",
+    "LLEINCVerbalizer",
+    "ProtoVerbalizer",
+    "View",
+    "encode",
+    "predict_logits",
+]
+
+_HOMES = {"LLEINC": ".core.estimator", "View": ".encoding", "encode": ".encoding"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES.get(name, ".verbalizers"), __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+_arm()

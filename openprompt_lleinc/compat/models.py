@@ -1,0 +1,83 @@
+"""Loading any masked, causal or encoder-decoder model, in float32 and with a pad token."""
+
+from typing import Any
+
+import torch
+from openprompt import lm_bff_trainer, plms
+from openprompt.plms import LMTokenizerWrapper, MLMTokenizerWrapper, ModelClass, T5TokenizerWrapper
+from transformers import (
+    CONFIG_MAPPING,
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForMaskedLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+)
+
+
+def repair() -> None:
+    plms.load_plm = load_plm
+    plms.get_model_class = get_model_class
+    plms.load_plm_from_config = lm_bff_trainer.load_plm_from_config = load_plm_from_config
+
+
+def get_model_class(plm_type: str) -> Any:
+    """OpenPrompt's entry for a model type, or one built from the Auto classes for a type it does not list."""
+    if plm_type in plms._MODEL_CLASSES:
+        return plms._MODEL_CLASSES[plm_type]
+    if plm_type not in CONFIG_MAPPING:
+        raise ValueError(f"Unknown model type {plm_type!r}. Use 'auto', or the model_type in the model's config.json.")
+    return _auto_classes(CONFIG_MAPPING[plm_type]())
+
+
+def _auto_classes(config: Any) -> Any:
+    # BART and its kin count as masked models here: they have a mask token and no sentinels.
+    if type(config) in MODEL_FOR_MASKED_LM_MAPPING:
+        return ModelClass(AutoConfig, AutoTokenizer, AutoModelForMaskedLM, MLMTokenizerWrapper)
+    if config.is_encoder_decoder:
+        return ModelClass(AutoConfig, AutoTokenizer, AutoModelForSeq2SeqLM, T5TokenizerWrapper)
+    if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
+        return ModelClass(AutoConfig, AutoTokenizer, AutoModelForCausalLM, LMTokenizerWrapper)
+    raise ValueError(
+        f"A {config.model_type!r} model cannot fill a prompt. Choose a masked, causal or encoder-decoder "
+        "language model."
+    )
+
+
+def load_plm(model_name: str, model_path: str, specials_to_add: list[str] | None = None) -> tuple[Any, Any, Any, Any]:
+    """OpenPrompt's ``load_plm``, for every model type.
+
+    Args:
+        model_name: One of OpenPrompt's names, any ``model_type`` of transformers, or ``"auto"``.
+        model_path: A hub name or a folder.
+        specials_to_add: As in OpenPrompt. A missing pad token is supplied in any case.
+
+    Returns:
+        The model in float32, its tokenizer, its config and the tokenizer wrapper class.
+    """
+    if model_name == "auto":
+        classes = _auto_classes(AutoConfig.from_pretrained(model_path))
+    else:
+        classes = get_model_class(model_name)
+    config = classes.config.from_pretrained(model_path)
+    model = classes.model.from_pretrained(model_path, config=config, dtype=torch.float32)
+    tokenizer = classes.tokenizer.from_pretrained(model_path)
+    if "gpt" in model_name:
+        specials_to_add = ["<pad>"]
+    if model_name in plms._MODEL_CLASSES:
+        # The new row is random. A fixed seed makes every load the same model, as a cache needs.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            model, tokenizer = plms.add_special_tokens(model, tokenizer, specials_to_add)
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
+    if model_name == "opt":
+        tokenizer.add_bos_token = False
+    return model, tokenizer, model.config, classes.wrapper
+
+
+def load_plm_from_config(config: Any) -> tuple[Any, Any, Any, Any]:
+    """:func:`load_plm` with the arguments in ``config.plm``."""
+    return load_plm(config.plm.model_name or "auto", config.plm.model_path, config.plm.specials_to_add)

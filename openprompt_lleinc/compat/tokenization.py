@@ -1,0 +1,51 @@
+"""Tokenizer methods and attributes that OpenPrompt calls and transformers has dropped."""
+
+from typing import Any
+
+from openprompt.plms.seq2seq import T5LMTokenizerWrapper, T5TokenizerWrapper
+from openprompt.plms.utils import TokenizerWrapper
+from openprompt.prompts.prompt_generator import T5TemplateGenerator
+
+from .patching import around
+
+
+def repair() -> None:
+    TokenizerWrapper.add_special_tokens = _add_special_tokens
+    for owner in (T5TokenizerWrapper, T5LMTokenizerWrapper, T5TemplateGenerator):
+        around(owner, "__init__")(_with_sentinels)
+
+
+def _add_special_tokens(self: Any, encoder_inputs: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Frame a prompt without ``build_inputs_with_special_tokens``, which fast tokenizers lack."""
+    if not hasattr(self, "_frame"):
+        self._frame = _frame(self.tokenizer)
+    before, after = self._frame
+    for key, values in encoder_inputs.items():
+        if key == "input_ids":
+            encoder_inputs[key] = before + values + after
+        else:
+            filler = [0 if key == "soft_token_ids" else -100]
+            encoder_inputs[key] = filler * len(before) + values + filler * len(after)
+    return encoder_inputs
+
+
+def _frame(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """The ids that the tokenizer puts before and after a single text."""
+    bare = tokenizer.encode("a", add_special_tokens=False)
+    framed = tokenizer.encode("a")
+    start = next(i for i in range(len(framed)) if framed[i : i + len(bare)] == bare)
+    return framed[:start], framed[start + len(bare) :]
+
+
+def _with_sentinels(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+    """Give a T5 tokenizer the two lists in which OpenPrompt looks up ``<extra_id_i>``."""
+    stock(self, *args, **kwargs)
+    tokenizer = self.tokenizer
+    if getattr(tokenizer, "additional_special_tokens", None):
+        return
+    known = tokenizer.get_added_vocab()
+    names = [name for i in range(len(known)) if (name := f"<extra_id_{i}>") in known]
+    # The tokenizer's own __setattr__ would divert these names.
+    vars(tokenizer).update(
+        additional_special_tokens=names, additional_special_tokens_ids=[known[name] for name in names]
+    )

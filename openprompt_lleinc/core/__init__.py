@@ -1,0 +1,1 @@
+"""The mathematics, on float64 CPU tensors. Labels are class indices, and every class has an example."""

@@ -1,0 +1,36 @@
+"""Turning scores into probabilities that mean what they say."""
+
+import math
+
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+MIN_SHOTS = 4  # below this, held-out scores say more about the holding out than about the classifier
+
+
+def default_sharpness(classes: int, word_weight: float) -> float:
+    """The factor from scores on a 0-to-1 scale to logits, where there is nothing to fit one to.
+
+    The constants approximate the best factors on tasks of 2 to 44 classes at one and four shots.
+    """
+    return (7 + 1.2 * math.log2(classes)) / (1 + 5 * word_weight)
+
+
+def enough_to_hold_out(labels: Tensor) -> bool:
+    """Whether the typical class has examples enough for held-out scores to be believed."""
+    return float(labels.bincount().double().quantile(0.5)) >= MIN_SHOTS
+
+
+def fit_sharpness(held_out: Tensor, labels: Tensor, default: float) -> float:
+    """The inverse temperature under which held-out scores best explain the labels.
+
+    A weak prior around the default keeps it finite when every example is right.
+    """
+    centre = math.log(default)
+
+    def loss(log_sharpness: float) -> float:
+        misfit = torch.nn.functional.cross_entropy(held_out * math.exp(log_sharpness), labels, reduction="sum")
+        return float(misfit) + (log_sharpness - centre) ** 2
+
+    return math.exp(minimize_scalar(loss, bounds=(centre - 5, centre + 5), options={"xatol": 1e-9}).x)

@@ -1,0 +1,58 @@
+"""Bookkeeping on labelled rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Views = Sequence[Tensor]
+"""The same rows seen several ways: tensors of shape (rows, width), each with its own width."""
+
+
+def check_classes(labels: Tensor, names: Sequence[Any]) -> None:
+    """Raise a ``ValueError`` unless there are two classes or more, each with an example."""
+    counts = torch.bincount(labels, minlength=len(names)).tolist()
+    present = [name for name, count in zip(names, counts) if count]
+    if len(present) == 1:
+        raise ValueError(
+            f"All examples have the label {present[0]!r}, so there is only one class. Add examples of another class."
+        )
+    if missing := [name for name, count in zip(names, counts) if not count]:
+        raise ValueError(
+            f"No example has the label {', '.join(map(repr, missing))}. Give every class an example, or "
+            "leave that class out."
+        )
+
+
+def as_float64(views: Views) -> list[Tensor]:
+    """The views in float64 on the CPU, gradients intact. NaN and infinity are refused."""
+    if not all(view.isfinite().all() for view in views):
+        raise ValueError(
+            "The vectors contain NaN or infinity. If they come from a model in float16, load it in bfloat16 or float32."
+        )
+    return [view.cpu().double() for view in views]
+
+
+def canonical_order(rows: Tensor, labels: Tensor) -> Tensor:
+    """An order of the rows that depends only on their contents, so that ties always fall the same way."""
+    key = (rows.numpy() * np.cos(np.arange(rows.shape[1]))).sum(axis=1)
+    return torch.from_numpy(np.lexsort((labels.numpy(), key)))
+
+
+def one_hot(labels: Tensor) -> Tensor:
+    return torch.nn.functional.one_hot(labels).double()
+
+
+def balanced_weights(labels: Tensor) -> Tensor:
+    """A weight for each row such that the weights sum to 1 and every class has the same total."""
+    counts = torch.bincount(labels).double()
+    return 1 / (counts[labels] * counts.count_nonzero())
+
+
+def rank_in_class(labels: Tensor) -> Tensor:
+    """0 for each class's first row, 1 for its second, and so on."""
+    order = labels.argsort(stable=True)
+    ranks = torch.arange(len(labels)) - torch.searchsorted(labels[order], labels[order])
+    return ranks[order.argsort()]

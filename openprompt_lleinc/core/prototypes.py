@@ -1,0 +1,55 @@
+"""ProtoVerb: a linear encoder and one prototype for each class, learned by contrast."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from .examples import Views, canonical_order, one_hot
+from .losses import cosine, instance_loss, prototype_loss
+from .scorer import Scorer
+from .settings import PrototypeSettings
+
+
+class Prototypes(Scorer):
+    """A fitted ProtoVerb. The same examples and settings always give the same one.
+
+    Attributes:
+        encoder: (mid_dim, width), the ``W`` of formula 3; ``None`` for the instance mean.
+        prototypes: (classes, mid_dim), or (classes, width) for the instance mean.
+    """
+
+    def __init__(self, views: Views, labels: Tensor, settings: PrototypeSettings) -> None:
+        order = canonical_order(views[0], labels)
+        examples, labels = torch.cat(list(views), dim=1)[order], labels[order]
+        members = one_hot(labels)
+        self.encoder: Tensor | None = None
+        self.prototypes = members.T @ examples / members.sum(dim=0)[:, None]
+        if not settings.instance_mean:
+            # The caller may be in no_grad or in inference mode.
+            with torch.inference_mode(False), torch.enable_grad():
+                self.encoder, self.prototypes = _train(examples.clone(), labels.clone(), self.prototypes, settings)
+
+    def scores(self, views: Views) -> Tensor:
+        rows = torch.cat(list(views), dim=1)
+        return cosine(rows if self.encoder is None else rows @ self.encoder.T, self.prototypes)
+
+    def own_logits(self, scores: Tensor) -> Tensor:
+        return scores
+
+
+def _train(examples: Tensor, labels: Tensor, means: Tensor, settings: PrototypeSettings) -> tuple[Tensor, Tensor]:
+    width = examples.shape[1]
+    random = torch.Generator().manual_seed(settings.seed)
+    encoder = (2 * torch.rand(settings.mid_dim, width, generator=random, dtype=examples.dtype) - 1) / width**0.5
+    # Starting from the class means, not at random, makes the result independent of the order of the classes.
+    prototypes = normalize((means - means.mean(dim=0)) @ encoder.T, dim=1)
+    optimizer = torch.optim.Adam([encoder.requires_grad_(), prototypes.requires_grad_()], lr=settings.lr)
+    for _ in range(settings.epochs):
+        vectors = examples @ encoder.T
+        loss = prototype_loss(vectors, prototypes, labels)
+        if settings.instance_loss:
+            loss = loss + instance_loss(vectors, labels)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    return encoder.detach(), prototypes.detach()

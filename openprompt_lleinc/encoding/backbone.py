@@ -1,0 +1,59 @@
+"""One forward pass, without the vocabulary head."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from .batching import Prompt
+from .views import Stack, View, read
+
+
+def read_views(plm: Any, template: Any, batch: Prompt, views: Sequence[View]) -> list[torch.Tensor]:
+    """Run a trimmed batch through the template and the backbone, in the caller's mode and with gradients."""
+    batch = {key: values.to(plm.device) for key, values in batch.items()}
+    tokens, masks = batch["attention_mask"] > 0, batch["loss_ids"] > 0
+    inputs = template.process_batch(dict(batch))
+    if "decoder_input_ids" in inputs:
+        encoded = _call(plm.get_encoder(), inputs)
+        decoder_inputs = {
+            "input_ids": inputs["decoder_input_ids"],
+            "encoder_hidden_states": encoded.last_hidden_state,
+            "encoder_attention_mask": inputs["attention_mask"],
+        }
+        decoded = _call(plm.get_decoder(), decoder_inputs)
+        at_tokens = Stack(encoded.hidden_states, encoded.last_hidden_state, tokens)
+        at_masks = Stack(decoded.hidden_states, decoded.last_hidden_state, masks)
+    elif plm.config.is_encoder_decoder:
+        # BART feeds its decoder from the prompt by itself.
+        outputs = _call(plm.base_model, inputs)
+        at_tokens = Stack(outputs.encoder_hidden_states, outputs.encoder_last_hidden_state, tokens)
+        at_masks = Stack(outputs.decoder_hidden_states, outputs.last_hidden_state, masks)
+    else:
+        outputs = _call(plm.base_model, inputs)
+        at_tokens = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
+        at_masks = Stack(outputs.hidden_states, outputs.last_hidden_state, masks)
+    return [read(view, at_masks if view.pooling == "mask" else at_tokens) for view in views]
+
+
+def _call(stack: nn.Module, inputs: dict[str, Any]) -> Any:
+    accepted = inspect.signature(stack.forward).parameters
+    arguments = {key: value for key, value in {**inputs, "use_cache": False}.items() if key in accepted}
+    return stack(**arguments, output_hidden_states=True)
+
+
+@contextmanager
+def evaluating(*models: nn.Module) -> Iterator[None]:
+    """No dropout and no gradients; afterwards every submodule is back in the mode that it had."""
+    modes = [(module, module.training) for model in models for module in model.modules()]
+    for model in models:
+        model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training

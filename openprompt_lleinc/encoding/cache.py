@@ -1,0 +1,53 @@
+"""Hidden states on disk, so that a text is encoded once."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+
+from .batching import Prompt
+from .views import View
+
+
+class StateCache:
+    """Vectors by key, in one SQLite file: a killed writer damages nothing, and processes can share it."""
+
+    def __init__(self, folder: str | Path) -> None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        self._database = sqlite3.connect(Path(folder) / "states-1.sqlite", timeout=600)
+        self._database.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, vector BLOB)")
+
+    def get(self, key: bytes) -> torch.Tensor | None:
+        row = self._database.execute("SELECT vector FROM states WHERE key = ?", (key,)).fetchone()
+        return None if row is None else torch.from_numpy(np.frombuffer(row[0], dtype="<f4").copy())
+
+    def put(self, entries: Iterable[tuple[bytes, torch.Tensor]]) -> None:
+        rows = [(key, vector.numpy().astype("<f4").tobytes()) for key, vector in entries]
+        with self._database:
+            self._database.executemany("INSERT OR REPLACE INTO states VALUES (?, ?)", rows)
+
+
+def fingerprint(module: Any) -> bytes:
+    """A digest of a model's or a template's weights, their precision, and a model's config."""
+    digest = xxhash.xxh3_128()
+    if hasattr(module, "config"):
+        settings = {**module.config.to_dict(), "_name_or_path": None, "transformers_version": None}
+        digest.update(json.dumps(settings, sort_keys=True, default=str).encode())
+    for name, tensor in module.state_dict().items():
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.digest()
+
+
+def prompt_digest(prompt: Prompt) -> bytes:
+    """A digest of a trimmed prompt: its tokens, soft tokens and mask positions."""
+    return xxhash.xxh3_128_digest(repr([(key, prompt[key].tolist()) for key in sorted(prompt)]).encode())
+
+
+def state_key(weights: bytes, prompt: bytes, view: View) -> bytes:
+    return xxhash.xxh3_128_digest(weights + prompt + f"{view.layers} {view.pooling}".encode())

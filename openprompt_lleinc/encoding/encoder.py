@@ -1,0 +1,99 @@
+"""The fast encoder."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from .backbone import evaluating, read_views
+from .batching import by_length, collate, trim
+from .cache import StateCache, fingerprint, prompt_digest, state_key
+from .views import View
+
+# Padded tokens in one batch. A CPU is fastest while the activations stay in its cache.
+_CPU_TOKENS, _ACCELERATOR_TOKENS = 1024, 16384
+
+
+class Encoder:
+    """Turns tokenised prompts into views. With a cache, it is valid only until the weights change.
+
+    Attributes:
+        encoded: How many prompts have gone through the model.
+    """
+
+    def __init__(self, plm: Any, template: Any, cache: StateCache | None = None, progress: bool = True) -> None:
+        self.plm, self.template, self.cache, self.progress = plm, template, cache, progress
+        self.encoded = 0
+
+    @cached_property
+    def _weights(self) -> bytes:
+        return fingerprint(self.plm) + fingerprint(self.template) if self.cache else b""
+
+    def encode(
+        self, rows: Iterable[Mapping[str, Any]], views: Sequence[View], max_tokens: int | None = None
+    ) -> list[torch.Tensor]:
+        """One float32 CPU tensor (rows, width) for each view. Equal prompts are encoded once."""
+        trimmed = [trim(row) for row in rows]
+        digests = [prompt_digest(prompt) for prompt in trimmed]
+        prompts = dict(zip(digests, trimmed))
+        found = {digest: vectors for digest in prompts if (vectors := self._cached(digest, views))}
+        missing = [digest for digest in prompts if digest not in found]
+        lengths = [len(prompts[digest]["input_ids"]) for digest in missing]
+        budget = max_tokens or (_CPU_TOKENS if self.plm.device.type == "cpu" else _ACCELERATOR_TOKENS)
+        bar = tqdm(total=len(missing), desc="encoding", unit="text", delay=1, disable=not self.progress)
+        with bar, evaluating(self.plm, self.template):
+            for indices in by_length(lengths, budget):
+                names = [missing[index] for index in indices]
+                batch = collate([prompts[name] for name in names], self.template.tokenizer.pad_token_id)
+                states = [vectors.cpu() for vectors in read_views(self.plm, self.template, batch, views)]
+                fresh = dict(zip(names, zip(*states)))
+                self._store(fresh, views)
+                found.update(fresh)
+                self.encoded += len(names)
+                bar.update(len(names))
+        return [torch.stack([found[digest][index] for digest in digests]) for index in range(len(views))]
+
+    def _cached(self, digest: bytes, views: Sequence[View]) -> Sequence[torch.Tensor] | None:
+        if self.cache is None:
+            return None
+        stored = [self.cache.get(state_key(self._weights, digest, view)) for view in views]
+        vectors = [vector for vector in stored if vector is not None]
+        return vectors if len(vectors) == len(views) else None
+
+    def _store(self, fresh: Mapping[bytes, Sequence[torch.Tensor]], views: Sequence[View]) -> None:
+        if self.cache is not None:
+            self.cache.put(
+                (state_key(self._weights, digest, view), vector)
+                for digest, vectors in fresh.items()
+                for view, vector in zip(views, vectors)
+            )
+
+
+def encode(
+    model: Any,
+    loader: Any,
+    views: Sequence[View] = (View(),),
+    *,
+    max_tokens: int | None = None,
+    progress: bool = True,
+) -> list[torch.Tensor]:
+    """Read hidden states for every row of a loader, without padding, dropout or the vocabulary head.
+
+    Args:
+        model: A ``PromptForClassification`` or ``PromptModel``, on any device.
+        loader: A ``PromptDataLoader``. Its batch size and shuffling are ignored.
+        views: What to read; by default the last layer's state at the mask.
+        max_tokens: Padded tokens in one batch; by default 1,024 on a CPU and 16,384 elsewhere.
+        progress: Whether to show a progress bar once the work has taken a second.
+
+    Returns:
+        One float32 CPU tensor of shape (rows, width) for each view, in the order of the loader's dataset.
+
+    Raises:
+        ValueError: If a prompt has no mask for a view that needs one, or a layer is out of range.
+    """
+    model = getattr(model, "module", model)
+    encoder = Encoder(model.plm, model.template, progress=progress)
+    return encoder.encode(loader.tensor_dataset, views, max_tokens)

@@ -1,0 +1,157 @@
+"""What our verbalizers share: when they learn, and how they are saved."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+from openprompt import Verbalizer
+from sklearn.exceptions import NotFittedError
+from torch import Tensor
+
+from ..core.examples import check_classes
+from .inference import MaskStates, read_loader
+from .memory import Examples, Memory, batch_keys
+
+Self = TypeVar("Self", bound="LearningVerbalizer")
+_IGNORED_LABEL = -100  # cross_entropy's ignore_index
+
+
+class LearningVerbalizer(Verbalizer):
+    """A verbalizer that learns from examples, and only from :meth:`fit` or from a back-propagated batch.
+
+    Evaluation batches often carry labels, in training mode and with gradients on, so none of those can mark
+    a training batch.
+    """
+
+    def __init__(self, tokenizer: Any, classes: Sequence[Any] | None, num_classes: int | None) -> None:
+        super().__init__(tokenizer=tokenizer, classes=classes, num_classes=num_classes)
+        if self.num_classes is None:
+            raise ValueError(f"{type(self).__name__} needs to know the classes: pass classes or num_classes.")
+        if self.num_classes < 2:
+            raise ValueError(f"There is only one class, or none: {self.class_names}. Declare at least two.")
+        self.memory = Memory()
+        self.is_waiting = False
+        self._provisional_calls = 0
+
+    @property
+    def class_names(self) -> list[Any]:
+        return list(range(self.num_classes) if self.classes is None else self.classes)
+
+    def fit(self: Self, model: Any, dataloader: Any, *, progress: bool = True) -> Self:
+        """Learn from a loader's examples in one pass, without gradients or dropout, forgetting earlier ones.
+
+        Args:
+            model: The ``PromptForClassification`` whose model and template encode the examples.
+            dataloader: A ``PromptDataLoader`` whose labels are class indices.
+            progress: Whether to show a progress bar once the work has taken a second.
+
+        Returns:
+            This verbalizer.
+
+        Raises:
+            ValueError: If a label is missing or out of range, a class has no example, or the settings ask
+                for more examples than there are. What was learned before is kept.
+        """
+        self.learn(read_loader(model, dataloader, progress))
+        return self
+
+    def learn(self, states: MaskStates) -> None:
+        """:meth:`fit`, on examples that are already encoded."""
+        raise NotImplementedError
+
+    def train_proto(self, model: Any, dataloader: Any, device: Any = None) -> None:
+        """:meth:`fit`, under the name that ``ProtoVerbClassificationRunner`` calls."""
+        self.fit(model, dataloader)
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether it can score with no examples: by label words, or by another verbalizer."""
+        raise NotImplementedError
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Within this block, score with no examples and collect none, so that label words alone tune the model."""
+        learners = [module for module in self.modules() if isinstance(module, LearningVerbalizer)]
+        for learner in learners:
+            learner.is_waiting = self.can_wait
+        try:
+            yield
+        finally:
+            for learner in learners:
+                learner.is_waiting = False
+
+    def _check_labels(self, labels: Tensor) -> None:
+        wrong = labels if labels.is_floating_point() else labels[(labels < 0) | (labels >= self.num_classes)]
+        if labels.ndim > 1:
+            raise ValueError("An example has several labels. Multi-label data is not supported.")
+        if len(wrong):
+            raise ValueError(
+                f"The label {wrong[0].item()} is not a class index. Number the labels from 0 to "
+                f"{self.num_classes - 1}, in the order of {self.class_names}."
+            )
+
+    def _checked_labels(self, states: MaskStates) -> Tensor:
+        labels = states.labels
+        self._check_labels(labels)
+        check_classes(labels.long(), self.class_names)
+        return labels.long()
+
+    def _covers_classes(self, examples: Examples) -> bool:
+        return len(examples.labels.unique()) == self.num_classes
+
+    def _require_examples(self) -> None:
+        labels = self.memory.examples.labels
+        if not len(labels):
+            raise NotFittedError(
+                f"This {type(self).__name__} has seen no examples. Call verbalizer.fit(model, train_loader), "
+                "or back-propagate a loss through the training batches, before predicting."
+            )
+        check_classes(labels, self.class_names)
+
+    def _may_be_training(self, batch: Any) -> bool:
+        return self.training and batch is not None and "label" in batch
+
+    def _collect_on_backward(self, logits: Tensor, batch: Any, states: Tensor, scores: Tensor) -> Tensor:
+        """Logits that accept ``backward()`` and then, only then, add the batch to the examples."""
+        if not torch.is_grad_enabled():
+            return logits
+        logits = logits + logits.new_zeros((), requires_grad=True)
+        candidates = Examples(batch_keys(batch), batch["label"].cpu(), states.detach().cpu(), scores.detach().cpu())
+
+        def collect(gradient: Tensor) -> None:
+            examples = candidates.select(candidates.labels != _IGNORED_LABEL)
+            self._check_labels(examples.labels)
+            if len(examples.labels):
+                self.memory.add(examples._replace(labels=examples.labels.long()))
+            self._provisional_calls = 0
+
+        logits.register_hook(collect)
+        return logits
+
+    def _note_provisional(self, reason: Exception) -> None:
+        """Provisional logits are normal early in training. Two batches with no ``backward()`` are evaluation."""
+        self._provisional_calls += 1
+        if self._provisional_calls == 2:
+            warnings.warn(f"These logits are placeholders. {reason}", stacklevel=2)
+
+    # The examples determine everything else, so they are the whole saved state.
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for name, part in self.memory.examples._asdict().items():
+            destination[f"{prefix}example_{name}"] = part
+
+    def _load_from_state_dict(
+        self, state: dict[str, Any], prefix: str, metadata: Any, strict: bool, missing: list[str], *lists: Any
+    ) -> None:
+        names = [f"{prefix}example_{name}" for name in Examples._fields]
+        absent = [name for name in names if name not in state]
+        missing.extend(absent)
+        if not absent:
+            examples = Examples(*(state.pop(name) for name in names))
+            self._check_labels(examples.labels)
+            self.memory.clear()
+            if len(examples.labels):
+                self.memory.add(examples)
+        super()._load_from_state_dict(state, prefix, metadata, strict, missing, *lists)

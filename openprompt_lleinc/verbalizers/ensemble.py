@@ -1,0 +1,146 @@
+"""Several verbalizers as one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from openprompt import Verbalizer
+from openprompt.prompts import VERBALIZER_CLASS, AutomaticVerbalizer
+from torch import Tensor, nn
+from yacs.config import CfgNode
+
+from ..core.examples import as_float64
+from ..core.fusion import ScoreScale, check_scaling, standardise_rows
+from ..encoding.backbone import evaluating
+from .base import LearningVerbalizer
+from .config import check_keys
+from .hidden import HiddenStateVerbalizer
+from .inference import MaskStates, tokens_read
+from .memory import Examples
+
+
+class EnsembleVerbalizer(LearningVerbalizer):
+    """Averages the standardised scores of several verbalizers, ours or OpenPrompt's.
+
+    :meth:`fit` fits every member that learns from examples, and measures each member's scale. The model
+    then returns (batch, classes) log-probabilities.
+
+    Args:
+        verbalizers: The members, which must have the same classes in the same order.
+        weights: One non-negative weight for each member; equal by default.
+        scaling: ``"fit"`` standardises a member by its scores on the examples. One of OpenPrompt's whose
+            scale has not been measured counts in log-probabilities. ``"row"`` standardises each row by
+            itself, as the ProtoVerb paper does; with two classes that would make every disagreement a tie,
+            so it needs three.
+
+    Raises:
+        ValueError: If the members' classes differ, or the weights or the scaling are invalid.
+    """
+
+    def __init__(
+        self, verbalizers: Sequence[Verbalizer], weights: Sequence[float] | None = None, scaling: str = "fit"
+    ) -> None:
+        if not verbalizers or not all(isinstance(member, Verbalizer) for member in verbalizers):
+            raise ValueError("EnsembleVerbalizer needs a list of one or more verbalizers.")
+        sizes = {member.num_classes or len(member.label_words) for member in verbalizers}
+        orders = {tuple(member.classes) for member in verbalizers if member.classes is not None}
+        if len(sizes) > 1 or len(orders) > 1:
+            raise ValueError(
+                f"The verbalizers disagree on the classes: {orders if len(orders) > 1 else sizes}. Give them "
+                "the same classes in the same order."
+            )
+        super().__init__(verbalizers[0].tokenizer, list(orders.pop()) if orders else None, sizes.pop())
+        check_scaling(scaling, self.num_classes)
+        weights = [1.0] * len(verbalizers) if weights is None else [float(weight) for weight in weights]
+        if len(weights) != len(verbalizers) or not (min(weights) >= 0 and 0 < sum(weights) < torch.inf):
+            raise ValueError(f"weights must be {len(verbalizers)} non-negative numbers, not all 0; got {weights}.")
+        self.verbalizers: Any = nn.ModuleList(verbalizers)
+        self.weights, self.scaling = [weight / sum(weights) for weight in weights], scaling
+        self._output_counts: list[int | None] = []
+
+    @classmethod
+    def from_config(cls, config: Any, **kwargs: Any) -> "EnsembleVerbalizer":
+        """Build from a YAML section whose ``verbalizers`` maps each member's name to its own section."""
+        check_keys(config, ["verbalizers", "weights", "scaling"], cls.__name__)
+        sections = config.get("verbalizers")
+        if not isinstance(sections, Mapping):
+            raise ValueError("ensemble_verbalizer needs `verbalizers`: each member's name, with its section.")
+        check_keys(sections, list(VERBALIZER_CLASS), "verbalizers")
+        members = [
+            VERBALIZER_CLASS[name].from_config(CfgNode({"choice": None, **(section or {})}), **kwargs)
+            for name, section in sections.items()
+        ]
+        return cls(members, config.get("weights"), config.get("scaling", "fit"))
+
+    @property
+    def can_wait(self) -> bool:
+        return any(getattr(member, "can_wait", True) for member in self.verbalizers)
+
+    def tokens_read(self) -> Tensor | None:
+        tokens = [ids for member in self.verbalizers if (ids := tokens_read(member)) is not None]
+        return torch.cat(tokens) if len(tokens) == len(self.verbalizers) else None
+
+    def gather_outputs(self, outputs: Any) -> tuple[Tensor, ...]:
+        """Every member's tensors in one flat tuple, since OpenPrompt unpacks only one level."""
+        gathered = [member.gather_outputs(outputs) for member in self.verbalizers]
+        self._output_counts = [len(part) if isinstance(part, tuple) else None for part in gathered]
+        return tuple(tensor for part in gathered for tensor in (part if isinstance(part, tuple) else [part]))
+
+    def process_outputs(self, outputs: Sequence[Tensor], batch: Any = None, **kwargs: Any) -> Tensor:
+        """(batch, classes) log-probabilities."""
+        remaining = iter(outputs)
+        scores = [
+            member.process_outputs(
+                next(remaining) if count is None else [next(remaining) for _ in range(count)], batch=batch
+            ).float()
+            for member, count in zip(self.verbalizers, self._output_counts)
+        ]
+        if self.is_waiting:
+            return torch.stack(scores).sum(dim=0).log_softmax(dim=1)
+        standard = [self._standardise(index, part) for index, part in enumerate(as_float64(scores))]
+        total = torch.stack([weight * part for weight, part in zip(self.weights, standard)]).sum(dim=0)
+        logits = total.log_softmax(dim=1).to(scores[0])
+        if self._may_be_training(batch):
+            return self._collect_on_backward(logits, batch, logits[:, :0], torch.cat(scores, dim=1))
+        return logits
+
+    def fit(self, model: Any, dataloader: Any, *, progress: bool = True) -> "EnsembleVerbalizer":
+        for member in self.verbalizers:
+            # OpenPrompt's own ProtoVerbalizer learns from a loader only.
+            if hasattr(member, "train_proto") and not isinstance(member, LearningVerbalizer):
+                with evaluating(model), torch.enable_grad():
+                    member.train_proto(getattr(model, "module", model), dataloader, 0)
+        return super().fit(model, dataloader, progress=progress)
+
+    def learn(self, states: MaskStates) -> None:
+        labels = self._checked_labels(states)
+        for member in self.verbalizers:
+            teach(member, states)
+        scores = torch.cat([states.logits(member) for member in self.verbalizers], dim=1)
+        self.memory.clear()
+        self.memory.add(Examples(states.keys, labels, scores[:, :0], scores))
+
+    def _standardise(self, index: int, scores: Tensor) -> Tensor:
+        if self.scaling == "row":
+            return standardise_rows(scores)
+        member, examples = self.verbalizers[index], self.memory.examples
+        if isinstance(member, HiddenStateVerbalizer):
+            # It has fitted these very examples, so only its own account of them shows its scale on new rows.
+            measured = member.example_logits()
+            return ScoreScale(*measured, centre=False)(scores) if measured else scores
+        if not self._covers_classes(examples):
+            return scores
+        return ScoreScale(examples.scores.double().split(self.num_classes, dim=1)[index], examples.labels)(scores)
+
+
+def teach(verbalizer: Any, states: MaskStates) -> None:
+    """Give encoded examples to any verbalizer that learns from them without a gradient step."""
+    if isinstance(verbalizer, LearningVerbalizer):
+        verbalizer.learn(states)
+    elif isinstance(verbalizer, AutomaticVerbalizer):
+        verbalizer.probs_buffer, verbalizer.search_id = None, verbalizer.num_searches - 1
+        with torch.no_grad():
+            for chunk in states.chunks():
+                logits = chunk.outputs(verbalizer)
+                verbalizer.register_buffer(logits, chunk.labels.to(logits.device))
+        verbalizer.optimize_to_initialize()

@@ -1,0 +1,177 @@
+"""Verbalizers that classify the hidden state at the mask, with or without label words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from openprompt.prompts import ManualVerbalizer
+from torch import Tensor
+
+from ..core.decision import Decision
+from ..core.examples import Views, as_float64, rank_in_class
+from ..core.fusion import check_scaling
+from ..core.scorer import Scorer
+from .base import LearningVerbalizer
+from .config import from_section
+from .inference import NO_TOKENS, MaskStates
+from .memory import Examples, Memory, batch_keys
+
+
+class HiddenStateVerbalizer(LearningVerbalizer):
+    """A subclass supplies :meth:`_make_scorer`."""
+
+    from_config: Any = classmethod(from_section)
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        classes: Sequence[Any] | None = None,
+        num_classes: int | None = None,
+        label_words: Any = None,
+        prefix: str = " ",
+        multi_token_handler: str = "mean",
+        post_log_softmax: bool = True,
+        scaling: str = "fit",
+    ) -> None:
+        super().__init__(tokenizer, classes, num_classes)
+        check_scaling(scaling, self.num_classes)
+        if multi_token_handler not in ("first", "max", "mean"):
+            raise ValueError(f"multi_token_handler must be 'first', 'max' or 'mean', not {multi_token_handler!r}.")
+        self.prefix, self.multi_token_handler = prefix, multi_token_handler
+        self.post_log_softmax, self.scaling = post_log_softmax, scaling
+        self.manual: Any = None
+        self.label_words = label_words
+
+    def _make_scorer(self, views: Views, labels: Tensor) -> Scorer:
+        """Fit the method, with its settings lowered to what the examples allow."""
+        raise NotImplementedError
+
+    def _check_settings(self, labels: Tensor) -> None:
+        """Raise a ``ValueError`` if :meth:`_make_scorer` would have to lower a setting."""
+
+    def _make_decision(self, scorer: Scorer, views: Views, labels: Tensor, words: Tensor | None) -> Decision:
+        return Decision(scorer, views, labels, words)
+
+    def on_label_words_set(self) -> None:
+        if len(self.label_words) != self.num_classes:
+            raise ValueError(
+                f"There are {self.num_classes} classes but {len(self.label_words)} entries in label_words. "
+                "Give one word, or one list of words, for each class."
+            )
+        self.manual = ManualVerbalizer(
+            self.tokenizer,
+            num_classes=self.num_classes,
+            label_words=[[words] if isinstance(words, str) else words for words in self.label_words],
+            prefix=self.prefix,
+            multi_token_handler=self.multi_token_handler,
+            post_log_softmax=self.post_log_softmax,
+        )
+        self.memory.clear()  # it holds the scores of the words before
+
+    def register_calibrate_logits(self, logits: Tensor) -> None:
+        """Calibrate the label words as ``ManualVerbalizer`` does. Call it before fitting."""
+        if self.manual is None or len(self.memory.examples.labels):
+            raise ValueError("Calibration logits apply to label words: set those first, and fit afterwards.")
+        self.manual.register_calibrate_logits(logits)
+
+    def optimize(self) -> None:
+        """Nothing here has a gradient step; this tells the runners to build no optimiser."""
+
+    @property
+    def can_wait(self) -> bool:
+        return self.manual is not None
+
+    def tokens_read(self) -> Tensor:
+        return NO_TOKENS if self.manual is None else self.manual.label_words_ids.flatten().cpu()
+
+    def gather_outputs(self, outputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+        """The last layer's states, with the vocabulary logits if there are label words."""
+        states = (getattr(outputs, "decoder_hidden_states", None) or outputs.hidden_states)[-1]
+        return states if self.manual is None else (states, outputs.logits)
+
+    def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
+        """(batch, classes) log-probabilities."""
+        states, words = self._features(outputs)
+        if self.is_waiting:
+            return self._placeholder(states, words)
+        if self._may_be_training(batch):
+            logits = self._score_without_own_states(batch_keys(batch), states, words)
+            return self._collect_on_backward(logits, batch, states, words)
+        self._require_fitted()
+        return self._score(self.decision, states, words)
+
+    def learn(self, states: MaskStates) -> None:
+        labels = self._checked_labels(states)
+        with torch.no_grad():
+            features = [self._features(chunk.outputs(self)) for chunk in states.chunks()]
+        memory = Memory()
+        memory.add(Examples(states.keys, labels, *map(torch.cat, zip(*features))))
+        self._check_settings(memory.examples.labels)
+        memory.fitted = self._decide(memory.examples)
+        self.memory = memory
+
+    @property
+    def decision(self) -> Decision:
+        """The fit to the examples so far, made when first needed."""
+        if self.memory.fitted is None:
+            self.memory.fitted = self._decide(self.memory.examples)
+        return self.memory.fitted
+
+    def example_logits(self) -> tuple[Tensor, Tensor] | None:
+        """The examples' logits, held out where that is cheap, and their labels; ``None`` if a class has none."""
+        examples = self.memory.examples
+        return (self.decision.example_logits, examples.labels) if self._covers_classes(examples) else None
+
+    def _require_fitted(self) -> None:
+        self._require_examples()
+        self._check_settings(self.memory.examples.labels)
+
+    def _features(self, outputs: Any) -> tuple[Tensor, Tensor]:
+        """The masks' states end to end, and the label words' scores at the first mask (no columns if none)."""
+        if self.manual is None:
+            return outputs.flatten(1).float(), outputs.new_zeros(len(outputs), 0).float()
+        states, logits = outputs
+        logits = logits if logits.ndim == 2 else logits[:, 0]
+        return states.flatten(1).float(), self.manual.to(logits.device).process_logits(logits.float())
+
+    def _fused(self, words: Tensor) -> Tensor | None:
+        return as_float64([words])[0] if words.shape[1] else None
+
+    def _decide(self, examples: Examples) -> Decision:
+        views = as_float64([examples.states])
+        scorer = self._make_scorer(views, examples.labels)
+        return self._make_decision(scorer, views, examples.labels, self._fused(examples.scores))
+
+    def _score(self, decision: Decision, states: Tensor, words: Tensor) -> Tensor:
+        if (width := self.memory.examples.states.shape[1]) != states.shape[1]:
+            raise ValueError(
+                f"The examples' states have {width} numbers and these have {states.shape[1]}. Fit again after "
+                "changing the model or the number of masks."
+            )
+        return decision.logits(as_float64([states]), self._fused(words)).to(states)
+
+    def _placeholder(self, states: Tensor, words: Tensor) -> Tensor:
+        return (words if words.shape[1] else states.new_zeros(len(states), self.num_classes)).log_softmax(dim=1)
+
+    def _score_without_own_states(self, keys: Tensor, states: Tensor, words: Tensor) -> Tensor:
+        """A stored row is scored by a fit without it, or by the placeholder if its class then has no example."""
+        try:
+            self._require_fitted()
+        except ValueError as reason:
+            self._note_provisional(reason)
+        examples = self.memory.examples
+        logits = self._placeholder(states, words).clone()
+        if not self._covers_classes(examples):
+            return logits
+        stored = torch.isin(keys, examples.keys)
+        if not stored.all():
+            logits[~stored] = self._score(self.decision, states[~stored], words[~stored])
+        # One stored row of each class leaves at a time, which keeps the classes in balance.
+        present = examples.select(torch.isin(examples.keys, keys))
+        folds = rank_in_class(present.labels)
+        for fold in folds.unique():
+            leaving = present.keys[folds == fold]
+            rest, rows = examples.select(~torch.isin(examples.keys, leaving)), torch.isin(keys, leaving)
+            if self._covers_classes(rest):
+                logits[rows] = self._score(self._decide(rest), states[rows], words[rows])
+        return logits

@@ -1,0 +1,57 @@
+"""LLE-INC as a verbalizer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ..core.examples import Views
+from ..core.lleinc import Reembedding
+from ..core.settings import ManifoldSettings
+from .hidden import HiddenStateVerbalizer
+
+
+class LLEINCVerbalizer(HiddenStateVerbalizer):
+    """Classifies the state at the mask by LLE-INC. It needs no label words and has no parameter to tune.
+
+    Call :meth:`fit`, or back-propagate a loss through training batches. The model then returns
+    (batch, classes) log-probabilities.
+
+    Args:
+        tokenizer: The model's tokenizer.
+        classes: The class names, in the order of the labels' indices.
+        num_classes: In place of ``classes``.
+        label_words: As for ``ManualVerbalizer``. Their scores are added to LLE-INC's, with a weight that
+            falls as the examples grow in number.
+        prefix: Put before each label word.
+        multi_token_handler: How a word of several tokens is scored: ``"mean"``, ``"max"`` or ``"first"``.
+        n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg: As for
+            :class:`openprompt_lleinc.LLEINC`.
+
+    Raises:
+        ValueError: If there are fewer than two classes, or a setting is invalid.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any = None,
+        classes: Sequence[Any] | None = None,
+        num_classes: int | None = None,
+        label_words: Any = None,
+        prefix: str = " ",
+        multi_token_handler: str = "mean",
+        n_neighbors: int | None = None,
+        n_components: int | None = None,
+        query_neighbors: int | None = None,
+        n_votes: int | None = None,
+        intra_class: bool = True,
+        reg: float | None = None,
+    ) -> None:
+        super().__init__(tokenizer, classes, num_classes, label_words, prefix, multi_token_handler)
+        self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
+
+    def _make_scorer(self, views: Views, labels: Tensor) -> Reembedding:
+        return Reembedding(views, labels, self.settings.within(labels))
+
+    def _check_settings(self, labels: Tensor) -> None:
+        self.settings.check(labels)

@@ -1,0 +1,97 @@
+"""ProtoVerb as a verbalizer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..core.decision import Decision
+from ..core.examples import Views
+from ..core.prototypes import Prototypes
+from ..core.scorer import Scorer
+from ..core.settings import PrototypeSettings
+from .hidden import HiddenStateVerbalizer
+from .inference import MaskStates
+
+
+class ProtoVerbalizer(HiddenStateVerbalizer):
+    """Classifies the state at the mask by its cosine to learned prototypes (ProtoVerb).
+
+    It takes the arguments of OpenPrompt's class of this name. Call :meth:`fit`, or back-propagate a loss
+    through training batches. The model then returns (batch, classes) log-probabilities.
+
+    Args:
+        tokenizer: The model's tokenizer.
+        model: Accepted for OpenPrompt's sake. The width is read from the states.
+        classes: The class names, in the order of the labels' indices.
+        num_classes: In place of ``classes``.
+        label_words, prefix, multi_token_handler, post_log_softmax: As for ``ManualVerbalizer``, but a word
+            of several tokens scores their mean by default.
+        lr: Adam's learning rate for the encoder and the prototypes.
+        mid_dim: The prototypes' dimension.
+        epochs: Adam's steps, each on all the examples.
+        multi_verb: ``"multi"`` averages the prototypes' and the label words' scores, if there are words.
+            ``"proto"`` uses the prototypes alone.
+        instance_loss: ``False`` drops the instance-instance loss (the paper's ablation).
+        instance_mean: ``True`` learns nothing and takes the class means as prototypes (the other ablation).
+        scaling: How scores are standardised before averaging; see :class:`EnsembleVerbalizer`.
+        seed: For the encoder's initial weights. The global random state is not used.
+
+    Raises:
+        ValueError: If there are fewer than two classes, or a setting is invalid.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any = None,
+        model: Any = None,
+        classes: Sequence[Any] | None = None,
+        num_classes: int | None = None,
+        label_words: Any = None,
+        prefix: str = " ",
+        multi_token_handler: str = "mean",
+        post_log_softmax: bool = True,
+        lr: float = 0.01,
+        mid_dim: int = 128,
+        epochs: int = 30,
+        multi_verb: str = "multi",
+        instance_loss: bool = True,
+        instance_mean: bool = False,
+        scaling: str = "fit",
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            tokenizer,
+            classes,
+            num_classes,
+            label_words,
+            prefix,
+            multi_token_handler,
+            post_log_softmax,
+            scaling,
+        )
+        if multi_verb not in ("multi", "proto"):
+            raise ValueError(f"multi_verb must be 'multi' or 'proto', not {multi_verb!r}.")
+        self.multi_verb = multi_verb
+        self.settings = PrototypeSettings(mid_dim, lr, epochs, instance_loss, instance_mean, seed)
+        self.register_buffer("pinned", torch.tensor(False))
+
+    def learn(self, states: MaskStates) -> None:
+        super().learn(states)
+        self.pinned.fill_(False)
+
+    def train_proto(self, model: Any, dataloader: Any, device: Any = None) -> None:
+        """:meth:`fit`, and then hold the prototypes still, so that training moves the model toward them."""
+        super().train_proto(model, dataloader)
+        self.pinned.fill_(True)
+
+    def _may_be_training(self, batch: Any) -> bool:
+        return not self.pinned and super()._may_be_training(batch)
+
+    def _make_scorer(self, views: Views, labels: Tensor) -> Prototypes:
+        return Prototypes(views, labels, self.settings)
+
+    def _make_decision(self, scorer: Scorer, views: Views, labels: Tensor, words: Tensor | None) -> Decision:
+        words = words if self.multi_verb == "multi" else None
+        return Decision(scorer, views, labels, words, scaling=self.scaling)
