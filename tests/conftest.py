@@ -1,4 +1,5 @@
 import functools
+import logging
 
 import hypothesis
 import openprompt_lleinc  # noqa: F401
@@ -7,6 +8,7 @@ import torch
 from openprompt.default_config import get_default_config
 
 import tiny
+import workspace
 
 hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -46,3 +48,14 @@ def runner_config(tmp_path):
     config.template, config.verbalizer = "manual_template", "manual_verbalizer"
     config.train.num_epochs, config.dataloader.max_seq_length = 2, 48
     return config
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch, model_folder):
+    """A working directory with the toy task and a config for it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.root, "handlers", list(logging.root.handlers))
+    monkeypatch.setattr(logging.root, "level", logging.root.level)
+    workspace.write_task(tmp_path / "toy")
+    workspace.write_config(model_folder("roberta"))
+    return tmp_path

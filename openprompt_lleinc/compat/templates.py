@@ -1,8 +1,12 @@
-"""Faults of the templates that hold trainable embeddings."""
+"""Faults of the templates."""
 
 import copy
+import io
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
+from openprompt import prompt_base
 from openprompt.data_utils import InputFeatures
 from openprompt.prompts import MixedTemplate, PtuningTemplate, SoftTemplate
 
@@ -10,9 +14,23 @@ from .patching import around
 
 
 def repair() -> None:
+    prompt_base.exit = sys.exit  # the built-in one would close standard input as well
+    for template in (prompt_base.Template, MixedTemplate):
+        around(template, "parse_text")(_raise_on_bad_syntax)
     around(SoftTemplate, "post_processing_outputs")(_trim_hidden_states)
     for template in (MixedTemplate, PtuningTemplate, SoftTemplate):
         around(template, "process_batch")(_leave_batch_intact)
+
+
+def _raise_on_bad_syntax(stock: Any, self: Any, text: str) -> Any:
+    """The stock parser prints a traceback and ends the process with status 0."""
+    try:
+        with redirect_stdout(io.StringIO()):
+            return stock(self, text)
+    except SystemExit:
+        straight = text.translate(str.maketrans("“”‘’", "\"\"''"))
+        example = straight if straight != text else '{"placeholder": "text_a"} It was {"mask"}.'
+        raise ValueError(f"The braces in the template '{text}' cannot be read. Try '{example}'.") from None
 
 
 def _trim_hidden_states(stock: Any, self: Any, outputs: Any) -> Any:

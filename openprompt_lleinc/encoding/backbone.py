@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import nn
 
 from .batching import Prompt
+from .shortcuts import last_layer_only_at
 from .views import Stack, View, read
 
 
@@ -33,7 +34,9 @@ def read_views(plm: Any, template: Any, batch: Prompt, views: Sequence[View]) ->
         at_tokens = Stack(outputs.encoder_hidden_states, outputs.encoder_last_hidden_state, tokens)
         at_masks = Stack(outputs.decoder_hidden_states, outputs.last_hidden_state, masks)
     else:
-        outputs = _call(plm.base_model, inputs)
+        masks_suffice = all(view.pooling == "mask" for view in views)
+        with last_layer_only_at(plm, masks) if masks_suffice else nullcontext():
+            outputs = _call(plm.base_model, inputs)
         at_tokens = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
         at_masks = Stack(outputs.hidden_states, outputs.last_hidden_state, masks)
     return [read(view, at_masks if view.pooling == "mask" else at_tokens) for view in views]

@@ -10,10 +10,11 @@ from tqdm.auto import tqdm
 from .backbone import evaluating, read_views
 from .batching import by_length, collate, trim
 from .cache import StateCache, fingerprint, prompt_digest, state_key
+from .shortcuts import keep_freed_memory
 from .views import View
 
 # Padded tokens in one batch. A CPU is fastest while the activations stay in its cache.
-_CPU_TOKENS, _ACCELERATOR_TOKENS = 1024, 16384
+_CPU_TOKENS, _ACCELERATOR_TOKENS = 512, 16384
 
 
 class Encoder:
@@ -43,6 +44,7 @@ class Encoder:
         lengths = [len(prompts[digest]["input_ids"]) for digest in missing]
         budget = max_tokens or (_CPU_TOKENS if self.plm.device.type == "cpu" else _ACCELERATOR_TOKENS)
         bar = tqdm(total=len(missing), desc="encoding", unit="text", delay=1, disable=not self.progress)
+        keep_freed_memory()
         with bar, evaluating(self.plm, self.template):
             for indices in by_length(lengths, budget):
                 names = [missing[index] for index in indices]
@@ -85,7 +87,7 @@ def encode(
         model: A ``PromptForClassification`` or ``PromptModel``, on any device.
         loader: A ``PromptDataLoader``. Its batch size and shuffling are ignored.
         views: What to read; by default the last layer's state at the mask.
-        max_tokens: Padded tokens in one batch; by default 1,024 on a CPU and 16,384 elsewhere.
+        max_tokens: Padded tokens in one batch; by default 512 on a CPU and 16,384 elsewhere.
         progress: Whether to show a progress bar once the work has taken a second.
 
     Returns:

@@ -13,7 +13,7 @@ from ..core.fusion import check_scaling
 from ..core.scorer import Scorer
 from .base import LearningVerbalizer
 from .config import from_section
-from .inference import NO_TOKENS, MaskStates
+from .inference import NO_TOKENS, MaskStates, last_layer
 from .memory import Examples, Memory, batch_keys
 
 
@@ -86,7 +86,7 @@ class HiddenStateVerbalizer(LearningVerbalizer):
 
     def gather_outputs(self, outputs: Any) -> Tensor | tuple[Tensor, Tensor]:
         """The last layer's states, with the vocabulary logits if there are label words."""
-        states = (getattr(outputs, "decoder_hidden_states", None) or outputs.hidden_states)[-1]
+        states = last_layer(outputs)
         return states if self.manual is None else (states, outputs.logits)
 
     def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -41,7 +42,7 @@ class MaskStates:
         last, head_input = (view.unflatten(1, (masks, -1)) for view in encoder.encode(rows, VIEWS))
         return cls(encoder.plm, last, head_input, rows)
 
-    @property
+    @cached_property
     def keys(self) -> Tensor:
         return torch.tensor([row_key(row) for row in self.rows])
 
@@ -74,6 +75,11 @@ class MaskStates:
         with evaluating(verbalizer, self.plm):
             parts = [verbalizer.process_outputs(chunk.outputs(verbalizer), batch={}) for chunk in self.chunks()]
         return torch.cat(parts).float().cpu()
+
+
+def last_layer(outputs: Any) -> Tensor:
+    """The (batch, length, width) states that line up with ``loss_ids``."""
+    return (getattr(outputs, "decoder_hidden_states", None) or outputs.hidden_states)[-1]
 
 
 def tokens_read(verbalizer: Any) -> Tensor | None:

@@ -1,0 +1,54 @@
+"""OpenPrompt's templates: the shorthand, the mistakes that it would pass over in silence, and tokenising."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from openprompt.data_utils import InputExample, InputFeatures
+from openprompt.plms import LMTokenizerWrapper, T5LMTokenizerWrapper
+
+_SHORTHAND = {"{text}": '{"placeholder": "text_a"}', "{text_b}": '{"placeholder": "text_b"}', "{mask}": '{"mask"}'}
+
+
+def expand(text: str) -> str:
+    """Translate ``{text}``, ``{text_b}`` and ``{mask}`` into OpenPrompt's syntax."""
+    for short, full in _SHORTHAND.items():
+        text = text.replace(short, full)
+    return text
+
+
+def is_causal(wrapper_class: type) -> bool:
+    """Whether a model with this tokenizer wrapper sees nothing after the mask."""
+    return issubclass(wrapper_class, LMTokenizerWrapper | T5LMTokenizerWrapper)
+
+
+def check_template(template: Any, causal: bool) -> None:
+    """Raise a ``ValueError``, with a corrected template, if the model would never see the text."""
+    texts = [part for part in template.text if "placeholder" in part or "meta" in part]
+    if not texts:
+        shown = _show(template.text)
+        raise ValueError(f"The template '{shown}' has no place for the text. Try '{{text}} {shown}'.")
+    mask = next(index for index, part in enumerate(template.text) if "mask" in part)
+    if causal and any(part in texts for part in template.text[mask:]):
+        ending = [part for part in template.text[: mask + 1] if part not in texts]
+        raise ValueError(
+            f"A causal model cannot see what follows the mask, and the template '{_show(template.text)}' has the "
+            f"text there. Try '{_show(texts)} {_show(ending)}'."
+        )
+
+
+def _show(parts: list[dict[str, Any]]) -> str:
+    def shorthand(part: dict[str, Any]) -> str:
+        if "placeholder" in part:
+            return "{text}" if part["placeholder"] == "text_a" else "{text_b}"
+        if "mask" in part:
+            return "{mask}"
+        settings = {key: value for key, value in part.items() if key not in ("add_prefix_space", "post_processing")}
+        return part.get("text", str(settings))
+
+    return "".join(part.get("add_prefix_space", " ") + shorthand(part) for part in parts).strip()
+
+
+def tokenize(template: Any, wrapper: Any, examples: Iterable[InputExample]) -> list[InputFeatures]:
+    """The rows that a ``PromptDataLoader`` would hold, without its progress bar."""
+    wrapped = map(template.wrap_one_example, examples)
+    return [InputFeatures(**wrapper.tokenize_one_example(parts, False), **parts[1]).to_tensor() for parts in wrapped]

@@ -1,0 +1,1 @@
+"""OpenPrompt's experiment configs: tasks, methods, runs, sweeps and analyses."""

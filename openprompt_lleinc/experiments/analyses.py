@@ -1,0 +1,83 @@
+"""``lleinc analyse``: what the prototypes mean, and what the re-embedding does to the space."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from openprompt.data_utils import InputExample
+from sklearn.decomposition import PCA
+
+from ..core.estimator import LLEINC
+from ..files import write_json, write_text
+from .config import resolve
+from .data import draw
+from .frozen import fit_frozen
+from .parts import task_words
+from .plots import plot_spaces, require_matplotlib
+from .run import seeds_of, versions
+from .settings import Settings, merge
+from .tables import table
+from .workbench import Workbench
+
+
+def analyse(settings: Settings, folder: Path) -> None:
+    """Write ``analysis.json``, ``analysis.md`` and ``space.png`` for the config's task, on a frozen model."""
+    require_matplotlib()
+    settings = merge(settings, {"method": "proto", "verbalizer": "proto_verbalizer"})
+    config = resolve(settings)
+    bench = Workbench(config)
+    classes, label_words = bench.data(config).classes, task_words(bench.data(config))
+    words = _whole_words(bench.model(config).tokenizer)[: config.analysis.vocabulary]
+
+    def as_texts(texts: list[str]) -> torch.Tensor:
+        rows = [InputExample(text_a=text, meta={"entity": text}) for text in texts]
+        return bench.states(config, rows).last.flatten(1).double()
+
+    word_states = as_texts(words)
+    label_states = [as_texts(own) for own in label_words]
+    nearest, similarity = {}, {}
+    for shots in config.analysis.shots:
+        config.sampling_from_train.num_examples_per_label = shots
+        scorers = [
+            fit_frozen(config, bench, draw(config, bench.data(config), seed)[0]).decision.scorer
+            for seed in seeds_of(config)
+        ]
+        best = scorers[0].scores([word_states]).topk(min(config.analysis.nearest, len(words)), dim=0).indices.T
+        nearest[shots] = {name: [words[index] for index in row] for name, row in zip(classes, best)}
+        similarity[shots] = {
+            name: float(np.mean([scorer.scores([states]).softmax(dim=1)[:, index].mean() for scorer in scorers]))
+            for index, (name, states) in enumerate(zip(classes, label_states))
+        }
+
+    write_json(folder / "analysis.json", {"versions": versions(), "nearest_words": nearest, "similarity": similarity})
+    header = ["Class", *(f"{shots}-shot" for shots in nearest)]
+    write_text(
+        folder / "analysis.md",
+        f"## Words nearest to each prototype\n\nAmong {len(words)} words, for the first seed.\n\n"
+        + table(header, ([name, *(", ".join(row[name]) for row in nearest.values())] for name in classes))
+        + "\n## Similarity of prototypes and label words\n\nThe probability that ProtoVerb gives a class for its "
+        f"own label word as the text, averaged over the seeds. Chance is {1 / len(classes):.2f}.\n\n"
+        + table(header, ([name, *(f"{row[name]:.2f}" for row in similarity.values())] for name in classes)),
+    )
+    _picture(config, bench, folder / "space.png")
+
+
+def _whole_words(tokenizer: Any) -> list[str]:
+    """The vocabulary's words that stand alone as one token, in its order, which is roughly by frequency."""
+    texts = (tokenizer.decode([index]).strip() for index in range(len(tokenizer)))
+    words = list(dict.fromkeys(text for text in texts if text.isalpha() and (len(text) > 2 or not text.isascii())))
+    ids = tokenizer([f" {word}" for word in words], add_special_tokens=False).input_ids
+    return [word for _, word in sorted((own, word) for word, own in zip(words, ids) if len(own) == 1)]
+
+
+def _picture(config: Any, bench: Workbench, path: Path) -> None:
+    """The test rows' two principal components, before and after the default re-embedding."""
+    data = bench.data(config)
+    train, test = (bench.states(config, rows) for rows in (draw(config, data, seeds_of(config)[0])[0], data.test))
+    before = test.last.flatten(1).numpy()
+    estimator = LLEINC(n_components=max(2, len(data.classes) - 1) if len(train.rows) > 2 else 1)
+    after = estimator.fit(train.last.flatten(1).numpy(), train.labels.numpy()).transform(before)
+    spaces = {"States at the mask": before, "After LLE-INC": np.pad(after, ((0, 0), (0, 1)))}
+    flat = {title: PCA(2, random_state=0).fit_transform(points) for title, points in spaces.items()}
+    plot_spaces(flat, test.labels.numpy(), data.classes, path)

@@ -1,0 +1,93 @@
+"""The baselines that OpenPrompt lacks: kNN, logistic regression and plain fine-tuning."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from openprompt import Verbalizer
+from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS, ManualTemplate
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor
+
+from ..core.examples import Views
+from ..core.scorer import Scorer
+from ..verbalizers.hidden import HiddenStateVerbalizer
+from ..verbalizers.inference import NO_TOKENS, last_layer
+
+
+def register() -> None:
+    TEMPLATE_CLASS["plain_template"] = PlainTemplate
+    VERBALIZER_CLASS.update(
+        knn_verbalizer=KNNVerbalizer, logistic_verbalizer=LogisticVerbalizer, linear_verbalizer=LinearVerbalizer
+    )
+
+
+class _ScikitScorer(Scorer):
+    def __init__(self, classifier: Any, views: Views, labels: Tensor) -> None:
+        self._classifier = classifier.fit(views[0].numpy(), labels.numpy())
+
+    def scores(self, views: Views) -> Tensor:
+        return torch.from_numpy(self._classifier.predict_proba(views[0].detach().numpy()))
+
+    def own_logits(self, scores: Tensor) -> Tensor:
+        return scores.clamp(min=1e-9).log()
+
+
+class KNNVerbalizer(HiddenStateVerbalizer):
+    """A cosine vote among the states as they are: LLE-INC without the re-embedding."""
+
+    def __init__(self, tokenizer: Any, classes: Sequence[Any], n_votes: int = 5) -> None:
+        super().__init__(tokenizer, classes)
+        self.n_votes = n_votes
+
+    def _make_scorer(self, views: Views, labels: Tensor) -> Scorer:
+        # Nearer voters weigh a hair more, so that ties break by similarity, as in LLE-INC.
+        vote = KNeighborsClassifier(min(self.n_votes, len(labels)), metric="cosine", weights=lambda d: 1 - 1e-3 * d)
+        return _ScikitScorer(vote, views, labels)
+
+
+class LogisticVerbalizer(HiddenStateVerbalizer):
+    """scikit-learn's logistic regression, with its default penalty, on standardised states."""
+
+    def __init__(self, tokenizer: Any, classes: Sequence[Any]) -> None:
+        super().__init__(tokenizer, classes)
+
+    def _make_scorer(self, views: Views, labels: Tensor) -> Scorer:
+        return _ScikitScorer(make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)), views, labels)
+
+
+class LinearVerbalizer(Verbalizer):
+    """The linear classifier of plain fine-tuning."""
+
+    def __init__(self, tokenizer: Any, model: Any, classes: Sequence[Any]) -> None:
+        super().__init__(tokenizer, classes)
+        self.head = torch.nn.Linear(model.get_output_embeddings().weight.shape[1], len(classes))
+
+    def tokens_read(self) -> Tensor:
+        return NO_TOKENS
+
+    def gather_outputs(self, outputs: Any) -> Tensor:
+        return last_layer(outputs)
+
+    def process_outputs(self, outputs: Tensor, batch: Any = None, **kwargs: Any) -> Tensor:
+        return self.head(outputs)
+
+
+class PlainTemplate(ManualTemplate):
+    """The text alone, with no prompt and no mask. :meth:`mark` says where its state is read."""
+
+    def __init__(self, tokenizer: Any, text: str | None = None) -> None:
+        super().__init__(tokenizer, text)
+
+    def _check_template_format(self) -> None:
+        """No mask is needed."""
+
+    @staticmethod
+    def mark(rows: Sequence[Any], causal: bool) -> None:
+        """Read the first token, such as [CLS], or a causal model's last."""
+        for row in rows:
+            row["loss_ids"] = torch.zeros(len(row["decoder_input_ids" if "decoder_input_ids" in row else "input_ids"]))
+            row["loss_ids"][row["attention_mask"].sum() - 1 if causal else 0] = 1

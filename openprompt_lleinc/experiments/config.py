@@ -1,0 +1,135 @@
+"""From a YAML file and flags to one of OpenPrompt's config nodes.
+
+Later layers win: OpenPrompt's defaults, ours, the task's, the method's, the file, the flags.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from numbers import Real
+from typing import Any
+
+from openprompt.config import convert_cfg_to_dict, get_conditional_config
+from openprompt.default_config import get_default_config
+from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
+from yacs.config import CfgNode
+
+from ..verbalizers.config import refuse_unknown
+from . import baselines
+from .settings import HERE, Settings, find_config, flag_value, leaves, merge, nested, read_yaml, split_flags
+from .tasks import declare
+
+baselines.register()
+
+# Sections whose constructors judge their keys, so that flags may add any.
+_OPEN_SECTIONS = ("lleinc", "proto", "ensemble", "knn", "logistic", "linear", "soft")
+_OURS: Settings = {
+    "method": None,
+    "cache": None,
+    "contrastive": {"temperature": None},
+    "dataset": {"max_test_rows": None, "noisy_labels": 0},
+    "plm": {"model_name": "auto"},
+    "train": {"train_verblizer": "pre"},
+    "template": "manual_template",
+    "plain_template": {"parent_config": "template"},
+    "sweep": {"tasks": [], "methods": [], "shots": [], "templates": [], "seeds": [], "vary": {}},
+    "analysis": {"shots": [1, 16], "vocabulary": None, "nearest": 5},
+    **{f"{name}_verbalizer": {"parent_config": "verbalizer"} for name in _OPEN_SECTIONS},
+}
+_PAPERS_PROTOCOL: Settings = {
+    "learning_setting": "few_shot",
+    "few_shot": {"few_shot_sampling": "sampling_from_train"},
+    "sampling_from_train": {
+        "num_examples_per_label": 16,
+        "also_sample_dev": False,
+        "num_examples_per_label_dev": None,
+        "seed": [13, 21, 42, 87, 100],
+    },
+    "dataloader": {"truncate_method": "tail", "decoder_max_length": 8},
+    "plm": {"optimize": {"scheduler": {"num_warmup_steps": 0}}},
+}
+
+
+@cache
+def methods() -> Settings:
+    return read_yaml(HERE / "methods.yaml")
+
+
+@cache
+def _defaults() -> Settings:
+    return merge(convert_cfg_to_dict(get_default_config()), _OURS)
+
+
+def read_settings(name: str, arguments: Sequence[str] = ()) -> Settings:
+    """The user's own settings: a file or a shipped config's name, with flags such as ``--train.batch_size 4``."""
+    settings, flags = read_yaml(find_config(name)), split_flags(arguments)
+    for key in ("method", "dataset.name"):  # these two decide which other keys exist
+        if key in flags:
+            settings = merge(settings, nested(key, flag_value(key, flags[key], "")))
+    known = dict(leaves(_layered(settings)))
+    for key, words in flags.items():
+        check_key(settings, key)
+        settings = merge(settings, nested(key, flag_value(key, words, known.get(key))))
+    return settings
+
+
+def check_key(settings: Settings, key: str) -> None:
+    """Raise a ``ValueError`` with the nearest key if a dotted key would have no effect."""
+    if key.partition("_verbalizer.")[0] not in _OPEN_SECTIONS:
+        refuse_unknown([key], [known for known, _ in leaves(_layered(settings))], "the config")
+
+
+def resolve(settings: Settings) -> CfgNode:
+    """The whole config. Raises a ``ValueError`` that names the key if it cannot be run."""
+    whole = _layered(settings)
+    _check(whole)
+    members = whole["ensemble_verbalizer"].get("verbalizers")
+    if isinstance(members, list):
+        refuse_unknown(members, list(VERBALIZER_CLASS), "ensemble_verbalizer.verbalizers")
+        whole["ensemble_verbalizer"]["verbalizers"] = {name: whole.get(name, {}) for name in members}
+    for kind in ("template", "verbalizer"):
+        whole.setdefault(whole[kind], {})
+    return get_conditional_config(CfgNode(whole, new_allowed=True))
+
+
+def _layered(settings: Settings) -> Settings:
+    for key, value in settings.items():
+        section = isinstance(_defaults().get(key), dict)
+        if not isinstance(value, dict | None if section else dict | str | None):
+            raise ValueError(f"{key}: {value!r} should be {'a section' if section else 'a name or a section'}.")
+    method = settings.get("method")
+    if method is None:
+        return merge(_defaults(), settings)
+    refuse_unknown([method], list(methods()), "the methods")
+    layers = [_defaults(), _PAPERS_PROTOCOL]
+    if (dataset := settings.get("dataset") or {}).get("name"):
+        task = declare(dataset)
+        tuning = dict(task.tuning)
+        optimize = {"lr": tuning.pop("lr")} if "lr" in tuning else {}
+        plm = {"model_path": task.model, "optimize": optimize}
+        layers.append({"plm": plm, "train": tuning, "classification": {"metric": task.metrics}})
+    return merge(*layers, methods()[method], settings)
+
+
+def _check(whole: Settings) -> None:
+    given = dict(leaves(whole))
+    for key in ("dataset.name", "plm.model_path", "verbalizer", "learning_setting"):
+        if not given.get(key):
+            hint = "" if key == "dataset.name" else ", or name a `method`"
+            raise ValueError(f"The config does not set {key}. Add it to the file, or pass --{key}{hint}.")
+    for key, default in leaves(_defaults()):
+        _check_type(key, given.get(key), default)
+    for section in ("contrastive", "sweep", "analysis"):
+        refuse_unknown(whole[section], list(_OURS[section]), section)
+    refuse_unknown([whole["learning_setting"]], ["few_shot", "full", "zero_shot"], "learning_setting")
+    refuse_unknown([whole["template"]], list(TEMPLATE_CLASS), "the templates")
+    refuse_unknown([whole["verbalizer"]], list(VERBALIZER_CLASS), "the verbalizers")
+    if whole["task"] != "classification" or whole["template"] == "prefix_tuning_template":
+        raise ValueError("Text generation and prefix tuning are not supported; only classification is.")
+
+
+def _check_type(key: str, value: Any, default: Any) -> None:
+    for kind, name in ((bool, "true or false"), (Real, "a number"), (list, "a list")):
+        if isinstance(default, kind):
+            if value is not None and not isinstance(value, kind):
+                raise ValueError(f"{key} should be {name}, not {value!r}.")
+            return

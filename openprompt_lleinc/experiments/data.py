@@ -1,0 +1,173 @@
+"""A task's examples, and the few that one seed draws from them."""
+
+import dataclasses
+import logging
+import random
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from openprompt.data_utils import PROCESSORS, FewShotSampler, InputExample, load_dataset
+
+from ..verbalizers.config import refuse_unknown
+from .sources import Row, read_split
+from .tasks import Source, Task, built_in, canonical_name, declare, simplified
+
+log = logging.getLogger(__name__)
+_PLAIN_SOURCES = [Source(f"train.{kind}", f"test.{kind}", f"dev.{kind}") for kind in ("jsonl", "csv", "tsv")]
+
+
+@dataclass
+class Data:
+    task: Task
+    classes: list[str]
+    train: list[InputExample]
+    dev: list[InputExample]
+    test: list[InputExample]
+
+    @cached_property
+    def digest(self) -> str:
+        digest = xxhash.xxh3_128(repr((self.task, self.classes)).encode())
+        for split in (self.train, self.dev, self.test):
+            digest.update(repr([(row.text_a, row.text_b, row.label, row.meta) for row in split]).encode())
+        return digest.hexdigest()
+
+
+def load_data(config: Any) -> Data:
+    """Read the config's dataset. OpenPrompt's own configs get OpenPrompt's own readers."""
+    limit = config.dataset.max_test_rows
+    if limit is not None and (not isinstance(limit, int) or limit < 1):
+        raise ValueError(f"dataset.max_test_rows must be a positive whole number, not {limit!r}.")
+    data = (None if config.method else _load_with_openprompt(config)) or _load_declared(config)
+    return dataclasses.replace(data, test=data.test[:limit])
+
+
+def _load_with_openprompt(config: Any) -> Data | None:
+    name, path = str(config.dataset.name), config.dataset.path
+    if name.lower() not in PROCESSORS or "sources" in config.dataset:
+        return None
+    task = declare({"name": name})
+    if task.sources:
+        if path is None:
+            return None
+        try:
+            PROCESSORS[name.lower()]().get_test_examples(path)
+        except FileNotFoundError:
+            return None
+    try:
+        train, dev, test, processor = load_dataset(config)
+    except SystemExit:
+        test = None
+    if not test:
+        raise FileNotFoundError(f"There is no test data for {name} in {path}. Check dataset.path.")
+    if len(processor.labels) == len(task.label_words) and set(processor.labels) != set(task.label_words):
+        task = dataclasses.replace(task, label_words={})  # they are filed under other names
+    return Data(task, list(processor.labels), train or [], dev or [], _shuffled(test, config))
+
+
+def _shuffled(rows: list[Any], config: Any) -> list[Any]:
+    """Benchmarks' files may be sorted by class, so their first rows are no fair sample."""
+    return random.Random(0).sample(rows, len(rows)) if config.dataset.max_test_rows else rows
+
+
+def _load_declared(config: Any) -> Data:
+    task = declare(config.dataset)
+    source, folder = _find_source(task, config.dataset.path)
+
+    def read(split: str | None) -> list[Row]:
+        present = split and (source.hub or (folder and (folder / split).is_file()))
+        return read_split(source, folder, split) if split and present else []
+
+    train, dev, test = read(source.train), read(source.dev), read(source.test)
+    if source is not _PLAIN_SOURCES[0]:
+        test = _shuffled(test, config)
+    declared = list(task.label_words) or sorted({row.label for row in train or test})
+    spelling = {simplified(name): name for name in declared}
+    names = {}
+    for label in {row.label for row in train + dev + test}:
+        names[label] = label if label in declared else spelling.get(simplified(label), label)
+        if task.label_words:
+            refuse_unknown([names[label]], declared, f"the classes of {task.name}")
+    seen = {names[row.label] for row in train} or set(declared)
+    classes = [name for name in declared if name in seen]
+    if absent := sorted({*declared, *names.values()} - seen):
+        log.warning(
+            "%s: left out for want of training rows, so any test rows count as errors: %s", task.name, ", ".join(absent)
+        )
+    index = {name: position for position, name in enumerate(classes + absent)}
+
+    def examples(rows: list[Row]) -> list[InputExample]:
+        return [
+            InputExample(number, row.text, row.text_b, index[names[row.label]], row.meta)
+            for number, row in enumerate(rows)
+        ]
+
+    return Data(task, classes, examples(train), examples(dev), examples(test))
+
+
+def _find_source(task: Task, path: str | None) -> tuple[Source, Path | None]:
+    if path is None:
+        for source in task.sources:
+            if source.hub:
+                return source, None
+        if not task.sources:
+            refuse_unknown([task.name], list(built_in()), "the built-in tasks, and dataset.path is not set")
+        raise ValueError(f"{task.name} is not on the hub. Set dataset.path to the folder of its files.")
+    root = Path(str(path))
+    inner = [child for child in sorted(root.glob("*/")) if canonical_name(child.name) == task.name]
+    sources = [source for source in task.sources if not source.hub] + _PLAIN_SOURCES
+    for folder in (*inner, root):
+        for source in sources:
+            if (folder / source.test).is_file():
+                return source, folder
+    wanted = ", ".join(dict.fromkeys(source.test for source in sources))
+    raise FileNotFoundError(f"There is no data for {task.name} in {root}: none of {wanted}. Check dataset.path.")
+
+
+def note_small_classes(config: Any, data: Data) -> None:
+    shots = config.sampling_from_train.num_examples_per_label if config.learning_setting == "few_shot" else 0
+    counts = Counter(example.label for example in data.train)
+    if small := [f"{data.classes[label]} ({count})" for label, count in counts.items() if count < shots]:
+        log.warning("%s: fewer than %d rows, so all are used: %s", data.task.name, shots, ", ".join(sorted(small)))
+
+
+def draw(config: Any, data: Data, seed: int) -> tuple[list[InputExample], list[InputExample]]:
+    """The training and validation examples of one seed; the same that OpenPrompt would draw."""
+    if config.learning_setting == "zero_shot":
+        return [], []
+    if not data.train:
+        raise FileNotFoundError(f"There is no training data in {config.dataset.path}.")
+    train, dev = data.train, data.dev
+    if config.learning_setting == "few_shot":
+        sampling = config.sampling_from_train
+        shots = sampling.num_examples_per_label
+        if not isinstance(shots, int) or shots < 1:
+            raise ValueError(f"The number of shots must be a positive whole number, not {shots!r}.")
+        sampler = FewShotSampler(
+            num_examples_per_label=shots,
+            also_sample_dev=sampling.also_sample_dev,
+            num_examples_per_label_dev=sampling.num_examples_per_label_dev or shots,
+        )
+        drawn = sampler(train, dev or None, seed)
+        train, dev = drawn if isinstance(drawn, tuple) else (drawn, [])
+    return _with_noise(train, config.dataset.noisy_labels, len(data.classes), seed), dev
+
+
+def _with_noise(train: list[InputExample], count: int, classes: int, seed: int) -> list[InputExample]:
+    """Give ``count`` examples another class's label, sparing each class's first so that none is emptied."""
+    firsts = {row.label: position for position, row in reversed(list(enumerate(train)))}
+    candidates = sorted(set(range(len(train))) - set(firsts.values()))
+    if not 0 <= count <= len(candidates):
+        raise ValueError(
+            f"dataset.noisy_labels={count} is impossible: with these examples the most is {len(candidates)}."
+        )
+    chance, noisy = random.Random(seed), list(train)
+    chance.shuffle(candidates)
+    for position in candidates[:count]:
+        row = train[position]
+        label = (row.label + chance.randrange(1, classes)) % classes
+        noisy[position] = InputExample(row.guid, row.text_a, row.text_b, label, row.meta)
+    return noisy

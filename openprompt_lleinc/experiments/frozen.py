@@ -1,0 +1,79 @@
+"""A trial in which only the verbalizer learns, so that each text goes through the model once."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from openprompt.data_utils import InputExample
+
+from ..compat.adamw import AdamW
+from ..files import replacing, write_text
+from ..verbalizers.ensemble import teach
+from ..verbalizers.inference import MaskStates
+from .metrics import measure
+from .parts import build_verbalizer
+from .workbench import Workbench
+
+
+def is_frozen(config: Any) -> bool:
+    """Whether neither the model nor the template is tuned."""
+    if config.learning_setting == "zero_shot" or (config.train.num_epochs == 0 and not config.train.num_training_steps):
+        return True
+    searches = config.classification.auto_t or config.classification.auto_v
+    return config.plm.optimize.freeze_para and not config[config.template].get("optimize") and not searches
+
+
+def fit_frozen(config: Any, bench: Workbench, train: list[InputExample]) -> Any:
+    model = bench.model(config)
+    verbalizer = build_verbalizer(config, model, bench.data(config), train)
+    if train:
+        states = bench.states(config, train)
+        teach(verbalizer, states)
+        parameters = [parameter for parameter in verbalizer.parameters() if parameter.requires_grad]
+        if parameters and (optimize := config[config.verbalizer].get("optimize")):
+            _descend(config, verbalizer, states, AdamW(parameters, lr=optimize.lr))
+            teach(verbalizer, states)  # an ensemble's scales have changed
+    return verbalizer
+
+
+def _descend(config: Any, verbalizer: Any, states: MaskStates, optimizer: AdamW) -> None:
+    for _ in range(config.train.num_epochs):
+        for indices in torch.randperm(len(states.rows)).split(config.train.batch_size):
+            batch = states.select(indices.tolist())
+            logits = verbalizer.process_outputs(batch.outputs(verbalizer), batch={})
+            torch.nn.functional.cross_entropy(logits, batch.labels.to(logits.device)).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+def run_frozen(
+    config: Any, bench: Workbench, train: list[InputExample], folder: Path | None, test_only: bool
+) -> dict[str, float]:
+    """Fit, or load the fit that an earlier run left in ``folder``, and measure on the test split."""
+    data = bench.data(config)
+    checkpoint = folder and folder / "checkpoints" / "verbalizer.pt"
+    if test_only and checkpoint and train:
+        require_checkpoint(checkpoint)
+        verbalizer = build_verbalizer(config, bench.model(config), data, train)
+        verbalizer.load_state_dict(torch.load(checkpoint, weights_only=True))
+    else:
+        verbalizer = fit_frozen(config, bench, train)
+        if checkpoint and train and not config.train.clean:
+            with replacing(checkpoint) as draft:
+                torch.save(verbalizer.state_dict(), draft)
+    return score(config, data.classes, verbalizer, bench.states(config, data.test), folder)
+
+
+def score(config: Any, classes: list[str], verbalizer: Any, test: MaskStates, folder: Path | None) -> dict[str, float]:
+    predictions, labels = test.logits(verbalizer).argmax(dim=1).tolist(), test.labels.tolist()
+    if folder and not config.train.clean:
+        for name, values in (("preds", predictions), ("labels", labels)):
+            write_text(folder / f"test_{name}.txt", "".join(f"{value}\n" for value in values))
+    return measure(config, classes, predictions, labels)
+
+
+def require_checkpoint(path: Path) -> None:
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"There is no checkpoint {path} to test. Run with the same config first, with train.clean off."
+        )

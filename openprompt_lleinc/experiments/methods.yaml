@@ -1,0 +1,39 @@
+# What `method: NAME` adds to a config. The user's own keys win over these.
+# `label_words: task` stands for the task's label words, and `paper` for the value that the LLE-INC paper's
+# rule gives for the number of shots.
+
+.paper: &paper {n_neighbors: paper, n_components: paper, query_neighbors: paper, n_votes: paper}
+.frozen: &frozen {plm: {optimize: {freeze_para: true}}}
+.contrastive: &contrastive {contrastive: {temperature: 0.05}}
+.soft: &soft {verbalizer: soft_verbalizer, soft_verbalizer: {optimize: {lr: 3.0e-4}}}
+.search: &search {verbalizer: automatic_verbalizer, automatic_verbalizer: {init_using_split: train}}
+
+lleinc: {<<: *frozen, verbalizer: lleinc_verbalizer}
+lleinc-words: {<<: *frozen, verbalizer: lleinc_verbalizer, lleinc_verbalizer: {label_words: task}}
+lleinc-paper: {<<: *frozen, verbalizer: lleinc_verbalizer, lleinc_verbalizer: *paper}
+lle: {<<: *frozen, verbalizer: lleinc_verbalizer, lleinc_verbalizer: {<<: *paper, intra_class: false}}
+knn: {<<: *frozen, verbalizer: knn_verbalizer, knn_verbalizer: {n_votes: paper}}
+logistic: {<<: *frozen, verbalizer: logistic_verbalizer}
+proto: {<<: *frozen, verbalizer: proto_verbalizer}
+proto-no-instance-loss: {<<: *frozen, verbalizer: proto_verbalizer, proto_verbalizer: {instance_loss: false}}
+proto-instance-mean: {<<: *frozen, verbalizer: proto_verbalizer, proto_verbalizer: {instance_mean: true}}
+proto-e: {<<: *frozen, verbalizer: proto_verbalizer, proto_verbalizer: {label_words: task}}
+proto-e-row: {<<: *frozen, verbalizer: proto_verbalizer, proto_verbalizer: {label_words: task, scaling: row}}
+manual: {<<: *frozen, verbalizer: manual_verbalizer}
+soft: {<<: [*frozen, *soft]}
+search: {<<: [*frozen, *search]}
+
+lleinc-tuned: {<<: *contrastive, verbalizer: lleinc_verbalizer}
+lleinc-paper-tuned: {<<: *contrastive, verbalizer: lleinc_verbalizer, lleinc_verbalizer: *paper}
+knn-tuned: {<<: *contrastive, verbalizer: knn_verbalizer, knn_verbalizer: {n_votes: paper}}
+proto-tuned: {verbalizer: proto_verbalizer, train: {train_verblizer: alternate}}
+proto-e-tuned: {verbalizer: proto_verbalizer, proto_verbalizer: {label_words: task}, train: {train_verblizer: post}}
+manual-tuned: {verbalizer: manual_verbalizer}
+soft-tuned: *soft
+search-tuned: *search
+gen-tuned:
+  verbalizer: manual_verbalizer
+  classification: {auto_v: true}
+  verbalizer_generator: {candidate_num: 5, label_word_num_per_class: 100}
+  sampling_from_train: {also_sample_dev: true}
+finetune: {template: plain_template, verbalizer: linear_verbalizer, linear_verbalizer: {optimize: {lr: 3.0e-4}}}

@@ -1,0 +1,24 @@
+"""OpenPrompt's metrics, and the binary F1 that GLUE reports."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from openprompt.utils.metrics import classification_metrics
+from sklearn.metrics import f1_score
+
+
+def measure(config: Any, classes: Sequence[str], predictions: list[int], labels: list[int]) -> dict[str, float]:
+    """The config's metrics in its order. ``f1`` is that of the second class."""
+    names = defaultdict(lambda: "?", enumerate(classes))
+    return OrderedDict(
+        (
+            metric,
+            float(
+                f1_score(labels, predictions, labels=[1], average="macro", zero_division=0)
+                if metric == "f1"
+                else classification_metrics(predictions, labels, metric, names, config.dataset.label_path_sep or "-")
+            ),
+        )
+        for metric in config.classification.metric
+    )

@@ -1,0 +1,127 @@
+"""The model, template, verbalizer and loaders that a config asks for, built by OpenPrompt's own loaders."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from openprompt import PromptDataLoader, plms
+from openprompt.data_utils import InputExample
+from openprompt.prompts import load_template, load_verbalizer
+from openprompt.utils.reproduciblity import set_seed
+
+from ..core.lleinc import MOST_NEIGHBORS
+from ..encoding.templates import check_template, expand, is_causal, tokenize
+from .baselines import PlainTemplate
+from .data import Data
+
+
+@dataclass
+class Model:
+    plm: Any
+    tokenizer: Any
+    wrapper: type
+
+    @classmethod
+    def load(cls, config: Any) -> "Model":
+        """On the GPU if there is one and the config allows it."""
+        plm, tokenizer, _, wrapper = plms.load_plm_from_config(config)
+        use_gpu = config.environment.num_gpus > 0 and torch.cuda.is_available()
+        return cls(plm.to("cuda" if use_gpu else "cpu"), tokenizer, wrapper)
+
+    @property
+    def loader_arguments(self) -> dict[str, Any]:
+        return {"model": self.plm, "tokenizer": self.tokenizer, "plm_config": self.plm.config}
+
+
+def build_template(config: Any, model: Model, data: Data) -> Any:
+    """The section's own template, or else the task's template number ``choice``."""
+    config = config.clone()
+    section, causal = config[config.template], is_causal(model.wrapper)
+    section.setdefault("choice", 0)
+    if config.template == "plain_template":
+        section.text = _plain_text(model, data)
+    elif section.get("text"):
+        section.text = expand(section.text)
+    elif not section.get("file_path"):
+        texts = data.task.causal_templates if causal and data.task.causal_templates else data.task.templates
+        if not 0 <= section.choice < len(texts):
+            raise ValueError(
+                f"{data.task.name} has {len(texts)} templates for this model, so there is no number "
+                f"{section.choice}. Choose from 0 upward, or add one to dataset.templates."
+            )
+        section.text = expand(texts[section.choice])
+    set_seed(config.reproduce.seed)
+    template = load_template(config, **model.loader_arguments)
+    if not isinstance(template, PlainTemplate):
+        check_template(template, causal)
+    return template.to(model.plm.device)
+
+
+def _plain_text(model: Model, data: Data) -> str:
+    example = data.test[0]
+    second = "{text_b}" if example.text_b else '{"meta": "entity"}' if "entity" in example.meta else ""
+    separator = '{"special": "<sep>"}' if second and model.tokenizer.sep_token else ""
+    return expand(f"{{text}}{separator} {second}")
+
+
+def build_verbalizer(config: Any, model: Model, data: Data, train: Sequence[InputExample]) -> Any:
+    config = config.clone()
+    _fill_in(config.verbalizer, config[config.verbalizer], data, train)
+    set_seed(config.reproduce.seed)
+    return load_verbalizer(config, classes=data.classes, **model.loader_arguments).to(model.plm.device)
+
+
+def task_words(data: Data) -> list[list[str]]:
+    if missing := [name for name in data.classes if name not in data.task.label_words]:
+        raise ValueError(f"This method needs label words, and {missing[0]!r} has none. Set dataset.label_words.")
+    return [[words] if isinstance(words := data.task.label_words[name], str) else words for name in data.classes]
+
+
+def _fill_in(name: str, section: Any, data: Data, train: Sequence[InputExample]) -> None:
+    """Replace the values ``task`` and ``paper``."""
+    if isinstance(section.get("verbalizers"), Mapping):
+        for member, own in section.verbalizers.items():
+            _fill_in(member, own or {}, data, train)
+    wordless = name == "manual_verbalizer" and not section.get("label_words")
+    if wordless or section.get("label_words") == "task":
+        section["label_words"] = None if section.get("file_path") else task_words(data)
+    if "file_path" in section:
+        section.setdefault("choice", 0)
+    shots = max(Counter(example.label for example in train).values(), default=1)
+    c = min(shots - 1, MOST_NEIGHBORS)
+    paper = {
+        "n_neighbors": c or None,
+        "n_components": max(1, min(max(20, len(data.classes) - 1), len(train) - 1)),
+        "query_neighbors": c or 1,
+        "n_votes": c or 1,
+    }
+    section.update({key: value for key, value in paper.items() if section.get(key) == "paper"})
+
+
+def tokenized(config: Any, model: Model, template: Any, examples: Sequence[InputExample]) -> list[Any]:
+    rows = tokenize(template, model.wrapper(tokenizer=model.tokenizer, **config.dataloader), examples)
+    return _marked(rows, model, template)
+
+
+def build_loader(config: Any, model: Model, template: Any, examples: list[InputExample], split: str) -> Any:
+    if not examples:
+        return None
+    loader = PromptDataLoader(
+        examples,
+        template,
+        tokenizer=model.tokenizer,
+        tokenizer_wrapper_class=model.wrapper,
+        batch_size=config[split].batch_size,
+        shuffle=config[split].shuffle_data,
+        **config.dataloader,
+    )
+    _marked(loader.tensor_dataset, model, template)
+    return loader
+
+
+def _marked(rows: list[Any], model: Model, template: Any) -> list[Any]:
+    if isinstance(template, PlainTemplate):
+        template.mark(rows, issubclass(model.wrapper, plms.LMTokenizerWrapper))
+    return rows

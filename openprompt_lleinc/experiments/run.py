@@ -1,0 +1,105 @@
+"""``lleinc run``: one config, over its seeds."""
+
+import json
+import logging
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openprompt
+import xxhash
+from openprompt.config import convert_cfg_to_dict
+from openprompt.utils.logging import config_experiment_dir, init_logger
+
+from .. import __version__
+from ..files import write_json, write_text
+from .data import draw
+from .frozen import is_frozen, run_frozen
+from .settings import leaves
+from .tuned import run_tuned
+from .workbench import Workbench
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Any, resume: Path | None = None, test: Path | None = None) -> tuple[dict[str, Any], Path]:
+    """Run every seed, and return the results with the file that holds them."""
+    if resume and test:
+        raise ValueError("--resume and --test cannot be used together.")
+    mode = "test" if test else "resume" if resume else "run"
+    folder = test or resume
+    if folder and not folder.is_dir():
+        raise FileNotFoundError(f"There is no log folder {folder} to {mode}.")
+    bench = Workbench(config)
+    data = bench.data(config)
+    if folder is None:
+        Path(config.logging.path_base).mkdir(parents=True, exist_ok=True)
+        folder = Path(config_experiment_dir(config))
+        write_text(folder / "config.yaml", config.dump(allow_unicode=True))
+    config.logging.path = str(folder)
+    init_logger(str(folder / "log.txt"), config.logging.file_level, config.logging.console_level)
+
+    few_shot = config.learning_setting == "few_shot"
+    seeds = []
+    for seed in seeds_of(config):
+        own = folder / f"seed-{seed}" if few_shot else folder
+        done, key = own / "metrics.json", trial_key(config, bench, seed)
+        earlier = json.loads(done.read_text("utf-8")) if mode == "resume" and done.is_file() else {}
+        metrics = earlier["metrics"] if earlier.get("key") == key else run_trial(config, bench, seed, own, mode)
+        if mode != "test":
+            write_json(done, {"key": key, "metrics": metrics})
+        log.info("Seed %s: %s", seed, dict(metrics))
+        seeds.append({"seed": seed, "metrics": metrics})
+
+    columns = {name: [each["metrics"][name] for each in seeds] for name in config.classification.metric}
+    results = {
+        "config": convert_cfg_to_dict(config),
+        "versions": versions(),
+        "test_rows": len(data.test),
+        "seeds": seeds,
+        "mean": {name: float(np.mean(values)) for name, values in columns.items()},
+        "std": {name: deviation(values) for name, values in columns.items()},
+    }
+    path = folder / ("results-test.json" if test else "results.json")
+    write_json(path, results)
+    return results, path
+
+
+def seeds_of(config: Any) -> list[int]:
+    if config.learning_setting != "few_shot":
+        return [config.reproduce.seed]
+    if "sampling_from_train" not in config or not config.sampling_from_train.seed:
+        raise ValueError("A few-shot run needs `few_shot: {few_shot_sampling: sampling_from_train}` and a seed.")
+    return config.sampling_from_train.seed
+
+
+def run_trial(
+    config: Any, bench: Workbench, seed: int, folder: Path | None = None, mode: str = "run"
+) -> dict[str, float]:
+    """One seed's metrics on the test split."""
+    train, dev = draw(config, bench.data(config), seed)
+    if is_frozen(config):
+        return run_frozen(config, bench, train, folder, test_only=mode == "test")
+    return run_tuned(config, bench, train, dev, folder, mode)
+
+
+def trial_key(config: Any, bench: Workbench, seed: int) -> str:
+    """A digest of all that decides a trial's result: settings, data, weights, template and word files, version."""
+    ignored = ("logging.", "cache", "sweep.", "analysis.", "dataset.path", "sampling_from_train.seed")
+    settings = sorted((key, value) for key, value in leaves(config) if not key.startswith(ignored))
+    files = [Path(value).read_bytes() for key, value in settings if key.endswith(".file_path") and value]
+    parts = settings, files, bench.data(config).digest, bench.weights(config), seed, __version__
+    return xxhash.xxh3_128_hexdigest(repr(parts).encode())
+
+
+def deviation(values: list[float]) -> float:
+    """The sample standard deviation, or 0 for a single value."""
+    return float(np.std(values, ddof=1)) if len(values) > 1 else 0.0
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "transformers", "scikit-learn")}
+    ours = {"openprompt_lleinc": __version__, "openprompt": openprompt.__version__}
+    return {"python": platform.python_version(), **ours, **libraries}

@@ -1,0 +1,118 @@
+"""Reading one split of a task, from a benchmark's own files, JSON Lines or the Hugging Face hub."""
+
+import csv
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ..verbalizers.config import refuse_unknown
+from .tasks import Source
+
+
+class Row(NamedTuple):
+    text: str
+    text_b: str
+    label: str
+    meta: dict[str, Any]
+
+
+def read_split(source: Source, folder: Path | None, split: str) -> list[Row]:
+    """The rows of the file or hub split that ``split`` names. Errors name the file and the row."""
+    where = f"{source.hub[0]} ({split})" if source.hub else str(Path(folder or "") / split)
+    try:
+        records = _hub_records(source, split) if source.hub else _file_records(source, Path(where))
+        rows = [_row(source, record, number) for number, record in enumerate(records, start=1)]
+    except UnicodeError as error:
+        raise ValueError(f"{where} is not {source.encoding} text. Set `encoding` in dataset.sources.") from error
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from error
+    if not rows:
+        raise ValueError(f"{where} has no rows.")
+    return rows
+
+
+def _file_records(source: Source, path: Path) -> Iterable[dict[str, Any]]:
+    kind = source.format or path.suffix[1:].lower()
+    refuse_unknown([kind], ["csv", "tsv", "json", "jsonl", "conll"], "the formats")
+    if kind in ("csv", "tsv"):
+        # GLUE's tab-separated files have unbalanced quotes, which mean nothing there.
+        dialect: dict[str, Any] = {"sep": "\t", "quoting": csv.QUOTE_NONE} if kind == "tsv" else {}
+        table = pd.read_csv(
+            path, names=source.columns, dtype=str, keep_default_na=False, encoding=source.encoding, **dialect
+        )
+        if not isinstance(table.index, pd.RangeIndex):
+            raise ValueError(f"The rows have more fields than the columns {list(table.columns)}.")
+        return table[(table.map(str.strip) != "").any(axis=1)].to_dict("records")
+    with path.open(encoding=source.encoding) as file:
+        if kind == "json":
+            return json.load(file)
+        lines = [line.strip() for line in file]
+    if kind == "jsonl":
+        return [_json_line(line, number) for number, line in enumerate(lines, start=1) if line]
+    sentences = ([line.split() for line in group] for filled, group in itertools.groupby(lines, bool) if filled)
+    return [
+        mention
+        for sentence in sentences
+        for mention in _mentions(source, [parts[0] for parts in sentence], [parts[-1] for parts in sentence])
+    ]
+
+
+def _json_line(line: str, number: int) -> dict[str, Any]:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"Line {number} is not JSON ({error.msg}).") from None
+
+
+def _hub_records(source: Source, split: str) -> Iterator[dict[str, Any]]:
+    import datasets  # slow to import, and needed only here
+
+    data = datasets.load_dataset(*source.hub or [], split=split)
+    refuse_unknown([source.label], data.column_names, "the columns")
+    feature = data.features[source.label]
+    names = getattr(getattr(feature, "feature", feature), "names", None)
+    for record in data:
+        label = record[source.label]
+        if source.format == "conll":
+            yield from _mentions(source, record[source.text], [names[tag] for tag in label] if names else label)
+        else:
+            yield {**record, source.label: label if names is None else names[label] if label >= 0 else None}
+
+
+def _mentions(source: Source, tokens: list[str], tags: list[str]) -> Iterator[dict[str, Any]]:
+    """One record for each run of equal tags but ``O``, as in Few-NERD."""
+    for tag, run in itertools.groupby(zip(tokens, tags), key=lambda pair: pair[1]):
+        if tag != "O":
+            entity = " ".join(token for token, _ in run)
+            yield {str(source.text): " ".join(tokens), "entity": entity, source.label: tag}
+
+
+def _row(source: Source, record: dict[str, Any], number: int) -> Row:
+    if not isinstance(record, dict):
+        raise ValueError(f"Row {number} is not an object with named fields.")
+    columns = {key.strip().casefold(): key for key in record}
+
+    def cell(name: str) -> str:
+        if name.casefold() not in columns:
+            raise ValueError(f"Row {number} has no {name!r}, only {list(record)}. Name the column in dataset.sources.")
+        value = record[columns[name.casefold()]]
+        if isinstance(value, list):
+            raise ValueError(f"Row {number} has a list as its {name!r}. Multi-label data is not supported.")
+        text = "" if value is None else str(value)
+        for mark in source.breaks:
+            text = text.replace(mark, " ")
+        return text.strip()
+
+    parts = [cell(name) for name in ([source.text] if isinstance(source.text, str) else source.text)]
+    # A title that has no closing mark gets a full stop before the next part.
+    text = " ".join([part + "." * part[-1].isalnum() for part in parts[:-1] if part] + parts[-1:]).strip()
+    text_b = cell(source.text_b or "text_b") if source.text_b or "text_b" in columns else ""
+    label = cell(source.label)
+    if not label or not (text or text_b):
+        raise ValueError(f"Row {number} has no {'text' if label else 'label'}.")
+    names = {str(code): str(name) for code, name in source.labels.items()}
+    return Row(text, text_b, names.get(label, label), record)

@@ -1,0 +1,45 @@
+"""A toy task on disk, and the `lleinc` command run in this process."""
+
+import json
+from pathlib import Path
+
+import yaml
+from openprompt_lleinc.cli import app
+from typer.testing import CliRunner
+
+import tiny
+
+
+def lleinc(*arguments, status=0, **options):
+    result = CliRunner().invoke(app, [str(argument) for argument in arguments], **options)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def write_task(folder):
+    folder.mkdir()
+    for split, rows in (("train", tiny.examples(12)), ("test", tiny.examples(4, start=20))):
+        lines = [json.dumps({"text": row.text_a, "label": tiny.CLASSES[row.label]}) for row in rows]
+        (folder / f"{split}.jsonl").write_text("\n".join(lines))
+
+
+def write_config(model, **sections):
+    """A user's own task, in the working directory."""
+    config = {
+        "method": "lleinc",
+        "dataset": {"name": "toy", "path": "toy", "templates": ["{text} it was {mask}"], "label_words": tiny.WORDS},
+        "plm": {"model_path": str(model)},
+        "train": {"num_epochs": 2, "batch_size": 4},
+        "sampling_from_train": {"num_examples_per_label": 4, "seed": [1, 2]},
+        **sections,
+    }
+    Path("config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text("utf-8"))
+
+
+def run(*flags, name="run"):
+    lleinc("run", "--config_yaml", "config.yaml", "--logging.unique_string", name, *flags)
+    return read_json(f"logs/{name}/results.json")
