@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from workspace import run
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -14,3 +16,20 @@ def test_example_classifies_the_tickets(name, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples")
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert int(re.findall(r"(\d+) of 12 right", capsys.readouterr().out)[-1]) >= 9
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def test_the_python_in_the_docs_runs():
+    names = {}
+    for block in blocks("README.md", "python") + blocks("docs/verbalizers.md", "python"):
+        exec(block, names)
+    assert names["estimator"].classes_.tolist() == ["bad", "good"]
+
+
+def test_the_own_task_in_the_docs_runs(toy):
+    (block,) = (block for block in blocks("docs/experiments.md", "yaml") if "tickets" in block)
+    Path("config.yaml").write_text(block)
+    assert run("--dataset.path", ROOT / "openprompt_lleinc" / "data")["mean"]["accuracy"] >= 0.75

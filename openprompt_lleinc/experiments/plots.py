@@ -38,7 +38,8 @@ def plot_sweep(summary: list[dict[str, Any]], path: Path) -> None:
     """The first metric against the shots, or against the first varied key, with one standard deviation."""
     panels: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for record in summary:
-        (axis, x), *others = [*record["vary"].items(), ("shots", record["shots"])]
+        place: list[tuple[str, Any]] = [*record["vary"].items(), ("shots", record["shots"])]
+        (axis, x), *others = place
         title = ", ".join([str(record["task"]), *(f"{key}={value}" for key, value in others)])
         metric = next(iter(record["mean"]))
         panels[title][record["method"]].append(

@@ -42,7 +42,7 @@ def run(config: Any, resume: Path | None = None, test: Path | None = None) -> tu
     init_logger(str(folder / "log.txt"), config.logging.file_level, config.logging.console_level)
 
     few_shot = config.learning_setting == "few_shot"
-    seeds = []
+    seeds: list[dict[str, Any]] = []
     for seed in seeds_of(config):
         own = folder / f"seed-{seed}" if few_shot else folder
         done, key = own / "metrics.json", trial_key(config, bench, seed)

@@ -78,6 +78,8 @@ class TrimmedProtoRunner(TrimmedRunner, ProtoVerbClassificationRunner):
 class ContrastiveRunner(TrimmedRunner):
     """Tunes by LLE-INC's formula 13. The verbalizer only reads the result."""
 
+    train_dataloader: Any
+
     def training_epoch(self, epoch: int) -> Any:
         loader, self.train_dataloader = self.train_dataloader, BalancedBatches(self.train_dataloader)
         try:

@@ -35,7 +35,7 @@ def sweep(settings: Settings, folder: Path) -> dict[str, Any]:
         facts = {"model": config.plm.model_path, "test_rows": len(bench.data(config).test)}
         trials.append({**place, **facts, "metrics": json.loads(path.read_text("utf-8"))})
 
-    results = {
+    results: dict[str, Any] = {
         "settings": settings,
         "versions": versions(),
         "encoded": bench.encoded,
