@@ -28,6 +28,13 @@ def read(path):
     return [InputExample(index, row["text"], label=CLASSES.index(row["label"])) for index, row in enumerate(rows)]
 
 
+def timed(encode, rows):
+    """Texts a second, tokenising included, and the result."""
+    start = time.perf_counter()
+    result = encode(rows)
+    return len(rows) / (time.perf_counter() - start), result
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -48,15 +55,21 @@ def main():
         "batch_size": 4,
     }
 
-    pool_states = read_loader(model, PromptDataLoader(pool, template, **options))  # also warms the model up
-    start = time.perf_counter()
-    test_states = read_loader(model, PromptDataLoader(test, template, **options))
+    def stock(rows):
+        with torch.no_grad():
+            return torch.cat([model(batch) for batch in PromptDataLoader(rows, template, **options)])
+
+    def fast(rows):
+        return read_loader(model, PromptDataLoader(rows, template, **options))
+
+    # The fast encoder leaves the process's allocator in a state that speeds up stock OpenPrompt too,
+    # so that is timed both before and after.
+    stock(test[:4])
+    stock_rate, stock_logits = timed(stock, test[:STOCK_ROWS])
+    pool_states = fast(pool)
+    fast_rate, test_states = timed(fast, test)
+    later_rate, _ = timed(stock, test[:STOCK_ROWS])
     zero_shot = test_states.logits(manual)
-    fast_rate = len(test) / (time.perf_counter() - start)
-    start = time.perf_counter()
-    with torch.no_grad():
-        stock = torch.cat([model(batch) for batch in PromptDataLoader(test[:STOCK_ROWS], template, **options)])
-    stock_rate = len(stock) / (time.perf_counter() - start)
 
     def accuracy(logits):
         return 100 * (logits.argmax(dim=1) == test_states.labels).double().mean().item()
@@ -80,8 +93,10 @@ def main():
             verbalizer.learn(pool_states.select(draw))
             scores.append(accuracy(test_states.logits(verbalizer)))
         print(f"{name:<34}{torch.tensor(scores).mean():.1f} ({torch.tensor(scores).std():.1f})")
-    print(f"Texts a second: {fast_rate:.2f} fast, {stock_rate:.2f} stock; {fast_rate / stock_rate:.1f} times")
-    print(f"Largest difference from stock logits: {(stock - zero_shot[:STOCK_ROWS]).abs().max():.1e}")
+    print(f"Fast encoder: {fast_rate:.2f} texts a second")
+    for when, rate in (("before", stock_rate), ("after", later_rate)):
+        print(f"Stock OpenPrompt, {when} it: {rate:.2f} texts a second; the ratio is {fast_rate / rate:.1f}")
+    print(f"Largest difference from stock logits: {(stock_logits - zero_shot[:STOCK_ROWS]).abs().max():.1e}")
 
 
 if __name__ == "__main__":

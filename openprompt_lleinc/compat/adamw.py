@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.optim.adamw import adamw
 
 
 class AdamW(torch.optim.Optimizer):
@@ -42,11 +43,24 @@ class AdamW(torch.optim.Optimizer):
             state.update(step=0, exp_avg=torch.zeros_like(gradient), exp_avg_sq=torch.zeros_like(gradient))
         state["step"] += 1
         first, second = group["betas"]
-        mean = state["exp_avg"].lerp_(gradient, 1 - first)
-        square = state["exp_avg_sq"].mul_(second).addcmul_(gradient, gradient, value=1 - second)
-        rate = group["lr"]
-        if group["correct_bias"]:
-            rate *= math.sqrt(1 - second ** state["step"]) / (1 - first ** state["step"])
-        parameter.addcdiv_(mean, square.sqrt().add_(group["eps"]), value=-rate)
-        if group["weight_decay"]:
-            parameter.mul_(1 - group["lr"] * group["weight_decay"])
+        correction = math.sqrt(1 - second ** state["step"])
+        decay = group["lr"] * group["weight_decay"]
+        # The old rule, in the terms of torch's kernel, which makes one pass over the memory instead of six.
+        # The old decay came after the step, and so shrank the step too.
+        rate = group["lr"] * (1 - decay) * (1 if group["correct_bias"] else (1 - first ** state["step"]) / correction)
+        adamw(
+            [parameter],
+            [gradient],
+            [state["exp_avg"]],
+            [state["exp_avg_sq"]],
+            [],
+            [torch.tensor(state["step"] - 1.0, device=parameter.device)],
+            fused=parameter.device.type in ("cpu", "cuda") and parameter.is_contiguous() and gradient.is_contiguous(),
+            amsgrad=False,
+            beta1=first,
+            beta2=second,
+            lr=rate,
+            weight_decay=decay / rate if rate else 0.0,
+            eps=group["eps"] / correction,
+            maximize=False,
+        )
