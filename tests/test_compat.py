@@ -136,3 +136,10 @@ def test_lm_bff_generates_templates(load, model_folder, runner_config):
     (template,) = LMBFFClassificationRunner(rows, rows, rows, kit.manual(), None, runner_config)._auto_t()
     assert template[0]["placeholder"] == "text_a"
     assert sum("mask" in part for part in template) == 1
+
+
+@pytest.mark.parametrize("method", ["head", "balanced"])
+def test_a_long_text_is_shortened_beside_an_empty_one(load, method):
+    kit = load(text='{"placeholder":"text_b"}{"placeholder":"text_a"} {"mask"}')
+    (row,) = kit.loader([tiny.InputExample(text_a="bread " * 99)], truncate_method=method).tensor_dataset
+    assert (row["loss_ids"] > 0).nonzero().tolist() == [[46]]

@@ -195,3 +195,10 @@ def test_one_class_and_no_fit():
         LLEINC().fit(X, ["spam"] * len(X))
     with pytest.raises(NotFittedError, match="fit"):
         LLEINC().predict(X)
+
+
+def test_a_vector_with_two_labels_favours_neither_class_number():
+    X, y, Q, _ = blobs()
+    X[8] = X[0]
+    first, second = (LLEINC(3, 4, 1, 3).fit(X, labels).predict_proba(np.vstack([Q, X])) for labels in (y, 2 - y))
+    np.testing.assert_allclose(first, second[:, ::-1], atol=1e-6)

@@ -14,7 +14,7 @@ import yaml
 from openprompt.data_utils import FewShotSampler
 from openprompt_lleinc import LLEINCVerbalizer
 from openprompt_lleinc.experiments import runners
-from openprompt_lleinc.experiments.config import methods
+from openprompt_lleinc.experiments.config import methods, read_settings
 
 import tiny
 from workspace import lleinc, read_json, run, write_config
@@ -181,7 +181,9 @@ def test_configs_in_openprompts_own_style(toy, model_folder, name):
         ("--manual_template.text {mask}", "no place for the text"),
         ("--manual_template.text {text}{“mask”}", 'Try .*{"mask"}'),
         ("--manual_template.text {text}", "'mask' position not found"),
-        ("--learning_setting zero_shot", "has seen no examples"),
+        ("--learning_setting zero_shot", "needs examples"),
+        ("--plm.model_name bert", "is a roberta model"),
+        ("--contrastive.temperature 0.05", "needs something to tune"),
         ("--task generation", "not supported"),
         ("--resume toy --test toy", "together"),
         ("--resume nowhere", "no log folder"),
@@ -204,3 +206,23 @@ def test_the_installed_command_fails_with_a_status(toy):
     done = subprocess.run([sys.executable, "-m", "openprompt_lleinc.cli", *RUN], capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.startswith("Error: config.yaml is not valid YAML")
+
+
+def test_the_saved_config_tests_the_run_and_another_is_refused(toy):
+    results = run()
+    lleinc("run", "--config_yaml", "logs/run/config.yaml", "--test", "logs/run")
+    assert read_json("logs/run/results-test.json")["mean"] == results["mean"]
+    failed = lleinc(*RUN, "--resume", "logs/run", "--sampling_from_train.num_examples_per_label", 8, status=1)
+    assert "had sampling_from_train.num_examples_per_label: 4, not 8" in failed.stderr
+
+
+def test_a_near_miss_in_one_of_openprompts_sections_gets_a_note(toy, model_folder, caplog):
+    write_config(model_folder("roberta"), manual_verbalizer={"label_word": ["a", "b", "c"]})
+    read_settings("config.yaml")
+    assert "manual_verbalizer.label_word has no effect. Did you mean label_words?" in caplog.text
+
+
+def test_gen_verb_finds_distinct_words_without_being_given_any(toy, model_folder):
+    write_config(model_folder("roberta"), dataset={"name": "toy", "path": "toy"})
+    run("--method", "gen-tuned", "--dataset.templates", "{text} it was {mask}", *ONE_SEED)
+    assert len(set(read_json("logs/run/seed-1/choice.json")["label_words"])) == 3

@@ -83,7 +83,7 @@ def test_tuned_trials_equal_single_runs_and_leave_the_frozen_model_alone(toy, mo
 def test_a_misspelt_grid_is_refused_before_any_trial(toy, model_folder):
     write_config(model_folder("roberta"), sweep={"vary": {"dataset.noisy_label": [1]}})
     failed = lleinc("sweep", "--config_yaml", "config.yaml", "--out", "out", status=1)
-    assert "Did you mean 'dataset.noisy_labels'" in failed.stderr
+    assert "Did you mean 'noisy_labels'" in failed.stderr
     assert not Path("out").exists()
 
 
@@ -103,3 +103,13 @@ def test_the_shipped_configs_can_be_copied_and_are_valid(tmp_path):
         settings = read_settings(path)
         configs = [config for _, config in sweeping._plan(settings)] if "sweep" in settings else []
         assert all(config.plm.model_path for config in configs or [resolve({"method": "proto", **settings})])
+
+
+def test_a_sweep_tests_the_best_epoch_as_a_run_does_and_flags_win(toy, model_folder):
+    write_config(model_folder("roberta"), sweep=GRID)
+    flags = ["--method", "manual-tuned", "--sampling_from_train.seed", "1", "2", "--plm.optimize.lr", "0.02"]
+    flags += ["--sampling_from_train.num_examples_per_label", "4", "--sampling_from_train.also_sample_dev"]
+    flags += ["--train.num_epochs", "6", "--dataset.noisy_labels", "5"]
+    assert [trial["metrics"] for trial in sweep("out", *flags)["trials"]] == [
+        seed["metrics"] for seed in run(*flags)["seeds"]
+    ]

@@ -201,7 +201,8 @@ def test_unequal_classes_two_masks_and_a_text_with_two_labels(load, make):
     if isinstance(verbalizer, EnsembleVerbalizer):  # ManualVerbalizer takes one mask only
         verbalizer = EnsembleVerbalizer(list(verbalizer.verbalizers[1:]))
     rows = tiny.examples([40, 7, 1])
-    model = fitted(kit, verbalizer, [*rows, rows[0], InputExample(text_a=rows[1].text_a, label=1)])
+    with pytest.warns(UserWarning, match="with a different label"):
+        model = fitted(kit, verbalizer, [*rows, rows[0], InputExample(text_a=rows[1].text_a, label=1)])
     assert len(verbalizer.memory.examples.labels) == 49
     assert set(predict_logits(model, kit.loader(rows)).argmax(dim=1).tolist()) == {0, 1, 2}
 
@@ -254,3 +255,60 @@ def test_an_ensemble_of_fitted_members_needs_no_fit_of_its_own(kit):
     member = fitted(kit, MAKERS["lleinc"](kit)).verbalizer
     model = kit.model(EnsembleVerbalizer([kit.manual(), member]))
     assert tiny.accuracy(predict_logits(model, kit.loader(TEST)), TEST) >= 0.9
+
+
+@pytest.mark.parametrize("kind", ["calibrated", "openprompt's proto"])
+def test_strict_load_restores_what_openprompt_leaves_out(kit, kind):
+    def build():
+        if kind == "calibrated":
+            return MAKERS["proto-words"](kit)
+        proto = prototypical_verbalizer.ProtoVerbalizer(kit.tokenizer, kit.plm, CLASSES, label_words=WORDS)
+        return EnsembleVerbalizer([proto])
+
+    verbalizer, restored = build(), kit.model(build())
+    if kind == "calibrated":
+        verbalizer.register_calibrate_logits(torch.randn(len(kit.tokenizer)))
+    model = fitted(kit, verbalizer)
+    restored.load_state_dict(model.state_dict())
+    assert torch.equal(*(predict_logits(each, kit.loader(TEST)) for each in (model, restored)))
+
+
+def test_a_failed_ensemble_fit_changes_no_member(kit):
+    model = fitted(kit, EnsembleVerbalizer([MAKERS["proto"](kit), MAKERS["paper"](kit)]))
+    before = predict_logits(model, kit.loader(TEST))
+    with pytest.raises(ValueError, match="too large"):
+        model.verbalizer.fit(model, kit.loader(tiny.examples(2, start=30)))
+    assert torch.equal(predict_logits(model, kit.loader(TEST)), before)
+
+
+def test_impossible_settings_stop_the_tutorials_evaluation_loop(kit):
+    model = kit.model(LLEINCVerbalizer(kit.tokenizer, CLASSES, n_components=400))
+    train_by_hand(model, kit.loader(TRAIN, shuffle=True), epochs=2)
+    with pytest.raises(ValueError, match="the most is 11"):
+        [model(batch) for batch in kit.loader(TEST)]
+
+
+def test_training_goes_on_after_validation_in_inference_mode(kit):
+    model = kit.model(MAKERS["lleinc"](kit), freeze=False)
+    train_by_hand(model, kit.loader(TRAIN))
+    with torch.inference_mode():
+        tiny.stock_logits(model, kit.loader(TEST))
+    train_by_hand(model.train(), kit.loader(TEST))
+    assert len(model.verbalizer.memory.examples.labels) == 24
+
+
+def test_pinned_prototypes_accept_backward_and_hold_still(kit):
+    model = kit.model(MAKERS["proto"](kit))
+    model.verbalizer.train_proto(model, kit.loader(TRAIN), 0)
+    train_by_hand(model, kit.loader(TEST))
+    assert len(model.verbalizer.memory.examples.labels) == len(TRAIN)
+
+
+def test_useless_label_words_and_templates_are_named(load):
+    kit = load("gpt2", text='A {"mask"} news: {"placeholder":"text_a"}')
+    with pytest.raises(ValueError, match="cannot see what follows the mask"):
+        fitted(kit, MAKERS["lleinc"](kit))
+    with pytest.raises(ValueError, match="label words of 'sport'"):
+        LLEINCVerbalizer(kit.tokenizer, CLASSES, label_words=["a", "", "b"])
+    with pytest.warns(UserWarning, match="'food' and 'sky' both read as"):
+        LLEINCVerbalizer(load().tokenizer, CLASSES, label_words=["中", "a", "文"])

@@ -18,9 +18,9 @@ def arm() -> None:
 
 
 def _repair_classes() -> None:
-    from . import models, runners, templates, tokenization
+    from . import checkpoints, models, runners, templates, tokenization
 
-    for module in (tokenization, templates, models, runners):
+    for module in (tokenization, templates, models, runners, checkpoints):
         module.repair()
 
 

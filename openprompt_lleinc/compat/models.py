@@ -64,6 +64,8 @@ def load_plm(model_name: str, model_path: str, specials_to_add: list[str] | None
     config = classes.config.from_pretrained(model_path)
     model = classes.model.from_pretrained(model_path, config=config, dtype=torch.float32)
     tokenizer = classes.tokenizer.from_pretrained(model_path)
+    if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and "<extra_id_0>" not in tokenizer.get_vocab():
+        raise ValueError(f"{model_path} has neither T5's sentinels nor BART's mask. Choose a model that has one.")
     if "gpt" in model_name:
         specials_to_add = ["<pad>"]
     if model_name in plms._MODEL_CLASSES:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from openprompt import PromptDataLoader, lm_bff_trainer, protoverb_trainer, trainer
 from openprompt.data_utils import InputFeatures
-from openprompt.prompts import AutomaticVerbalizer, ProtoVerbalizer, TemplateGenerator, load_verbalizer_generator
+from openprompt.prompts import ProtoVerbalizer, TemplateGenerator, load_verbalizer_generator
 from openprompt.utils import cuda
 from openprompt.utils.logging import logger
 
@@ -31,8 +31,6 @@ def repair() -> None:
         module.model_to_device = cuda.model_to_device
     lm_bff_trainer.LMBFFClassificationRunner._auto_v = _search_label_words
     TemplateGenerator._show_template = _show_templates
-    around(AutomaticVerbalizer, "_save_to_state_dict")(_save_found_words)
-    around(AutomaticVerbalizer, "_load_from_state_dict")(_load_found_words)
 
 
 @contextmanager
@@ -103,16 +101,3 @@ def _search_label_words(self: Any, template: Any) -> list[list[str]]:
 def _show_templates(self: Any) -> None:
     """Generated templates are lists of parts, which the stock method joins as if they were strings."""
     logger.info("Templates are\n%s", "\n".join(map(str, self.templates_text)))
-
-
-def _save_found_words(stock: Any, self: Any, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-    """``AutomaticVerbalizer`` leaves its words out of checkpoints, so a run could not be tested later."""
-    stock(self, destination, prefix, keep_vars)
-    if hasattr(self, "label_words_ids"):
-        destination[f"{prefix}label_words_ids"] = self.label_words_ids
-
-
-def _load_found_words(stock: Any, self: Any, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-    if f"{prefix}label_words_ids" in state:
-        self.label_words_ids, self.accumulate = state.pop(f"{prefix}label_words_ids"), False
-    stock(self, state, prefix, *rest)

@@ -11,6 +11,7 @@ from .patching import around
 
 def repair() -> None:
     TokenizerWrapper.add_special_tokens = _add_special_tokens
+    around(TokenizerWrapper, "truncate")(_without_empty_parts)
     for owner in (T5TokenizerWrapper, T5LMTokenizerWrapper, T5TemplateGenerator):
         around(owner, "__init__")(_with_sentinels)
 
@@ -35,6 +36,14 @@ def _frame(tokenizer: Any) -> tuple[list[int], list[int]]:
     framed = tokenizer.encode("a")
     start = next(i for i in range(len(framed)) if framed[i : i + len(bare)] == bare)
     return framed[:start], framed[start + len(bare) :]
+
+
+def _without_empty_parts(stock: Any, self: Any, encoder_inputs: dict[str, list[list[int]]]) -> Any:
+    """Two of the three ways to shorten a prompt fail on a part with no tokens, such as an empty second text."""
+    kept = [index for index, part in enumerate(encoder_inputs["input_ids"]) if part]
+    for key, parts in encoder_inputs.items():
+        encoder_inputs[key] = [parts[index] for index in kept]
+    return stock(self, encoder_inputs)
 
 
 def _with_sentinels(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:

@@ -38,7 +38,8 @@ def as_float64(views: Views) -> list[Tensor]:
 def canonical_order(rows: Tensor, labels: Tensor) -> Tensor:
     """An order of the rows that depends only on their contents, so that ties always fall the same way."""
     key = (rows.numpy() * np.cos(np.arange(rows.shape[1]))).sum(axis=1)
-    return torch.from_numpy(np.lexsort((labels.numpy(), key)))
+    class_key = np.array([np.sort(key[labels.numpy() == label]).mean() for label in range(int(labels.max()) + 1)])
+    return torch.from_numpy(np.lexsort((class_key[labels.numpy()], key)))
 
 
 def one_hot(labels: Tensor) -> Tensor:

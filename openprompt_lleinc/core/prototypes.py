@@ -9,6 +9,8 @@ from .losses import cosine, instance_loss, prototype_loss
 from .scorer import Scorer
 from .settings import PrototypeSettings
 
+MOST_EXAMPLES = 10_000  # the instance loss compares every pair
+
 
 class Prototypes(Scorer):
     """A fitted ProtoVerb. The same examples and settings always give the same one.
@@ -38,7 +40,12 @@ class Prototypes(Scorer):
 
 
 def _train(examples: Tensor, labels: Tensor, means: Tensor, settings: PrototypeSettings) -> tuple[Tensor, Tensor]:
-    width = examples.shape[1]
+    count, width = examples.shape
+    if settings.instance_loss and count > MOST_EXAMPLES:
+        raise ValueError(
+            f"ProtoVerb's instance loss takes at most {MOST_EXAMPLES:,} examples, and there are {count:,}. Set "
+            "instance_loss=False, or use LLE-INC."
+        )
     random = torch.Generator().manual_seed(settings.seed)
     encoder = (2 * torch.rand(settings.mid_dim, width, generator=random, dtype=examples.dtype) - 1) / width**0.5
     # Starting from the class means, not at random, makes the result independent of the order of the classes.

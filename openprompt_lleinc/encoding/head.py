@@ -35,7 +35,9 @@ def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None 
     backbone = plm.base_model
     stacks = [backbone, getattr(backbone, "encoder", None), getattr(backbone, "decoder", None)]
     forwards: dict[Any, Callable[..., Any]] = {stack: given.forward for stack in stacks if stack is not plm}
-    if rows is not None and isinstance(projection, nn.Linear) and not projection.weight.is_meta:
+    # DeBERTa names a hidden layer as its output embeddings.
+    is_projection = isinstance(projection, nn.Linear) and len(projection.weight) == plm.config.vocab_size
+    if rows is not None and is_projection and not projection.weight.is_meta:
         forwards[projection] = lambda inputs: _project_rows(projection, inputs, rows.unique())
     tokens = torch.zeros(states.shape[:2], dtype=torch.long, device=plm.device)
     decoder = {"decoder_input_ids": tokens} if plm.config.is_encoder_decoder else {}

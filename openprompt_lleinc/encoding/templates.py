@@ -1,5 +1,6 @@
 """OpenPrompt's templates: the shorthand, the mistakes that it would pass over in silence, and tokenising."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -27,7 +28,7 @@ def check_template(template: Any, causal: bool) -> None:
     if not texts:
         shown = _show(template.text)
         raise ValueError(f"The template '{shown}' has no place for the text. Try '{{text}} {shown}'.")
-    mask = next(index for index, part in enumerate(template.text) if "mask" in part)
+    mask = next((index for index, part in enumerate(template.text) if "mask" in part), len(template.text))
     if causal and any(part in texts for part in template.text[mask:]):
         ending = [part for part in template.text[: mask + 1] if part not in texts]
         raise ValueError(
@@ -52,3 +53,8 @@ def tokenize(template: Any, wrapper: Any, examples: Iterable[InputExample]) -> l
     """The rows that a ``PromptDataLoader`` would hold, without its progress bar."""
     wrapped = map(template.wrap_one_example, examples)
     return [InputFeatures(**wrapper.tokenize_one_example(parts, False), **parts[1]).to_tensor() for parts in wrapped]
+
+
+def plain_text(text: str) -> str:
+    """A text without the differences that nobody can see: outer spaces, no-break spaces, composed accents, CRLF."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()

@@ -73,7 +73,8 @@ def _layers(view: View, stack: Stack) -> Sequence[torch.Tensor]:
     if view.layers == "output":
         return [stack.output]
     if view.layers == "upper":
-        return stack.layers[(count + 1) // 2 :]
+        upper = stack.layers[(count + 1) // 2 :]
+        return [states for states in upper if states.shape == upper[0].shape]  # OPT may project its last layer
     if not all(-count <= layer < count for layer in view.layers):
         raise ValueError(f"layers={view.layers} is out of range: this model's run from 0 to {count - 1}.")
     return [stack.layers[layer] for layer in view.layers]

@@ -13,7 +13,7 @@ from ..files import write_json, write_text
 from .config import resolve
 from .data import draw
 from .frozen import fit_frozen
-from .parts import task_words
+from .parts import task_words, with_names_as_words
 from .plots import plot_spaces, require_matplotlib
 from .run import seeds_of, versions
 from .settings import Settings, merge
@@ -27,7 +27,7 @@ def analyse(settings: Settings, folder: Path) -> None:
     settings = merge(settings, {"method": "proto", "verbalizer": "proto_verbalizer"})
     config = resolve(settings)
     bench = Workbench(config)
-    classes, label_words = bench.data(config).classes, task_words(bench.data(config))
+    classes, label_words = bench.data(config).classes, task_words(with_names_as_words(bench.data(config)))
     words = _whole_words(bench.model(config).tokenizer)[: config.analysis.vocabulary]
 
     def as_texts(texts: list[str]) -> torch.Tensor:

@@ -64,7 +64,8 @@ class LinearVerbalizer(Verbalizer):
 
     def __init__(self, tokenizer: Any, model: Any, classes: Sequence[Any]) -> None:
         super().__init__(tokenizer, classes)
-        self.head = torch.nn.Linear(model.get_output_embeddings().weight.shape[1], len(classes))
+        width = getattr(model.config, "word_embed_proj_dim", model.config.hidden_size)
+        self.head = torch.nn.Linear(width, len(classes))
 
     def tokens_read(self) -> Tensor:
         return NO_TOKENS

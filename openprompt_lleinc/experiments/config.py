@@ -3,6 +3,8 @@
 Later layers win: OpenPrompt's defaults, ours, the task's, the method's, the file, the flags.
 """
 
+import difflib
+import logging
 from collections.abc import Sequence
 from functools import cache
 from numbers import Real
@@ -18,7 +20,16 @@ from . import baselines
 from .settings import HERE, Settings, find_config, flag_value, leaves, merge, nested, read_yaml, split_flags
 from .tasks import declare
 
+log = logging.getLogger(__name__)
 baselines.register()
+
+_SWEEP_AXES = {
+    "dataset.name": "tasks",
+    "method": "methods",
+    "sampling_from_train.num_examples_per_label": "shots",
+    "manual_template.choice": "templates",
+    "sampling_from_train.seed": "seeds",
+}
 
 # Sections whose constructors judge their keys, so that flags may add any.
 _OPEN_SECTIONS = ("lleinc", "proto", "ensemble", "knn", "logistic", "linear", "soft")
@@ -44,7 +55,7 @@ _PAPERS_PROTOCOL: Settings = {
         "num_examples_per_label_dev": None,
         "seed": [13, 21, 42, 87, 100],
     },
-    "dataloader": {"truncate_method": "tail", "decoder_max_length": 8},
+    "dataloader": {"truncate_method": "balanced", "decoder_max_length": 8},
     "plm": {"optimize": {"scheduler": {"num_warmup_steps": 0}}},
 }
 
@@ -69,12 +80,25 @@ def read_settings(name: str, arguments: Sequence[str] = ()) -> Settings:
     for key, words in flags.items():
         check_key(settings, key)
         settings = merge(settings, nested(key, flag_value(key, words, known.get(key))))
+        if key in _SWEEP_AXES and "sweep" in settings and f"sweep.{_SWEEP_AXES[key]}" not in flags:
+            settings = merge(settings, {"sweep": {_SWEEP_AXES[key]: []}})  # a flag wins over the file's axis
+    _note_misspellings(settings, merge(_defaults(), methods().get(settings.get("method") or "", {})))
     return settings
+
+
+def _note_misspellings(settings: Settings, known: Settings, prefix: str = "") -> None:
+    """OpenPrompt accepts any key, and its own configs hold unused ones, so a near miss gets a note, not an error."""
+    for key, value in settings.items():
+        if isinstance(value, dict) and isinstance(known.get(key), dict):
+            _note_misspellings(value, known[key], f"{prefix}{key}.")
+        elif key not in known and key != "num_candidates" and not key.endswith("_verbalizer"):
+            for nearest in difflib.get_close_matches(key, list(known), n=1, cutoff=0.8):
+                log.warning("%s%s has no effect. Did you mean %s?", prefix, key, nearest)
 
 
 def check_key(settings: Settings, key: str) -> None:
     """Raise a ``ValueError`` with the nearest key if a dotted key would have no effect."""
-    if key.partition("_verbalizer.")[0] not in _OPEN_SECTIONS:
+    if key.partition("_verbalizer.")[0] not in _OPEN_SECTIONS and not key.startswith(("dataset.", "sweep.vary.")):
         refuse_unknown([key], [known for known, _ in leaves(_layered(settings))], "the config")
 
 
@@ -123,6 +147,13 @@ def _check(whole: Settings) -> None:
     refuse_unknown([whole["learning_setting"]], ["few_shot", "full", "zero_shot"], "learning_setting")
     refuse_unknown([whole["template"]], list(TEMPLATE_CLASS), "the templates")
     refuse_unknown([whole["verbalizer"]], list(VERBALIZER_CLASS), "the verbalizers")
+    declare(whole["dataset"])
+    if (
+        whole["contrastive"]["temperature"]
+        and whole["plm"]["optimize"]["freeze_para"]
+        and not whole.get(whole["template"], {}).get("optimize")
+    ):
+        raise ValueError("Contrastive tuning needs something to tune. Use a tuned method, such as lleinc-tuned.")
     if whole["task"] != "classification" or whole["template"] == "prefix_tuning_template":
         raise ValueError("Text generation and prefix tuning are not supported; only classification is.")
 

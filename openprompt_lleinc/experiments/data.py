@@ -13,7 +13,7 @@ import xxhash
 from openprompt.data_utils import PROCESSORS, FewShotSampler, InputExample, load_dataset
 
 from ..verbalizers.config import refuse_unknown
-from .sources import Row, read_split
+from .sources import Row, has_plain_header, read_split
 from .tasks import Source, Task, built_in, canonical_name, declare, simplified
 
 log = logging.getLogger(__name__)
@@ -49,9 +49,11 @@ def _load_with_openprompt(config: Any) -> Data | None:
     name, path = str(config.dataset.name), config.dataset.path
     if name.lower() not in PROCESSORS or "sources" in config.dataset:
         return None
-    task = declare({"name": name})
+    task = declare(config.dataset)
     if task.sources:
-        if path is None:
+        # OpenPrompt's readers split a text into fields in their own way, which only its templates expect.
+        section = config[config.template]
+        if path is None or not (section.get("file_path") or "placeholder" in (section.get("text") or "")):
             return None
         try:
             PROCESSORS[name.lower()]().get_test_examples(path)
@@ -64,7 +66,8 @@ def _load_with_openprompt(config: Any) -> Data | None:
     if not test:
         raise FileNotFoundError(f"There is no test data for {name} in {path}. Check dataset.path.")
     if len(processor.labels) == len(task.label_words) and set(processor.labels) != set(task.label_words):
-        task = dataclasses.replace(task, label_words={})  # they are filed under other names
+        # The same classes in the same order, under other names.
+        task = dataclasses.replace(task, label_words=dict(zip(processor.labels, task.label_words.values())))
     return Data(task, list(processor.labels), train or [], dev or [], _shuffled(test, config))
 
 
@@ -75,7 +78,7 @@ def _shuffled(rows: list[Any], config: Any) -> list[Any]:
 
 def _load_declared(config: Any) -> Data:
     task = declare(config.dataset)
-    source, folder = _find_source(task, config.dataset.path)
+    source, folder = _find_source(task, config.dataset.path, own_sources="sources" in config.dataset)
 
     def read(split: str | None) -> list[Row]:
         present = split and (source.hub or (folder and (folder / split).is_file()))
@@ -108,7 +111,7 @@ def _load_declared(config: Any) -> Data:
     return Data(task, classes, examples(train), examples(dev), examples(test))
 
 
-def _find_source(task: Task, path: str | None) -> tuple[Source, Path | None]:
+def _find_source(task: Task, path: str | None, own_sources: bool) -> tuple[Source, Path | None]:
     if path is None:
         for source in task.sources:
             if source.hub:
@@ -120,9 +123,11 @@ def _find_source(task: Task, path: str | None) -> tuple[Source, Path | None]:
     inner = [child for child in sorted(root.glob("*/")) if canonical_name(child.name) == task.name]
     sources = [source for source in task.sources if not source.hub] + _PLAIN_SOURCES
     for folder in (*inner, root):
-        for source in sources:
-            if (folder / source.test).is_file():
-                return source, folder
+        present = [source for source in sources if (folder / source.test).is_file()]
+        # A plain table may have the same file name as a benchmark's own.
+        plain = [source for source in present if source in _PLAIN_SOURCES and has_plain_header(folder / source.test)]
+        if present:
+            return (present if own_sources else plain + present)[0], folder
     wanted = ", ".join(dict.fromkeys(source.test for source in sources))
     raise FileNotFoundError(f"There is no data for {task.name} in {root}: none of {wanted}. Check dataset.path.")
 

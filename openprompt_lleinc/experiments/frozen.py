@@ -8,7 +8,7 @@ from openprompt.data_utils import InputExample
 
 from ..compat.adamw import AdamW
 from ..files import replacing, write_text
-from ..verbalizers.ensemble import teach
+from ..verbalizers.ensemble import EnsembleVerbalizer, teach
 from ..verbalizers.inference import MaskStates
 from .metrics import measure
 from .parts import build_verbalizer
@@ -33,6 +33,8 @@ def fit_frozen(config: Any, bench: Workbench, train: list[InputExample]) -> Any:
         if parameters and (optimize := config[config.verbalizer].get("optimize")):
             _descend(config, verbalizer, states, AdamW(parameters, lr=optimize.lr))
             teach(verbalizer, states)  # an ensemble's scales have changed
+    elif not hasattr(verbalizer, "_label_words") and not isinstance(verbalizer, EnsembleVerbalizer):
+        raise ValueError(f"{config.verbalizer} needs examples. For zero_shot, use manual_verbalizer.")
     return verbalizer
 
 

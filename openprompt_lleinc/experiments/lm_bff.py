@@ -1,29 +1,54 @@
 """GenVerb: LM-BFF's search for label words or a template, on trimmed batches."""
 
 import copy
+import math
+import random
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
 from openprompt import LMBFFClassificationRunner
 from openprompt.lm_bff_trainer import ManualTemplateWithoutParse
-from openprompt.prompts import RobertaVerbalizerGenerator, VerbalizerGenerator
+from openprompt.prompts import VerbalizerGenerator
 
 from ..encoding import Encoder
 from ..encoding.head import vocabulary_logits
 from ..verbalizers.inference import MaskStates
 from .parts import Model, tokenized
 
-# OpenPrompt scores every combination of the classes' candidate words.
 _MOST_COMBINATIONS = 10_000
 
 
-class _WordPieceGenerator(VerbalizerGenerator):
+class _WordGenerator(VerbalizerGenerator):
+    """OpenPrompt's search, for any tokenizer and any number of classes."""
+
     def invalid_label_word(self, word: str) -> bool:
-        return word.startswith("##") or word in self.tokenizer.all_special_tokens
+        return not word.startswith(self._word_start) or word.startswith("##") or word in self._special
+
+    @cached_property
+    def _word_start(self) -> str:
+        return self.tokenizer.tokenize(" a")[0].removesuffix("a")
+
+    @cached_property
+    def _special(self) -> set[str]:
+        return set(self.tokenizer.all_special_tokens)
 
     def post_process(self, word: str) -> str:
-        return word.lstrip("▁")
+        return self.tokenizer.convert_tokens_to_string([word]).strip()
+
+    def _get_top_group(self, candidates: list[list[int]]) -> list[Any]:
+        """The stock method scores every combination of the classes' words. Where those are too many, draw some."""
+        if math.prod(map(len, candidates)) <= _MOST_COMBINATIONS:
+            return super()._get_top_group(candidates)
+        chance, groups = random.Random(0), []
+        for _ in range(_MOST_COMBINATIONS):
+            group: list[int] = []
+            for words in candidates:
+                free = [word for word in words if word not in group] or words
+                group.append(free[min(int(chance.expovariate(0.2)), len(free) - 1)])
+            groups.append(tuple(group))
+        return sorted(dict.fromkeys(groups), key=self._eval_group, reverse=True)[: self.candidate_num]
 
 
 def search(
@@ -62,11 +87,7 @@ def _without_code(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _candidate_words(settings: Any, model: Model, states: MaskStates) -> list[list[str]]:
-    classes = len(states.labels.unique())
-    per_class = min(settings.label_word_num_per_class, max(1, int(_MOST_COMBINATIONS ** (1 / classes))))
-    byte_level = model.tokenizer.tokenize(" a")[0].startswith("Ġ")
-    kind = RobertaVerbalizerGenerator if byte_level else _WordPieceGenerator
-    generator = kind(model.plm, model.tokenizer, settings.candidate_num, per_class)
+    generator = _WordGenerator(model.plm, model.tokenizer, settings.candidate_num, settings.label_word_num_per_class)
     with torch.no_grad():
         logits = [vocabulary_logits(model.plm, chunk.head_input)[:, 0].cpu() for chunk in states.chunks()]
     generator.probs_buffer = torch.cat(logits).softmax(dim=1)[:, : len(model.tokenizer)]

@@ -1,8 +1,9 @@
 """The model, template, verbalizer and loaders that a config asks for, built by OpenPrompt's own loaders."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -10,11 +11,14 @@ from openprompt import PromptDataLoader, plms
 from openprompt.data_utils import InputExample
 from openprompt.prompts import load_template, load_verbalizer
 from openprompt.utils.reproduciblity import set_seed
+from transformers import PretrainedConfig
 
 from ..core.lleinc import MOST_NEIGHBORS
 from ..encoding.templates import check_template, expand, is_causal, tokenize
 from .baselines import PlainTemplate
 from .data import Data
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -26,6 +30,11 @@ class Model:
     @classmethod
     def load(cls, config: Any) -> "Model":
         """On the GPU if there is one and the config allows it."""
+        name, path = config.plm.model_name, config.plm.model_path
+        actual = PretrainedConfig.get_config_dict(path)[0].get("model_type")
+        named = plms._MODEL_CLASSES[name].config.model_type if name in plms._MODEL_CLASSES else name
+        if actual and named not in (None, "auto", actual):  # it would load with random weights
+            raise ValueError(f"{path} is a {actual} model, but plm.model_name is {name}. Pass --plm.model_name auto.")
         plm, tokenizer, _, wrapper = plms.load_plm_from_config(config)
         use_gpu = config.environment.num_gpus > 0 and torch.cuda.is_available()
         return cls(plm.to("cuda" if use_gpu else "cpu"), tokenizer, wrapper)
@@ -43,6 +52,10 @@ def build_template(config: Any, model: Model, data: Data) -> Any:
     if config.template == "plain_template":
         section.text = _plain_text(model, data)
     elif section.get("text"):
+        if section.choice:
+            raise ValueError(
+                f"{config.template} has a text, so there is no template number {section.choice} to choose."
+            )
         section.text = expand(section.text)
     elif not section.get("file_path"):
         texts = data.task.causal_templates if causal and data.task.causal_templates else data.task.templates
@@ -54,8 +67,7 @@ def build_template(config: Any, model: Model, data: Data) -> Any:
         section.text = expand(texts[section.choice])
     set_seed(config.reproduce.seed)
     template = load_template(config, **model.loader_arguments)
-    if not isinstance(template, PlainTemplate):
-        check_template(template, causal)
+    check_template(template, causal)
     return template.to(model.plm.device)
 
 
@@ -68,7 +80,19 @@ def _plain_text(model: Model, data: Data) -> str:
 
 def build_verbalizer(config: Any, model: Model, data: Data, train: Sequence[InputExample]) -> Any:
     config = config.clone()
-    _fill_in(config.verbalizer, config[config.verbalizer], data, train)
+    if config.classification.auto_v and not config.classification.auto_t:
+        data = with_names_as_words(data)  # the search replaces them
+    shots = max(Counter(example.label for example in train).values(), default=1)
+    if config.learning_setting == "few_shot":
+        shots = min(shots, config.sampling_from_train.num_examples_per_label)  # wrong labels may swell a class
+    c = min(shots - 1, MOST_NEIGHBORS)
+    paper = {
+        "n_neighbors": c or None,
+        "n_components": max(1, min(max(20, len(data.classes) - 1), len(train) - 1)),
+        "query_neighbors": c or 1,
+        "n_votes": c or 1,
+    }
+    _fill_in(config.verbalizer, config[config.verbalizer], data, paper)
     set_seed(config.reproduce.seed)
     return load_verbalizer(config, classes=data.classes, **model.loader_arguments).to(model.plm.device)
 
@@ -79,30 +103,28 @@ def task_words(data: Data) -> list[list[str]]:
     return [[words] if isinstance(words := data.task.label_words[name], str) else words for name in data.classes]
 
 
-def _fill_in(name: str, section: Any, data: Data, train: Sequence[InputExample]) -> None:
+def with_names_as_words(data: Data) -> Data:
+    """The same data, in which a class without a label word has its own name."""
+    words = {**{name: name for name in data.classes}, **data.task.label_words}
+    return replace(data, task=replace(data.task, label_words=words))
+
+
+def _fill_in(name: str, section: Any, data: Data, paper: dict[str, Any]) -> None:
     """Replace the values ``task`` and ``paper``."""
     if isinstance(section.get("verbalizers"), Mapping):
         for member, own in section.verbalizers.items():
-            _fill_in(member, own or {}, data, train)
+            _fill_in(member, own or {}, data, paper)
     wordless = name == "manual_verbalizer" and not section.get("label_words")
     if wordless or section.get("label_words") == "task":
         section["label_words"] = None if section.get("file_path") else task_words(data)
     if "file_path" in section:
         section.setdefault("choice", 0)
-    shots = max(Counter(example.label for example in train).values(), default=1)
-    c = min(shots - 1, MOST_NEIGHBORS)
-    paper = {
-        "n_neighbors": c or None,
-        "n_components": max(1, min(max(20, len(data.classes) - 1), len(train) - 1)),
-        "query_neighbors": c or 1,
-        "n_votes": c or 1,
-    }
     section.update({key: value for key, value in paper.items() if section.get(key) == "paper"})
 
 
 def tokenized(config: Any, model: Model, template: Any, examples: Sequence[InputExample]) -> list[Any]:
-    rows = tokenize(template, model.wrapper(tokenizer=model.tokenizer, **config.dataloader), examples)
-    return _marked(rows, model, template)
+    wrapper = model.wrapper(tokenizer=model.tokenizer, **config.dataloader)
+    return _finished(tokenize(template, wrapper, examples), wrapper, template)
 
 
 def build_loader(config: Any, model: Model, template: Any, examples: list[InputExample], split: str) -> Any:
@@ -117,11 +139,13 @@ def build_loader(config: Any, model: Model, template: Any, examples: list[InputE
         shuffle=config[split].shuffle_data,
         **config.dataloader,
     )
-    _marked(loader.tensor_dataset, model, template)
+    _finished(loader.tensor_dataset, loader.tokenizer_wrapper, template)
     return loader
 
 
-def _marked(rows: list[Any], model: Model, template: Any) -> list[Any]:
+def _finished(rows: list[Any], wrapper: Any, template: Any) -> list[Any]:
+    if shortened := wrapper.num_truncated_sentences:
+        log.warning("%d of %d texts were shortened to fit dataloader.max_seq_length.", shortened, len(rows))
     if isinstance(template, PlainTemplate):
-        template.mark(rows, issubclass(model.wrapper, plms.LMTokenizerWrapper))
+        template.mark(rows, isinstance(wrapper, plms.LMTokenizerWrapper))
     return rows

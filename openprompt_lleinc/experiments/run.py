@@ -17,11 +17,12 @@ from .. import __version__
 from ..files import write_json, write_text
 from .data import draw
 from .frozen import is_frozen, run_frozen
-from .settings import leaves
+from .settings import leaves, read_yaml
 from .tuned import run_tuned
 from .workbench import Workbench
 
 log = logging.getLogger(__name__)
+_INCIDENTAL = ("logging.", "cache", "sweep.", "analysis.", "dataset.path", "sampling_from_train.seed")
 
 
 def run(config: Any, resume: Path | None = None, test: Path | None = None) -> tuple[dict[str, Any], Path]:
@@ -37,7 +38,9 @@ def run(config: Any, resume: Path | None = None, test: Path | None = None) -> tu
     if folder is None:
         Path(config.logging.path_base).mkdir(parents=True, exist_ok=True)
         folder = Path(config_experiment_dir(config))
-        write_text(folder / "config.yaml", config.dump(allow_unicode=True))
+        write_text(folder / "config.yaml", config.dump(allow_unicode=True, sort_keys=False))
+    else:
+        _check_same_experiment(config, folder / "config.yaml")
     config.logging.path = str(folder)
     init_logger(str(folder / "log.txt"), config.logging.file_level, config.logging.console_level)
 
@@ -67,6 +70,31 @@ def run(config: Any, resume: Path | None = None, test: Path | None = None) -> tu
     return results, path
 
 
+def _check_same_experiment(config: Any, saved: Path) -> None:
+    """Checkpoints mean nothing under another model, template, class order or way of training."""
+    if not saved.is_file():
+        return
+    free = (
+        *_INCIDENTAL,
+        "environment.",
+        "test.",
+        "dev.",
+        "dataset.max_test_rows",
+        "classification.metric",
+        "train.num_",
+    )
+    before, now = (
+        {**dict(leaves(each)), "dataset.label_words": list(each["dataset"].get("label_words") or [])}
+        for each in (read_yaml(saved), config)
+    )
+    for key, value in before.items():
+        if not key.startswith(free) and now.get(key, value) != value:
+            raise ValueError(
+                f"The run in {saved.parent} had {key}: {value!r}, not {now[key]!r}. Pass --config_yaml {saved}, or "
+                "start a new run."
+            )
+
+
 def seeds_of(config: Any) -> list[int]:
     if config.learning_setting != "few_shot":
         return [config.reproduce.seed]
@@ -87,8 +115,7 @@ def run_trial(
 
 def trial_key(config: Any, bench: Workbench, seed: int) -> str:
     """A digest of all that decides a trial's result: settings, data, weights, template and word files, version."""
-    ignored = ("logging.", "cache", "sweep.", "analysis.", "dataset.path", "sampling_from_train.seed")
-    settings = sorted((key, value) for key, value in leaves(config) if not key.startswith(ignored))
+    settings = sorted((key, value) for key, value in leaves(config) if not key.startswith(_INCIDENTAL))
     files = [Path(value).read_bytes() for key, value in settings if key.endswith(".file_path") and value]
     parts = settings, files, bench.data(config).digest, bench.weights(config), seed, __version__
     return xxhash.xxh3_128_hexdigest(repr(parts).encode())

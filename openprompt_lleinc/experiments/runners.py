@@ -62,7 +62,7 @@ class TrimmedRunner(ClassificationRunner):
     def save_checkpoint(self, ckpt: str, save_state: bool = True, extra: Any = (), copy: str | None = None) -> None:
         """As the stock method, but a kill cannot leave half a checkpoint in place of a whole one."""
         for name, with_state in ((copy, False), (ckpt, save_state)):
-            if name and not self.clean:
+            if name and not self.clean and (name == "best" or self.config.checkpoint.resumable):
                 with replacing(Path(self.checkpoint_path(name))) as draft:
                     super().save_checkpoint(draft.name, with_state, dict(extra))
                     Path(self.checkpoint_path(draft.name)).replace(draft)
@@ -78,18 +78,9 @@ class TrimmedProtoRunner(TrimmedRunner, ProtoVerbClassificationRunner):
 class ContrastiveRunner(TrimmedRunner):
     """Tunes by LLE-INC's formula 13. The verbalizer only reads the result."""
 
-    train_dataloader: Any
-
-    def training_epoch(self, epoch: int) -> Any:
-        loader, self.train_dataloader = self.train_dataloader, BalancedBatches(self.train_dataloader)
-        try:
-            return super().training_epoch(epoch)
-        finally:
-            self.train_dataloader = loader
-
-    @property
-    def steps_per_epoch(self) -> int:
-        return len(BalancedBatches(self.train_dataloader)) // self.config.train.gradient_accumulation_steps
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.train_dataloader.dataloader = BalancedBatches(self.train_dataloader)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         states = self.model.mask_states(batch).last.flatten(1)
@@ -103,13 +94,13 @@ class BalancedBatches:
     """
 
     def __init__(self, loader: Any) -> None:
-        self.tensor_dataset = loader.tensor_dataset
+        self._count = len(loader.tensor_dataset)
         self._classes: dict[int, list[Any]] = {}
-        for row in self.tensor_dataset:
+        for row in loader.tensor_dataset:
             self._classes.setdefault(int(row["label"]), []).append(row)
 
     def __len__(self) -> int:
-        return math.ceil(len(self.tensor_dataset) / (2 * len(self._classes)))
+        return math.ceil(self._count / (2 * len(self._classes)))
 
     def __iter__(self) -> Iterator[Any]:
         shuffled = [[rows[index] for index in torch.randperm(len(rows))] for rows in self._classes.values()]

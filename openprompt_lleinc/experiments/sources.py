@@ -3,14 +3,18 @@
 import csv
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..encoding.templates import plain_text
 from ..verbalizers.config import refuse_unknown
 from .tasks import Source
+
+_LAYOUT = "A table needs its header on the first line, with no title above, and commas (tabs in .tsv), not semicolons."
 
 
 class Row(NamedTuple):
@@ -35,17 +39,25 @@ def read_split(source: Source, folder: Path | None, split: str) -> list[Row]:
     return rows
 
 
+def has_plain_header(path: Path) -> bool:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return {"text", "label"} <= {name.strip(' "\r\n').casefold() for name in re.split("[,\t]", file.readline())}
+
+
 def _file_records(source: Source, path: Path) -> Iterable[dict[str, Any]]:
     kind = source.format or path.suffix[1:].lower()
     refuse_unknown([kind], ["csv", "tsv", "json", "jsonl", "conll"], "the formats")
     if kind in ("csv", "tsv"):
         # GLUE's tab-separated files have unbalanced quotes, which mean nothing there.
         dialect: dict[str, Any] = {"sep": "\t", "quoting": csv.QUOTE_NONE} if kind == "tsv" else {}
-        table = pd.read_csv(
-            path, names=source.columns, dtype=str, keep_default_na=False, encoding=source.encoding, **dialect
-        )
+        try:
+            table = pd.read_csv(
+                path, names=source.columns, dtype=str, keep_default_na=False, encoding=source.encoding, **dialect
+            )
+        except pd.errors.ParserError as error:
+            raise ValueError(f"{str(error).strip()}. {_LAYOUT}") from error
         if not isinstance(table.index, pd.RangeIndex):
-            raise ValueError(f"The rows have more fields than the columns {list(table.columns)}.")
+            raise ValueError(f"The rows have more fields than the columns {list(table.columns)}. {_LAYOUT}")
         return table[(table.map(str.strip) != "").any(axis=1)].to_dict("records")
     with path.open(encoding=source.encoding) as file:
         if kind == "json":
@@ -98,14 +110,16 @@ def _row(source: Source, record: dict[str, Any], number: int) -> Row:
 
     def cell(name: str) -> str:
         if name.casefold() not in columns:
-            raise ValueError(f"Row {number} has no {name!r}, only {list(record)}. Name the column in dataset.sources.")
+            raise ValueError(
+                f"Row {number} has no {name!r}, only {list(record)}. Name the column in dataset.sources. {_LAYOUT}"
+            )
         value = record[columns[name.casefold()]]
         if isinstance(value, list):
             raise ValueError(f"Row {number} has a list as its {name!r}. Multi-label data is not supported.")
         text = "" if value is None else str(value)
         for mark in source.breaks:
             text = text.replace(mark, " ")
-        return text.strip()
+        return plain_text(text)
 
     parts = [cell(name) for name in ([source.text] if isinstance(source.text, str) else source.text)]
     # A title that has no closing mark gets a full stop before the next part.

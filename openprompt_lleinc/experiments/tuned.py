@@ -31,7 +31,8 @@ def run_tuned(
     with tempfile.TemporaryDirectory() as scratch:
         config = config.clone()
         config.logging.path = str(folder or scratch)
-        config.train.clean = config.train.clean or folder is None
+        config.train.clean = config.train.clean or (folder is None and not dev)
+        config.checkpoint.resumable = folder is not None
         trial = _Trial(config, bench, train, dev)
         if config.contrastive.temperature and folder is None and not dev:
             return trial.run_after_shared_tuning()
@@ -80,7 +81,10 @@ class _Trial:
         if mode != "run" and path.is_file():
             return json.loads(path.read_text("utf-8"))
         if not self.dev:
-            raise ValueError("LM-BFF chooses by a validation split. Set sampling_from_train.also_sample_dev.")
+            raise ValueError(
+                "LM-BFF chooses by a validation split. Add a dev file to the data, or use few_shot with "
+                "sampling_from_train.also_sample_dev."
+            )
 
         def judge(template: Any, verbalizer: Any) -> float:
             plm, template, verbalizer = copy.deepcopy((model.plm, template, verbalizer))

@@ -1,6 +1,5 @@
 """What our verbalizers share: when they learn, and how they are saved."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
 from ..core.examples import check_classes
+from ..encoding.templates import check_template, is_causal
 from .inference import MaskStates, read_loader
 from .memory import Examples, Memory, batch_keys
 
@@ -51,10 +51,13 @@ class LearningVerbalizer(Verbalizer):
             This verbalizer.
 
         Raises:
-            ValueError: If a label is missing or out of range, a class has no example, or the settings ask
-                for more examples than there are. What was learned before is kept.
+            ValueError: If a label is missing or out of range, a class has no example, the settings ask
+                for more examples than there are, or the model would not see the text.
+                What was learned before is kept.
         """
-        self.learn(read_loader(model, dataloader, progress))
+        states = read_loader(model, dataloader, progress)
+        check_template(dataloader.template, is_causal(type(dataloader.tokenizer_wrapper)))
+        self.learn(states)
         return self
 
     def learn(self, states: MaskStates) -> None:
@@ -117,7 +120,7 @@ class LearningVerbalizer(Verbalizer):
         """Logits that accept ``backward()`` and then, only then, add the batch to the examples."""
         if not torch.is_grad_enabled():
             return logits
-        logits = logits + logits.new_zeros((), requires_grad=True)
+        logits = accepting_backward(logits)
         candidates = Examples(batch_keys(batch), batch["label"].cpu(), states.detach().cpu(), scores.detach().cpu())
 
         def collect(gradient: Tensor) -> None:
@@ -130,11 +133,10 @@ class LearningVerbalizer(Verbalizer):
         logits.register_hook(collect)
         return logits
 
-    def _note_provisional(self, reason: Exception) -> None:
-        """Provisional logits are normal early in training. Two batches with no ``backward()`` are evaluation."""
+    def _looks_like_evaluation(self) -> bool:
+        """Whether no ``backward()`` can follow this batch, or none followed the last one that asked."""
         self._provisional_calls += 1
-        if self._provisional_calls == 2:
-            warnings.warn(f"These logits are placeholders. {reason}", stacklevel=2)
+        return self._provisional_calls > 1 or not torch.is_grad_enabled()
 
     # The examples determine everything else, so they are the whole saved state.
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
@@ -155,3 +157,8 @@ class LearningVerbalizer(Verbalizer):
             if len(examples.labels):
                 self.memory.add(examples)
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, *lists)
+
+
+def accepting_backward(logits: Tensor) -> Tensor:
+    """The same logits, through which a loss can be back-propagated even if the model is frozen."""
+    return logits + logits.new_zeros((), requires_grad=True)

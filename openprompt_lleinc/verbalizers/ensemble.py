@@ -1,11 +1,13 @@
 """Several verbalizers as one."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from openprompt import Verbalizer
 from openprompt.prompts import VERBALIZER_CLASS, AutomaticVerbalizer
+from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 from yacs.config import CfgNode
 
@@ -88,6 +90,10 @@ class EnsembleVerbalizer(LearningVerbalizer):
 
     def process_outputs(self, outputs: Sequence[Tensor], batch: Any = None, **kwargs: Any) -> Tensor:
         """(batch, classes) log-probabilities."""
+        if any(isinstance(member, AutomaticVerbalizer) and member.accumulate for member in self.verbalizers):
+            raise NotFittedError(
+                "AutomaticVerbalizer has found no words yet. Call verbalizer.fit(model, train_loader)."
+            )
         remaining = iter(outputs)
         scores = [
             member.process_outputs(
@@ -105,12 +111,17 @@ class EnsembleVerbalizer(LearningVerbalizer):
         return logits
 
     def fit(self, model: Any, dataloader: Any, *, progress: bool = True) -> "EnsembleVerbalizer":
-        for member in self.verbalizers:
-            # OpenPrompt's own ProtoVerbalizer learns from a loader only.
-            if hasattr(member, "train_proto") and not isinstance(member, LearningVerbalizer):
-                with evaluating(model), torch.enable_grad():
-                    member.train_proto(getattr(model, "module", model), dataloader, 0)
-        return super().fit(model, dataloader, progress=progress)
+        before = copy.deepcopy(self.state_dict())
+        try:
+            for member in self.verbalizers:
+                # OpenPrompt's own ProtoVerbalizer learns from a loader only.
+                if hasattr(member, "train_proto") and not isinstance(member, LearningVerbalizer):
+                    with evaluating(model), torch.enable_grad():
+                        member.train_proto(getattr(model, "module", model), dataloader, 0)
+            return super().fit(model, dataloader, progress=progress)
+        except Exception:
+            self.load_state_dict(before)
+            raise
 
     def learn(self, states: MaskStates) -> None:
         labels = self._checked_labels(states)

@@ -1,5 +1,6 @@
 """Verbalizers that classify the hidden state at the mask, with or without label words."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,10 +59,18 @@ class HiddenStateVerbalizer(LearningVerbalizer):
                 f"There are {self.num_classes} classes but {len(self.label_words)} entries in label_words. "
                 "Give one word, or one list of words, for each class."
             )
+        label_words = [[words] if isinstance(words, str) else words for words in self.label_words]
+        seen: dict[str, Any] = {}
+        for name, words in zip(self.class_names, label_words):
+            tokens: list[list[str]] = [self.tokenizer.tokenize(word) if isinstance(word, str) else [] for word in words]
+            if not tokens or not all(tokens):
+                raise ValueError(f"The label words of {name!r} are {words!r}. Give it at least one word, none empty.")
+            if (other := seen.setdefault(repr(tokens), name)) != name:
+                warnings.warn(f"The label words of {other!r} and {name!r} both read as {tokens}.", stacklevel=2)
         self.manual = ManualVerbalizer(
             self.tokenizer,
             num_classes=self.num_classes,
-            label_words=[[words] if isinstance(words, str) else words for words in self.label_words],
+            label_words=label_words,
             prefix=self.prefix,
             multi_token_handler=self.multi_token_handler,
             post_log_softmax=self.post_log_softmax,
@@ -109,6 +118,8 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         self._check_settings(memory.examples.labels)
         memory.fitted = self._decide(memory.examples)
         self.memory = memory
+        if conflicts := len(memory.examples.keys) - len(memory.examples.keys.unique()):
+            warnings.warn(f"{conflicts} examples repeat another's text with a different label.", stacklevel=3)
 
     @property
     def decision(self) -> Decision:
@@ -117,6 +128,7 @@ class HiddenStateVerbalizer(LearningVerbalizer):
             self.memory.fitted = self._decide(self.memory.examples)
         return self.memory.fitted
 
+    @torch.inference_mode(False)
     def example_logits(self) -> tuple[Tensor, Tensor] | None:
         """The examples' logits, held out where that is cheap, and their labels; ``None`` if a class has none."""
         examples = self.memory.examples
@@ -137,11 +149,14 @@ class HiddenStateVerbalizer(LearningVerbalizer):
     def _fused(self, words: Tensor) -> Tensor | None:
         return as_float64([words])[0] if words.shape[1] else None
 
+    # A fit made during an evaluation in inference mode must still serve the next training step.
+    @torch.inference_mode(False)
     def _decide(self, examples: Examples) -> Decision:
         views = as_float64([examples.states])
         scorer = self._make_scorer(views, examples.labels)
         return self._make_decision(scorer, views, examples.labels, self._fused(examples.scores))
 
+    @torch.inference_mode(False)
     def _score(self, decision: Decision, states: Tensor, words: Tensor) -> Tensor:
         if (width := self.memory.examples.states.shape[1]) != states.shape[1]:
             raise ValueError(
@@ -158,7 +173,11 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         try:
             self._require_fitted()
         except ValueError as reason:
-            self._note_provisional(reason)
+            # Too few examples are normal early in training, when the settings are lowered to suit them.
+            if self._looks_like_evaluation():
+                if self._covers_classes(self.memory.examples):
+                    raise
+                warnings.warn(f"These logits are placeholders. {reason}", stacklevel=2)
         examples = self.memory.examples
         logits = self._placeholder(states, words).clone()
         if not self._covers_classes(examples):

@@ -11,6 +11,7 @@ from ..core.examples import Views
 from ..core.prototypes import Prototypes
 from ..core.scorer import Scorer
 from ..core.settings import PrototypeSettings
+from .base import accepting_backward
 from .hidden import HiddenStateVerbalizer
 from .inference import MaskStates
 
@@ -88,6 +89,10 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
 
     def _may_be_training(self, batch: Any) -> bool:
         return not self.pinned and super()._may_be_training(batch)
+
+    def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
+        logits = super().process_outputs(outputs, batch)
+        return accepting_backward(logits) if self.pinned and super()._may_be_training(batch) else logits
 
     def _make_scorer(self, views: Views, labels: Tensor) -> Prototypes:
         return Prototypes(views, labels, self.settings)
