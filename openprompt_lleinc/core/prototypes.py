@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from .examples import Views, canonical_order, one_hot
 from .losses import cosine, instance_loss, prototype_loss
@@ -48,8 +47,9 @@ def _train(examples: Tensor, labels: Tensor, means: Tensor, settings: PrototypeS
         )
     random = torch.Generator().manual_seed(settings.seed)
     encoder = (2 * torch.rand(settings.mid_dim, width, generator=random, dtype=examples.dtype) - 1) / width**0.5
-    # Starting from the class means, not at random, makes the result independent of the order of the classes.
-    prototypes = normalize((means - means.mean(dim=0)) @ encoder.T, dim=1)
+    prototypes = torch.nn.init.xavier_uniform_(means.new_empty(len(means), settings.mid_dim), generator=random)
+    # Dealt out by the classes' contents, not their numbers, so that the order of the classes does not matter.
+    prototypes = prototypes[canonical_order(means, torch.arange(len(means))).argsort()]
     optimizer = torch.optim.Adam([encoder.requires_grad_(), prototypes.requires_grad_()], lr=settings.lr)
     for _ in range(settings.epochs):
         vectors = examples @ encoder.T

@@ -37,7 +37,7 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
         instance_loss: ``False`` drops the instance-instance loss (the paper's ablation).
         instance_mean: ``True`` learns nothing and takes the class means as prototypes (the other ablation).
         scaling: How scores are standardised before averaging; see :class:`EnsembleVerbalizer`.
-        seed: For the encoder's initial weights. The global random state is not used.
+        seed: For the initial weights. The global random state is not used.
 
     Raises:
         ValueError: If there are fewer than two classes, or a setting is invalid.

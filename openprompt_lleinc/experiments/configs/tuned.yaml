@@ -1,8 +1,6 @@
 # Sweep: every tuned method (LLE-INC's Tables 1 and 4; ProtoVerb's Tables 2 and 3).
-# Batches of 4 give every method the 40 steps that contrastive tuning takes with two classes.
 plm: {model_path: FacebookAI/roberta-base}
 dataset: {name: sst2, max_test_rows: 500}
-train: {batch_size: 4}
 sweep:
   methods: [lleinc-tuned, lleinc-paper-tuned, knn-tuned, proto-tuned, proto-e-tuned, manual-tuned, soft-tuned,
             search-tuned, gen-tuned, finetune, lleinc, lleinc-paper, manual]
