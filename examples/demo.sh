@@ -4,4 +4,4 @@ set -eu
 cd "$(dirname "$0")/.."
 . .ci/install
 install_project .
-python examples/drop_in.py
+lleinc demo

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .compat import arm as _arm
 
 if TYPE_CHECKING:
+    from .classifier import PromptClassifier
     from .core.estimator import LLEINC
     from .encoding import View, encode
     from .verbalizers import EnsembleVerbalizer, LLEINCVerbalizer, ProtoVerbalizer, predict_logits
@@ -19,13 +20,14 @@ __all__ = [
     "LLEINC",
     "EnsembleVerbalizer",
     "LLEINCVerbalizer",
+    "PromptClassifier",
     "ProtoVerbalizer",
     "View",
     "encode",
     "predict_logits",
 ]
 
-_HOMES = {"LLEINC": ".core.estimator", "View": ".encoding", "encode": ".encoding"}
+_HOMES = {"PromptClassifier": ".classifier", "LLEINC": ".core.estimator", "View": ".encoding", "encode": ".encoding"}
 
 
 def __getattr__(name: str) -> Any:

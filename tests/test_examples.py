@@ -2,11 +2,13 @@
 
 import re
 import runpy
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
-from workspace import run
+from workspace import lleinc, run
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,3 +35,14 @@ def test_the_own_task_in_the_docs_runs(toy):
     (block,) = (block for block in blocks("docs/experiments.md", "yaml") if "tickets" in block)
     Path("config.yaml").write_text(block)
     assert run("--dataset.path", ROOT / "openprompt_lleinc" / "data")["mean"]["accuracy"] >= 0.75
+
+
+def test_the_classifier_in_the_docs_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "openprompt_lleinc" / "data", "openprompt_lleinc/data")
+    (code,) = blocks("docs/classifier.md", "python")
+    exec(code, {})
+    (commands,) = (block for block in blocks("README.md", "sh") if "lleinc fit" in block)
+    for line in commands.splitlines():
+        result = lleinc(*shlex.split(line, comments=True)[1:])
+    assert float(re.search(r"Accuracy: ([\d.]+)%", result.stdout)[1]) >= 75

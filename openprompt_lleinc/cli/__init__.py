@@ -2,7 +2,7 @@
 
 import typer
 
-from . import experiments
+from . import classifying, experiments
 
 app = typer.Typer(
     help="Classify text from a handful of examples, with a frozen language model.",
@@ -11,4 +11,5 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(classifying.commands)
 app.add_typer(experiments.commands)

@@ -46,24 +46,28 @@ def _auto_classes(config: Any) -> Any:
     )
 
 
-def load_plm(model_name: str, model_path: str, specials_to_add: list[str] | None = None) -> tuple[Any, Any, Any, Any]:
+def load_plm(
+    model_name: str, model_path: str, specials_to_add: list[str] | None = None, *, revision: str | None = None
+) -> tuple[Any, Any, Any, Any]:
     """OpenPrompt's ``load_plm``, for every model type.
 
     Args:
         model_name: One of OpenPrompt's names, any ``model_type`` of transformers, or ``"auto"``.
         model_path: A hub name or a folder.
         specials_to_add: As in OpenPrompt. A missing pad token is supplied in any case.
+        revision: A commit of a hub model.
 
     Returns:
         The model in float32, its tokenizer, its config and the tokenizer wrapper class.
     """
+    options = {"revision": revision, "trust_remote_code": False}
     if model_name == "auto":
-        classes = _auto_classes(AutoConfig.from_pretrained(model_path))
+        classes = _auto_classes(AutoConfig.from_pretrained(model_path, **options))
     else:
         classes = get_model_class(model_name)
-    config = classes.config.from_pretrained(model_path)
-    model = classes.model.from_pretrained(model_path, config=config, dtype=torch.float32)
-    tokenizer = classes.tokenizer.from_pretrained(model_path)
+    config = classes.config.from_pretrained(model_path, **options)
+    model = classes.model.from_pretrained(model_path, config=config, dtype=torch.float32, **options)
+    tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
     if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and "<extra_id_0>" not in tokenizer.get_vocab():
         raise ValueError(f"{model_path} has neither T5's sentinels nor BART's mask. Choose a model that has one.")
     if "gpt" in model_name:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from openprompt.plms.lm import LMTokenizerWrapper
 from openprompt.plms.seq2seq import T5LMTokenizerWrapper, T5TokenizerWrapper
 from openprompt.plms.utils import TokenizerWrapper
 from openprompt.prompts.prompt_generator import T5TemplateGenerator
@@ -12,6 +13,7 @@ from .patching import around
 def repair() -> None:
     TokenizerWrapper.add_special_tokens = _add_special_tokens
     around(TokenizerWrapper, "truncate")(_without_empty_parts)
+    around(LMTokenizerWrapper, "tokenize_one_example")(_keep_causal_mask)
     for owner in (T5TokenizerWrapper, T5LMTokenizerWrapper, T5TemplateGenerator):
         around(owner, "__init__")(_with_sentinels)
 
@@ -44,6 +46,15 @@ def _without_empty_parts(stock: Any, self: Any, encoder_inputs: dict[str, list[l
     for key, parts in encoder_inputs.items():
         encoder_inputs[key] = [parts[index] for index in kept]
     return stock(self, encoder_inputs)
+
+
+def _keep_causal_mask(stock: Any, self: Any, wrapped_example: Any, teacher_forcing: bool) -> dict[str, Any]:
+    """A causal model's mask is a flag on the last token before it, and goes when a long text loses that token."""
+    row = stock(self, wrapped_example, teacher_forcing)
+    if not teacher_forcing and 1 not in row["loss_ids"] and any(part["loss_ids"] for part in wrapped_example[0]):
+        flags = row["loss_ids"][: row["input_ids_len"]]  # -100 at special tokens
+        row["loss_ids"][max(index for index, flag in enumerate(flags) if not flag)] = 1
+    return row
 
 
 def _with_sentinels(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:

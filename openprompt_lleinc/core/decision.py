@@ -62,6 +62,10 @@ class Decision:
             scores = torch.where(self.held_out.isnan(), scores, self.held_out)
         return self._logits(scores, self._words)
 
+    def word_scores(self, words: Tensor) -> Tensor:
+        """What the label words add to the method's scores, as (rows, classes)."""
+        return self.word_weight * self._word_scale(words)
+
     def _fuse(self, scores: Tensor, words: Tensor | None) -> Tensor:
         if self._words is None or words is None:
             return scores
@@ -69,7 +73,7 @@ class Decision:
             return (standardise_rows(scores) + standardise_rows(words)) / 2
         if self._scaling == "fit":
             return (self._own_scale(scores) + self._word_scale(words)) / 2
-        return scores + self.word_weight * self._word_scale(words)
+        return scores + self.word_scores(words)
 
     def _logits(self, scores: Tensor, words: Tensor | None) -> Tensor:
         if self._words is None and (own := self.scorer.own_logits(scores)) is not None:

@@ -89,6 +89,12 @@ class Reembedding(Scorer):
             return queries @ _equal_columns(self._directions)
         return self._weights(queries) @ self._targets
 
+    def contributions(self, views: Views) -> Tensor:
+        """(rows, examples): what each example adds to its own class's score, with the default settings."""
+        lengths = self._directions.norm(dim=0)
+        gains = (lengths.mean() / lengths.clamp(min=1e-9))[self._labels]
+        return (self._weights(self._prepare(views)) * gains)[:, self._restore]
+
     def own_logits(self, scores: Tensor) -> Tensor | None:
         return scores.clamp(min=1e-9).log() if self.settings.n_votes else None
 

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from .examples import Views, canonical_order, one_hot
+from .examples import Views, canonical_order, one_hot, rank_in_class
 from .losses import cosine, instance_loss, prototype_loss
+from .scaling import ViewScaler
 from .scorer import Scorer
 from .settings import PrototypeSettings
 
@@ -35,6 +36,32 @@ class Prototypes(Scorer):
         return cosine(rows if self.encoder is None else rows @ self.encoder.T, self.prototypes)
 
     def own_logits(self, scores: Tensor) -> Tensor:
+        return scores
+
+
+class CrossFittedPrototypes(Scorer):
+    """ProtoVerb on scaled views, with held-out scores from real refits, so that it can be calibrated."""
+
+    _FOLDS = 8
+
+    def __init__(self, views: Views, labels: Tensor) -> None:
+        self._scaler = ViewScaler(views, labels)
+        self._examples, self._labels = self._scaler(views), labels
+        self._fitted = Prototypes([self._examples], labels, PrototypeSettings())
+
+    def scores(self, views: Views) -> Tensor:
+        return self._fitted.scores([self._scaler(views)]) / 2  # cosines span twice the range of ridge scores
+
+    def held_out_scores(self) -> Tensor:
+        labels = self._labels
+        order = canonical_order(self._examples, labels)
+        folds = (rank_in_class(labels[order]) % self._FOLDS)[order.argsort()]
+        folds[labels.bincount()[labels] == 1] = -1
+        scores = torch.full_like(one_hot(labels), torch.nan)
+        for fold in range(int(folds.max()) + 1):
+            out = folds == fold
+            refit = Prototypes([self._examples[~out]], labels[~out], PrototypeSettings())
+            scores[out] = refit.scores([self._examples[out]]) / 2
         return scores
 
 

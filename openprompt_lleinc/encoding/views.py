@@ -53,8 +53,7 @@ def read(view: View, stack: Stack) -> torch.Tensor:
     counts = stack.positions.sum(dim=1)
     if view.pooling == "mask" and (counts.min() == 0 or counts.min() != counts.max()):
         raise ValueError(
-            "A prompt has lost its mask. Check that the template has one. For a causal model, end the "
-            "template with words of its own or raise max_seq_length; for T5, raise decoder_max_length."
+            "A prompt has lost its mask. Check that the template has one; for T5, raise decoder_max_length."
         )
     pooled = []
     for states in _layers(view, stack):

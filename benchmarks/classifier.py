@@ -1,0 +1,105 @@
+"""Calibration, audit, suggestions and response times of PromptClassifier, with its defaults.
+
+The data folder holds sst2, agnews, trec and banking77, each with train.jsonl and test.jsonl.
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from openprompt_lleinc import PromptClassifier
+
+TASKS = ["sst2", "agnews", "trec", "banking77"]
+SEEDS = range(5)
+
+
+def draw(pool, shots, seed):
+    return pool.sample(frac=1, random_state=seed).groupby("label").head(shots)
+
+
+def calibration_error(confidence, right, bins=10):
+    """The gap between confidence and accuracy in equal-width bins, weighted by the bins' sizes."""
+    index = np.minimum(confidence * bins, bins - 1).astype(int)
+    return np.abs(np.bincount(index, confidence - right)).sum() / len(right)
+
+
+def calibration(classifier, pool, test, seed):
+    train = draw(pool, 16, seed)
+    probabilities = classifier.fit(train.text, train.label).predict_proba(test.text)
+    right = classifier.classes_[probabilities.argmax(axis=1)] == test.label.to_numpy()
+    error = calibration_error(probabilities.max(axis=1), right)
+    return {"test": 100 * right.mean(), "leave-one-out": 100 * classifier.estimate_.overall.accuracy, "ECE": error}
+
+
+def suggestions(classifier, pool, test, seed):
+    """From 4 shots, label as many rows again in two rounds: the suggested ones, or random ones."""
+    # Only rows that the 16-shot draws have encoded are on offer.
+    offered = pool.loc[sorted({row for each in SEEDS for row in draw(pool, 16, each).index})]
+    train = draw(pool, 4, seed)
+    rest = offered.drop(train.index)
+    at_random = pd.concat([train, rest.sample(len(train), random_state=seed)])
+    random_score = classifier.fit(at_random.text, at_random.label).score(test.text, test.label)
+    classifier.fit(train.text, train.label, unlabeled=rest.text)
+    for _ in range(2):
+        chosen = rest[rest.text.isin(classifier.suggest(count=len(train) // 2))]
+        classifier.add(chosen.text, chosen.label)
+    return {"random": 100 * random_score, "suggested": 100 * classifier.score(test.text, test.label)}
+
+
+def audit(classifier, pool, seed):
+    """The share of flipped labels in the first fifth of the audit."""
+    train, random = draw(pool, 16, seed).reset_index(drop=True), np.random.default_rng(seed)
+    flipped = random.choice(len(train), round(len(train) / 10), replace=False)
+    for row in flipped:
+        train.loc[row, "label"] = random.choice(sorted(set(pool.label) - {train.label[row]}))
+    first = classifier.fit(train.text, train.label).audit().head(round(len(train) / 5))
+    return train.text[flipped].isin(first.text).mean()
+
+
+def seconds(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--cache", default="logs/states")
+    parser.add_argument("--test-rows", type=int, default=500)
+    args = parser.parse_args()
+    classifier = PromptClassifier(cache=args.cache, progress=False)
+
+    def read(task, split):
+        return pd.read_json(args.data / task / f"{split}.jsonl", lines=True)
+
+    results = {}
+    for task in TASKS:
+        given = classifier, read(task, "train"), read(task, "test").head(args.test_rows)
+        results[task] = pd.DataFrame(
+            {**calibration(*given, seed), **suggestions(*given, seed)} for seed in SEEDS
+        ).mean()
+        print(task, results[task].round(3).to_dict(), flush=True)
+    print("mean", pd.DataFrame(results).mean(axis=1).round(3).to_dict())
+    found = np.mean([audit(classifier, read("agnews", "train"), seed) for seed in SEEDS])
+    print(f"Flipped AG News labels in the first fifth of the audit: {found:.0%}")
+
+    train, unseen = draw(read("banking77", "train"), 8, 0), read("banking77", "test").tail(5)
+    classifier.fit(train.text, train.label)
+    # A number from the clock makes each text new to the cache.
+    added = [
+        seconds(lambda row=row: classifier.add([f"{row.text} {time.time_ns() % 10**6}"], [row.label]))
+        for row in unseen.itertuples()
+    ]
+    print(f"Adding an example to 77 classes at 8 shots: {np.median(added):.2f} s, the median of five")
+    command = [Path(sys.executable).with_name("lleinc"), "--help"]
+    helped = [seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(5)]
+    print(f"lleinc --help: {np.median(helped):.2f} s, the median of five")
+
+
+if __name__ == "__main__":
+    main()

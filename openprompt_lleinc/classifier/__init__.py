@@ -1,0 +1,5 @@
+"""Fit, predict, explain, save and load on plain text."""
+
+from .estimator import PromptClassifier
+
+__all__ = ["PromptClassifier"]

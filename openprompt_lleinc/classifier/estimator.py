@@ -1,0 +1,310 @@
+"""``PromptClassifier``."""
+
+import copy
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from ..core.selection import most_informative
+from ..encoding.templates import is_causal
+from ..verbalizers.config import refuse_unknown
+from . import prompts, storage
+from .corpus import Corpus, Row, distinct
+from .fitted import METHODS, Explanation, Fitted, classes_of
+from .inputs import Text, column_names, identity, label_key, note, read_labels, read_texts
+from .reader import VIEWS, Block, Reader, Setup, load_model
+from .storage import Saved
+
+UNSURE = "unsure"
+_MOST_CANDIDATES = 5000  # suggest compares every pair
+
+
+class PromptClassifier(ClassifierMixin, BaseEstimator):
+    """Classifies texts, or pairs of texts, from a few examples of each class, with a frozen language model.
+
+    Texts may be a list, an array, or a pandas or ``datasets`` column. Pairs are tuples, or two columns.
+
+    Args:
+        model: A hub name or a folder of a masked, causal or encoder-decoder model. By default roberta-base, or
+            bert-base-chinese for Chinese examples.
+        templates: Such as ``["{text} It was {mask}."]``, with ``{text_b}`` for pairs, or in OpenPrompt's syntax
+            without Python. By default they follow the model's kind and the examples' language.
+        label_words: A word or a list of words for some or all labels. Other classes use their names, if all are
+            readable. ``False`` uses no label words.
+        method: ``"lleinc"``, or ``"proto"`` for ProtoVerb, which cannot explain.
+        threshold: Below this confidence, :meth:`predict` answers ``"unsure"``. It may be changed after fitting.
+        max_length: The most tokens in a prompt. Only the text is shortened, from its end.
+        cache: A folder in which to keep hidden states, so that other fits and processes reuse them.
+        progress: Whether to show a progress bar once the work has taken a second.
+
+    Attributes:
+        classes_: (classes,), the sorted labels, in the order of ``predict_proba``'s columns.
+        estimate_: The leave-one-out accuracy, ``overall`` and ``by_class``, each with ``examples``, ``accuracy``
+            and a 95% ``interval``. The last two are ``None`` where the examples are too few. It prints as a summary.
+    """
+
+    _open_reader: Reader | None = None
+
+    def __init__(
+        self,
+        model: str | Path | None = None,
+        templates: Sequence[str] | None = None,
+        label_words: Mapping[Any, str | Sequence[str]] | bool | None = None,
+        method: str = "lleinc",
+        *,
+        threshold: float | None = None,
+        max_length: int = 256,
+        cache: str | Path | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.model = model
+        self.templates = templates
+        self.label_words = label_words
+        self.method = method
+        self.threshold = threshold
+        self.max_length = max_length
+        self.cache = cache
+        self.progress = progress
+
+    def fit(self, texts: Any, labels: Any, unlabeled: Any = None) -> "PromptClassifier":
+        """Encode the examples and fit, without a gradient step on the model.
+
+        Args:
+            texts: The examples.
+            labels: One string, number or boolean for each. Spellings that differ in case or spacing are merged.
+            unlabeled: Further texts, which are kept for :meth:`suggest`.
+
+        Raises:
+            ValueError: For an empty text or label (with its index), a single class, or an invalid argument.
+            OSError: If the model cannot be loaded.
+        """
+        return self._fit(texts, labels, unlabeled, earlier=None)
+
+    def _fit(self, texts: Any, labels: Any, unlabeled: Any, earlier: Saved | None) -> "PromptClassifier":
+        """:meth:`fit`, with the states of an earlier fit wherever they still hold."""
+        examples = read_texts(texts)
+        rows = list(map(Row, examples, read_labels(labels, len(examples))))
+        classes, _ = classes_of(rows)
+        if unlabeled is not None:
+            rows += [Row(text, None) for text in read_texts(unlabeled, pairs=not isinstance(examples[0], str))]
+        refuse_unknown([self.method], METHODS, "the methods")
+        prompts.note_unused_words(classes, self.label_words)
+        self._check_threshold(classes)
+        reader = self._new_reader(examples)
+        usable = (
+            earlier and earlier.setup == reader.setup and reader.agrees(earlier.corpus.texts, earlier.corpus.states)
+        )
+        columns = {"text": column_names(texts), "label": column_names(labels)}
+        known = earlier.corpus if earlier and usable else Corpus()
+        return self._refit(
+            Saved(reader.setup, self.method, copy.deepcopy(self.label_words), known, columns), reader, rows
+        )
+
+    def _new_reader(self, examples: list[Text]) -> Reader:
+        if not isinstance(self.max_length, Integral) or self.max_length < 8:
+            raise ValueError(f"max_length must be a whole number of at least 8, not {self.max_length!r}.")
+        templates = [self.templates] if isinstance(self.templates, str) else list(self.templates or [])
+        for template in templates:
+            prompts.check_literal(template, pairs=not isinstance(examples[0], str))
+        model = load_model(self.model or prompts.default_model(examples))
+        templates = templates or prompts.default_templates(examples, is_causal(model.wrapper))
+        blocks = tuple(Block(template, view) for template in dict.fromkeys(templates) for view in VIEWS)
+        length = min(int(self.max_length), model.longest_prompt)
+        return Reader(model, Setup(model.name, model.revision, blocks, length), self.cache)
+
+    def _refit(self, saved: Saved, reader: Reader, rows: list[Row]) -> "PromptClassifier":
+        """Fit on these rows. Nothing changes unless all of it succeeds."""
+        words = prompts.label_words(classes_of(rows)[0], saved.label_words)
+        corpus = saved.corpus.with_rows(distinct(rows), lambda texts: reader.states(texts, self.progress))
+        return self._become(replace(saved, corpus=corpus, words=words), reader)
+
+    def _become(self, saved: Saved, reader: Reader) -> "PromptClassifier":
+        fitted = Fitted(saved.corpus, reader, saved.method, saved.words)
+        self._saved, self._fitted, self._open_reader = replace(saved, word_scores=fitted.word_scores), fitted, reader
+        self.classes_, self.estimate_ = np.array(fitted.classes), fitted.estimate()
+        return self
+
+    def _require_fitted(self) -> None:
+        check_is_fitted(self, "classes_", msg="This %(name)s is not fitted. Call fit(texts, labels) first.")
+
+    @property
+    def _reader(self) -> Reader:
+        self._require_fitted()
+        if self._open_reader is None:
+            self._open_reader = _reopen(self._saved, self.cache)
+        return self._open_reader
+
+    @property
+    def _pairs(self) -> bool:
+        self._require_fitted()
+        return not isinstance(self._fitted.rows[0].text, str)
+
+    def _read(self, texts: Any) -> list[Text]:
+        return read_texts(texts, self._pairs)
+
+    def _features(self, texts: Any) -> Iterator[tuple[list[Text], list[Tensor], Tensor | None]]:
+        for chunk, states in self._reader.chunks(self._read(texts), self.progress):
+            yield chunk, *self._fitted.features(self._reader, states)
+
+    def predict_proba(self, texts: Any) -> NDArray[np.float64]:
+        """(texts, classes) probabilities, calibrated on the held-out examples."""
+        logits = [self._fitted.decision.logits(views, words) for _, views, words in self._features(texts)]
+        return torch.cat(logits).exp().numpy() if logits else np.zeros((0, len(self.classes_)))
+
+    def predict(self, texts: Any) -> NDArray[Any]:
+        """The most probable label of each text, or ``"unsure"`` below the threshold."""
+        probabilities = self.predict_proba(texts)
+        return self._with_threshold(self.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))
+
+    def _with_threshold(self, labels: Any, confidences: Any) -> NDArray[Any]:
+        self._check_threshold(self._fitted.classes)
+        if self.threshold is None:
+            return np.asarray(labels)
+        return np.where(np.asarray(confidences) < self.threshold, UNSURE, np.asarray(labels).astype(object))
+
+    def _check_threshold(self, classes: list[Any]) -> None:
+        if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
+            raise ValueError(f"threshold must be between 0 and 1, or None, not {self.threshold!r}.")
+        if self.threshold is not None and UNSURE in classes:
+            raise ValueError(f"With a threshold, no class may be called {UNSURE!r}. Rename that class.")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of :meth:`predict` on texts ``X`` with labels ``y``, in which "unsure" counts as wrong."""
+        answers = self.predict(X)
+        truth = read_labels(y, len(answers), self._fitted.classes)
+        return float(
+            np.average([answer == label for answer, label in zip(answers.tolist(), truth)], weights=sample_weight)
+        )
+
+    def explain(self, texts: Any, top: int | None = 3) -> list[Explanation]:
+        """For each text, the ``top`` examples (or all) that carried its prediction, with their exact shares.
+
+        Returns:
+            Objects with ``text``, ``prediction``, ``confidence``, ``score``, ``examples`` (each with ``text``,
+            ``label`` and ``share``), ``other_examples`` and ``label_words``. The shares sum to 1.
+
+        Raises:
+            ValueError: If the method is ``"proto"``.
+        """
+        return [each for features in self._features(texts) for each in self._fitted.explain(*features, top)]
+
+    def audit(self) -> pd.DataFrame:
+        """Every example, judged without itself, with the most probably mislabelled first.
+
+        Returns:
+            The columns ``text``, ``label``, ``label_probability``, ``rival`` (the likeliest other class),
+            ``rival_probability`` and ``suspect`` (whether the rival wins).
+
+        Raises:
+            ValueError: If most classes have fewer than four examples.
+        """
+        self._require_fitted()
+        return self._fitted.audit()
+
+    def suggest(self, texts: Any = None, count: int = 10) -> list[Text]:
+        """The ``count`` texts whose labels would teach the most, best first; by default among ``unlabeled``."""
+        reader, corpus = self._reader, self._saved.corpus
+        if not isinstance(count, Integral) or count < 1:
+            raise ValueError(f"count must be a positive whole number, not {count!r}.")
+        offered = corpus.texts if texts is None else self._read(texts)
+        labelled = {identity(row.text) for row in self._fitted.rows}
+        rows = distinct([Row(text, None) for text in offered if identity(text) not in labelled])
+        if not rows:
+            raise ValueError("There is no unlabelled text to choose from. Pass some that is not among the examples.")
+        if len(rows) > _MOST_CANDIDATES:
+            note(f"Choosing among a random {_MOST_CANDIDATES:,} of the {len(rows):,} unlabelled texts.")
+            rows = random.Random(0).sample(rows, _MOST_CANDIDATES)
+        pool = corpus.with_rows(rows, lambda new: reader.states(new, self.progress))
+        views, words = self._fitted.features(reader, pool.states)
+        return [
+            rows[index].text for index in most_informative(self._fitted.decision.logits(views, words), views, count)
+        ]
+
+    def add(self, texts: Any, labels: Any) -> "PromptClassifier":
+        """Add examples, of old or new classes. Only new texts are encoded, and the result equals a fresh fit."""
+        examples = self._read(texts)
+        rows = list(map(Row, examples, read_labels(labels, len(examples), self._fitted.classes)))
+        return self._refit(self._saved, self._reader, self._saved.corpus.rows + rows)
+
+    def remove(self, texts: Any = None, classes: Sequence[Any] | None = None) -> "PromptClassifier":
+        """Remove these texts, and all examples of these classes. Nothing is encoded.
+
+        Raises:
+            ValueError: If a text or a class is not there, or fewer than two classes would remain.
+        """
+        gone = {identity(text): text for text in self._read([] if texts is None else texts)}
+        rows = self._saved.corpus.rows
+        if unknown := gone.keys() - {identity(row.text) for row in rows}:
+            raise ValueError(f"{gone[unknown.pop()]!r:.60} is not among the examples.")
+        names = list(map(label_key, [] if classes is None else np.atleast_1d(classes).tolist()))
+        refuse_unknown(names, [label_key(label) for label in self._fitted.classes], "the classes")
+        kept = [
+            row
+            for row in rows
+            if identity(row.text) not in gone and (row.label is None or label_key(row.label) not in names)
+        ]
+        return self._refit(self._saved, self._reader, kept)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the classifier, **training texts included**, to a folder. A crash leaves the old one whole."""
+        self._require_fitted()
+        self._check_threshold(self._fitted.classes)
+        storage.write(Path(folder), self._saved, self.threshold)
+
+    @classmethod
+    def load(cls, folder: str | Path, *, model: str | Path | None = None) -> "PromptClassifier":
+        """Open a saved folder and load its language model. Nothing in the folder is run.
+
+        Args:
+            folder: What :meth:`save` wrote.
+            model: Where the same language model is now, if it has moved.
+
+        Raises:
+            ValueError: If the folder is damaged or newer than this release, or its model has changed.
+            OSError: If the folder or the model cannot be found.
+        """
+        saved, threshold = storage.read(Path(folder))
+        if model is not None:
+            moved = load_model(model)
+            saved = replace(saved, setup=replace(saved.setup, model=moved.name, revision=moved.revision))
+        setup = saved.setup
+        templates = list(dict.fromkeys(block.template for block in setup.blocks))
+        classifier = cls(
+            setup.model, templates, saved.label_words, saved.method, threshold=threshold, max_length=setup.max_length
+        )
+        return classifier._become(saved, _reopen(saved, None))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle, as joblib makes, leaves the language model behind and loads it when needed."""
+        return {**super().__getstate__(), "_open_reader": None}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.one_d_array = True, True
+        return tags
+
+
+def _reopen(saved: Saved, cache: str | Path | None) -> Reader:
+    reader = Reader(load_model(saved.setup.model, saved.setup.revision), saved.setup, cache)
+    examples = saved.corpus.where(lambda row: row.label is not None)
+    same = reader.agrees(examples.texts, examples.states)
+    if same and saved.words:
+        scores = reader.word_scores([block[:2] for block in examples.states], saved.words)
+        same = np.allclose(scores, saved.word_scores, atol=0.01)
+    if not same:
+        raise ValueError(
+            f"The model {saved.setup.model!r} has changed since this classifier was fitted: it no longer gives the "
+            "stored values. Restore the model, or fit again."
+        )
+    return reader

@@ -1,0 +1,121 @@
+"""Users' texts and labels, checked and put in one form."""
+
+import unicodedata
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..encoding.templates import plain_text
+
+Text = str | tuple[str, str]
+Label = str | int | float | bool
+
+
+class Note(UserWarning):
+    """Something that the user should know about their data."""
+
+
+class Shortened(Note):
+    """Its one argument is the number of texts."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} texts were longer than the prompt allows, and were shortened."
+
+
+def note(message: str) -> None:
+    warnings.warn(message, Note, stacklevel=3)
+
+
+def parts(text: Text) -> tuple[str, ...]:
+    return (text,) if isinstance(text, str) else text
+
+
+def joined(text: Text) -> str:
+    """A text or a pair, to show in one cell."""
+    return " | ".join(parts(text))
+
+
+def identity(text: Text) -> tuple[str, ...]:
+    """Two texts with the same identity are the same to the model."""
+    return tuple(map(plain_text, parts(text)))
+
+
+def is_missing(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else pd.api.types.is_scalar(value) and bool(pd.isna(value))
+
+
+def _as_list(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list, an array or a column, not {type(values).__name__}. Put one in a list.")
+    if isinstance(values, pd.DataFrame):
+        values = values.to_numpy(dtype=object)
+    if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
+        values = values[:, 0]
+    return list(values)
+
+
+def read_texts(values: Any, pairs: bool | None = None) -> list[Text]:
+    """Strings, or pairs of strings; ``pairs`` says which, or else the first decides."""
+    texts: list[Text] = []
+    for index, value in enumerate(_as_list(values, "texts")):
+        is_pair = isinstance(value, tuple | list | np.ndarray)
+        own = list(value) if is_pair else [value]
+        if any(is_missing(part) for part in own):
+            raise ValueError(f"Text {index} is empty or missing. Remove that row, or fill it in.")
+        if len(own) != 1 + is_pair or not all(isinstance(part, str) for part in own):
+            raise ValueError(f"Text {index} is {value!r:.60}, but a text must be a string or a pair of strings.")
+        pairs = is_pair if pairs is None else pairs
+        if is_pair != pairs:
+            wanted = "a pair of strings" if pairs else "a single string"
+            raise ValueError(f"Text {index} must be {wanted}, like the examples.")
+        texts.append((str(own[0]), str(own[1])) if is_pair else str(value))
+    return texts
+
+
+def read_labels(values: Any, count: int, known: Sequence[Label] = ()) -> list[Label]:
+    """Plain Python labels of one type. Spellings with the same :func:`label_key` become one."""
+    labels = [value.item() if isinstance(value, np.generic) else value for value in _as_list(values, "labels")]
+    if len(labels) != count:
+        raise ValueError(f"There are {count} texts but {len(labels)} labels. Give one label for each text.")
+    for index, label in enumerate(labels):
+        if isinstance(label, list | tuple | set | np.ndarray):
+            raise ValueError(f"Label {index} is a list. Multi-label data is not supported: give each text one label.")
+        if is_missing(label):
+            raise ValueError(f"Label {index} is empty or missing. Remove that row, or fill it in.")
+        if not isinstance(label, Label):
+            raise ValueError(f"Label {index} is {label!r:.60}, but a label must be a string, a number or a boolean.")
+    kinds = {"number" if type(label) in (int, float) else type(label).__name__ for label in [*known, *labels]}
+    if len(kinds) > 1:
+        raise ValueError(f"The labels are of several types ({', '.join(sorted(kinds))}). Use one type for all.")
+    return _merge_spellings(labels, known)
+
+
+def label_key(label: Label) -> str:
+    """What two spellings of one label share."""
+    whole = int(label) if isinstance(label, float) and label.is_integer() else label
+    key = " ".join(unicodedata.normalize("NFKC", str(whole)).split()).casefold()
+    return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
+
+
+def _merge_spellings(labels: list[Label], known: Sequence[Label]) -> list[Label]:
+    spellings: dict[str, Counter[Label]] = defaultdict(Counter)
+    for label in labels:
+        spellings[label_key(label)][label] += 1
+    chosen = {label_key(label): label for label in known}
+    for key, counts in spellings.items():
+        name = chosen.setdefault(
+            key, max(counts, key=lambda one: (counts[one], str(one) == str(one).strip(), str(one)))
+        )
+        if others := [label for label in counts if label != name]:
+            note(f"{', '.join(map(repr, others))} and {name!r} differ only in case, spacing or a final stop: all count as {name!r}.")
+    return [chosen[label_key(label)] for label in labels]
+
+
+def column_names(values: Any) -> list[str]:
+    """The names of pandas columns, by which the command finds them again in a later file."""
+    names: list[Any] = list(values.columns) if isinstance(values, pd.DataFrame) else [getattr(values, "name", None)]
+    return names if all(isinstance(name, str) for name in names) else []

@@ -1,0 +1,116 @@
+"""The default model, templates and label words, and the check that a template holds no code."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ..encoding.templates import expand
+from ..verbalizers.config import refuse_unknown
+from .inputs import Label, Text, label_key, note, parts
+
+_MODELS = {"en": "FacebookAI/roberta-base", "zh": "google-bert/bert-base-chinese"}
+# By language, whether the model is causal, and whether the texts are pairs.
+_TEMPLATES = {
+    ("en", False, False): ["{text} This is about {mask}.", "{text} It was {mask}."],
+    ("en", False, True): ["{text}? {mask}, {text_b}"],
+    ("en", True, False): ["{text} This is about {mask}", "{text} It was {mask}"],
+    ("en", True, True): ["Sentence 1: {text} Sentence 2: {text_b} Sentence 1 and Sentence 2 are {mask}"],
+    ("zh", False, False): ["{text}这是关于{mask}的。", "{text}感觉很{mask}。"],
+    ("zh", False, True): ["{text}？{mask}，{text_b}"],
+    ("zh", True, False): ["{text}这是关于{mask}", "{text}感觉很{mask}"],
+    ("zh", True, True): ["第一句：{text}第二句：{text_b}这两句话的关系是{mask}"],
+}
+_HAN = re.compile(r"[\u4e00-\u9fff]")
+_ALLOWED: dict[str, Any] = {
+    "placeholder": ("text_a", "text_b"),
+    "mask": (None,),
+    "special": ("<sep>", "<eos>", "<bos>", "<cls>"),
+    "shortenable": (True, False),
+}
+
+
+def language(texts: Sequence[Text]) -> str:
+    """``zh`` if Chinese characters outnumber the words in other scripts, or else ``en``."""
+    whole = " ".join(part for text in texts for part in parts(text))
+    return "zh" if len(_HAN.findall(whole)) > len(re.findall(r"[^\W\d]+", _HAN.sub(" ", whole))) else "en"
+
+
+def default_model(texts: Sequence[Text]) -> str:
+    return _MODELS[language(texts)]
+
+
+def default_templates(texts: Sequence[Text], causal: bool) -> list[str]:
+    return _TEMPLATES[language(texts), causal, not isinstance(texts[0], str)]
+
+
+def check_literal(template: str, pairs: bool) -> None:
+    """Raise a ``ValueError`` unless OpenPrompt, which evaluates the braces as Python, would find only plain data."""
+    example = "{text} {text_b} It was {mask}." if pairs else "{text} It was {mask}."
+    found: list[dict[Any, Any]] = []
+    for braces in _braces(expand(template)):
+        try:
+            value = ast.literal_eval(braces)
+            part = dict.fromkeys(value) if isinstance(value, set) else dict(value)
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            part = {}
+        if not part or not all(
+            isinstance(value, str) if key == "text" else value in _ALLOWED.get(key, ()) for key, value in part.items()
+        ):
+            straight = template.translate(str.maketrans("“”‘’", "\"\"''"))
+            raise ValueError(
+                f"The template '{template}' is refused: braces may hold only a text, the mask or a special token, "
+                f"never Python, and {braces} is none of these. Try '{straight if straight != template else example}'."
+            )
+        found.append(part)
+    if not any("mask" in part for part in found):
+        raise ValueError(f"The template '{template}' has no mask. Try '{template} {{mask}}'.")
+    if {part["placeholder"] for part in found if "placeholder" in part} != {"text_a", "text_b" if pairs else "text_a"}:
+        needs = "{text} and {text_b}, since the texts are pairs" if pairs else "{text}, and no {text_b}"
+        raise ValueError(f"The template '{template}' must have {needs}. Try '{example}'.")
+
+
+def _braces(text: str) -> Iterator[str]:
+    """The outermost pairs of braces, matched as OpenPrompt matches them; an unclosed one runs to the end."""
+    depth = start = 0
+    for position, character in enumerate(text):
+        if character == "{":
+            start, depth = start if depth else position, depth + 1
+        elif character == "}" and depth:
+            depth -= 1
+            if not depth:
+                yield text[start : position + 1]
+    if depth:
+        yield text[start:]
+
+
+def label_words(classes: Sequence[Label], given: Mapping[Any, Any] | bool | None) -> list[list[str]] | None:
+    """Each class's given words, or else its name; ``None`` if they are turned off or a name is not readable."""
+    if given is False:
+        return None
+    if not isinstance(given, Mapping | None):
+        raise ValueError(f"label_words must map labels to words, or be False or None, not {given!r}.")
+    own = {label_key(label): [words] if isinstance(words, str) else words for label, words in (given or {}).items()}
+    for key, words in own.items():
+        if not isinstance(words, list | tuple) or not words or not all(isinstance(w, str) and w.strip() for w in words):
+            raise ValueError(f"The label words of {key!r} must be a word or a list of words, not {words!r}.")
+    chosen = [list(own.get(label_key(label)) or _readable(label)) for label in classes]
+    if own and not all(chosen):
+        raise ValueError(f"The class {classes[chosen.index([])]!r} has no readable name. Add it to label_words.")
+    numbered = len({re.sub(r"\d", "", repr(words)) for words in chosen}) == 1  # such as LABEL_0 and LABEL_1
+    return chosen if own or (all(chosen) and not numbered) else None
+
+
+def note_unused_words(classes: Sequence[Label], given: Any) -> None:
+    """No error, since a class may have been removed, or be absent from one fold."""
+    if isinstance(given, Mapping):
+        try:
+            refuse_unknown(map(label_key, given), list(map(label_key, classes)), "the labels, so its words are unused")
+        except ValueError as error:
+            note(str(error))
+
+
+def _readable(label: Label) -> list[str]:
+    """``card_arrival`` and ``PlayMusic`` read as "card arrival" and "play music"; ``7`` and ``B`` read as nothing."""
+    spaced = re.sub(r"[-_/]|(?<=[a-z])(?=[A-Z])", " ", label) if isinstance(label, str) else ""
+    return [" ".join(spaced.lower().split())] if sum(map(str.isalpha, spaced)) > 1 or _HAN.search(spaced) else []

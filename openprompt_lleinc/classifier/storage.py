@@ -1,0 +1,134 @@
+"""The saved folder. ``docs/saved-format.md`` describes it; every released version must stay readable."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import xxhash
+
+from .. import __version__
+from ..encoding import View
+from ..files import replacing, write_text
+from .corpus import Corpus, Row
+from .fitted import METHODS, classes_of
+from .inputs import Text, read_labels, read_texts
+from .prompts import check_literal
+from .reader import Block, Setup
+
+FORMAT = 1
+INDEX = "classifier.json"
+
+
+@dataclass(frozen=True)
+class Saved:
+    """All that a fitted classifier is, but its language model.
+
+    Attributes:
+        label_words: The constructor's argument of that name.
+        columns: The names of the training table's ``text`` and ``label`` columns, where it had any.
+        words: Each class's label words as they were resolved, or ``None``.
+        word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
+    """
+
+    setup: Setup
+    method: str
+    label_words: Any
+    corpus: Corpus
+    columns: dict[str, list[str]]
+    words: list[list[str]] | None = None
+    word_scores: list[list[float]] = field(default_factory=list)
+
+
+class NewerFormat(ValueError):
+    """A folder that a later release wrote."""
+
+
+def write(folder: Path, saved: Saved, threshold: float | None) -> None:
+    """The states get a new name and the index then switches to them, so a crash leaves one whole version."""
+    content = safetensors.torch.save({str(index): block for index, block in enumerate(saved.corpus.states)})
+    digest = xxhash.xxh3_64_hexdigest(content)
+    words = saved.label_words
+    index = {
+        "format": FORMAT,
+        "written_by": __version__,
+        "models": [{"name": saved.setup.model, "revision": saved.setup.revision}],
+        "blocks": [
+            {"model": 0, "template": block.template, "layers": block.view.layers, "pooling": block.view.pooling}
+            for block in saved.setup.blocks
+        ],
+        "recipe": {
+            "method": saved.method,
+            "max_length": saved.setup.max_length,
+            "label_words": list(words.items()) if isinstance(words, Mapping) else words,
+            "threshold": threshold,
+        },
+        "classes": classes_of(saved.corpus.rows)[0],
+        "words": saved.words,
+        "word_scores": saved.word_scores,
+        "columns": saved.columns,
+        "states": digest,
+        "texts": _texts_digest(saved.corpus.texts),
+        "rows": [
+            {"text": row.text, "label": row.label, "origin": "unlabelled" if row.label is None else "labelled"}
+            for row in saved.corpus.rows
+        ],
+    }
+    text = json.dumps(index, indent=1, default=lambda number: number.item())  # numpy's scalars
+    states = _states_path(folder, digest)
+    with replacing(states) as draft:
+        draft.write_bytes(content)
+    write_text(folder / INDEX, text + "\n")
+    for stale in set(folder.glob(_states_path(folder, "[0-9a-f]" * 16).name)) - {states}:
+        stale.unlink()
+
+
+def _texts_digest(texts: list[Text]) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(texts).encode())
+
+
+def _states_path(folder: Path, digest: str) -> Path:
+    return folder / f"states-{digest}.safetensors"
+
+
+def read(folder: Path) -> tuple[Saved, float | None]:
+    """What :func:`write` was given. Nothing in the folder is run."""
+    if not (folder / INDEX).is_file():
+        raise FileNotFoundError(f"There is no saved classifier in {folder}: it has no {INDEX}.")
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        if index["format"] > FORMAT:
+            raise NewerFormat(
+                f"{folder} is in format {index['format']}, which is newer than this release's {FORMAT}. Upgrade "
+                "openprompt_lleinc."
+            )
+        return _parse(folder, index), index["recipe"]["threshold"]
+    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"{folder / INDEX} is cut short or damaged ({error}). Restore it, or fit again.") from error
+
+
+def _parse(folder: Path, index: dict[str, Any]) -> Saved:
+    texts = read_texts([row["text"] for row in index["rows"]])
+    labelled = [{"labelled": True, "unlabelled": False}[row["origin"]] for row in index["rows"]]
+    labels = iter(read_labels([row["label"] for row, own in zip(index["rows"], labelled) if own], sum(labelled)))
+    rows = [Row(text, next(labels) if own else None) for text, own in zip(texts, labelled)]
+    blocks = tuple(Block(block["template"], View(block["layers"], block["pooling"])) for block in index["blocks"])
+    for block in blocks:
+        check_literal(block.template, pairs=not isinstance(texts[0], str))
+
+    path = _states_path(folder, f"{int(index['states'], 16):016x}")
+    content = path.read_bytes() if path.is_file() else b""
+    if xxhash.xxh3_64_hexdigest(content) != index["states"]:
+        raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
+    tensors = safetensors.torch.load(content)
+    states = [tensors[str(position)] for position in range(len(blocks))]
+    model, recipe = index["models"][0], index["recipe"]
+    if _texts_digest(texts) != index["texts"] or recipe["method"] not in METHODS:
+        raise LookupError("its texts or its method have changed")
+    words = dict(recipe["label_words"]) if isinstance(recipe["label_words"], list) else recipe["label_words"]
+    setup = Setup(model["name"], model["revision"], blocks, int(recipe["max_length"]))
+    return Saved(
+        setup, recipe["method"], words, Corpus(rows, states), index["columns"], index["words"], index["word_scores"]
+    )

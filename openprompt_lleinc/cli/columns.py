@@ -1,0 +1,134 @@
+"""Finding the text and label columns of a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ..classifier.inputs import Text, is_missing, label_key
+from .console import tell
+from .reading import LAYOUT
+
+_USUAL = {
+    "text": (
+        "text",
+        "text_a",
+        "sentence",
+        "message",
+        "review",
+        "comment",
+        "content",
+        "body",
+        "question",
+        "query",
+        "文本",
+    ),
+    "label": ("label", "class", "category", "intent", "sentiment", "topic", "target", "tag", "标签", "类别"),
+    "text-b": ("text_b",),
+}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names of a table's one or two text columns, and of its label column."""
+
+    text: list[str]
+    label: str | None
+
+    def texts(self, table: pd.DataFrame) -> list[Text | None]:
+        """``None`` for a row in which a text is missing."""
+        texts: list[Text | None] = []
+        for number, *cells in table[self.text].itertuples():
+            if any(isinstance(cell, list | dict) for cell in cells):
+                raise ValueError(f"Row {number} has a list or an object where its text should be.")
+            parts = [str(cell) for cell in cells if not is_missing(cell)]
+            texts.append(None if len(parts) < len(cells) else parts[0] if len(parts) == 1 else (parts[0], parts[1]))
+        return texts
+
+    def examples(self, table: pd.DataFrame) -> tuple[list[Text], list[Any]]:
+        """The rows that have both a text and a label. A note counts the others, but for blank ones."""
+        rows = list(zip(table.index, self.texts(table), table[self.label].tolist()))
+        for number, _, label in rows:
+            if isinstance(label, list | dict):
+                raise ValueError(f"Row {number} has a list of labels. Multi-label data is not supported.")
+        if skipped := [number for number, text, label in rows if (text is None) != is_missing(label)]:
+            tell(f"Note: skipped {len(skipped)} rows with no text or no label; the first is row {skipped[0]}.")
+        kept = [(text, label) for _, text, label in rows if text is not None and not is_missing(label)]
+        if not kept:
+            raise ValueError("No row has both a text and a label.")
+        labels = [label for _, label in kept]
+        if {type(label) for label in labels} not in ({int}, {bool}, {float}, {int, float}):
+            labels = [str(label).strip() for label in labels]  # a workbook's column may mix numbers with text
+        return [text for text, _ in kept], labels
+
+
+def find_columns(
+    table: pd.DataFrame,
+    text: str | None,
+    text_b: str | None,
+    label: str | None,
+    *,
+    labelled: bool,
+    trained: dict[str, list[str]] | None = None,
+    pairs: bool | None = None,
+) -> Columns:
+    """Take each column by its given name, else by its name in training, else by a usual name, and say which."""
+    if not len(table.columns):
+        raise ValueError("The file is empty.")
+    earlier_text, earlier_label = (trained or {}).get("text", []), (trained or {}).get("label", [])
+    found = {"text": _find(table, "text", text, earlier_text[:1])}
+    if text_b and pairs is False:
+        raise ValueError("This classifier takes single texts, so --text-b-column does not apply.")
+    if pairs is not False and ((second := _find(table, "text-b", text_b, earlier_text[1:])) or pairs):
+        found["text-b"] = second
+    if labelled:
+        found["label"] = _find(table, "label", label, earlier_label)
+    found = _by_elimination(table, found)
+    for role, name in found.items():
+        if name is None:
+            raise ValueError(f"Which is the {role} column? Name it with --{role}-column. {_listing(table)} {LAYOUT}")
+    if len(set(found.values())) < len(found):
+        raise ValueError(f"One column cannot serve twice: {found}. {_listing(table)}")
+    tell("Columns: " + ", ".join(f"{role} is {name!r}" for role, name in found.items()) + ".")
+    return Columns([str(name) for role, name in found.items() if role != "label"], found.get("label"))
+
+
+def _listing(table: pd.DataFrame) -> str:
+    return f"The columns are {', '.join(map(repr, table.columns))}."
+
+
+def _find(table: pd.DataFrame, role: str, given: str | None, earlier: Sequence[str]) -> str | None:
+    for wanted in [[given]] if given else [earlier, _USUAL[role][:1], _USUAL[role]]:
+        matches = [name for name in table.columns if name in wanted]
+        matches = matches or [name for name in table.columns if label_key(name) in map(label_key, wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise ValueError(f"The {role} column could be any of {matches}. Name one with --{role}-column, or rename.")
+    if given:
+        raise ValueError(f"There is no column {given!r}. {_listing(table)} {LAYOUT}")
+    return None
+
+
+def _by_elimination(table: pd.DataFrame, found: dict[str, str | None]) -> dict[str, str | None]:
+    """Where there are just as many columns as roles, the rest follow: labels repeat, and texts do not."""
+    roles = [role for role, name in found.items() if name is None]
+    names = [name for name in table.columns if name not in found.values()]
+    # A lone column's first line may as well be a text or a title.
+    if len(table.columns) == 1:
+        return found
+    if len(roles) != len(names) or len(set(names)) != len(names) or not all(name.strip() for name in names):
+        return found
+    cells = {name: table[name].astype(str) for name in names}
+    # Without a header, the first row's label stands as a name, and again further down.
+    if any((cells[name] == name).any() for name in names):
+        return found
+    repeating = [name for name in names if 2 * cells[name].nunique() <= len(table)]
+    if roles == ["text", "label"] and len(repeating) == 1:
+        names.sort(key=repeating.__contains__)
+    elif roles != ["text"] and not (roles == ["label"] and repeating):
+        return found
+    if "text" in roles and not cells[names[0]].str.contains(r"[^\W\d_]").any():  # numbers are no texts
+        return found
+    return {**found, **dict(zip(roles, names))}

@@ -1,0 +1,156 @@
+"""Reading users' tables with every cell as it was written."""
+
+import codecs
+import csv
+import io
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import pandas as pd
+
+from .console import tell
+
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "txt")
+CHUNK = 512
+LAYOUT = "The first row must name the columns, with no title or other line above it."
+
+
+def format_of(path: Path) -> str:
+    kind = "txt" if str(path) == "-" else path.suffix[1:].lower()
+    if kind not in FORMATS:
+        raise ValueError(f"{path} must end in one of .{', .'.join(FORMATS)}, so that its format is known.")
+    return kind
+
+
+@dataclass
+class TableFile:
+    """A file, or ``-`` for lines on standard input. Columns' names may be blank or repeated.
+
+    Attributes:
+        separator, marked: Once a CSV file is being read, its separator and whether it has a byte-order mark.
+    """
+
+    path: Path
+    encoding: str = "utf-8"
+    separator: str = ","
+    marked: bool = False
+
+    def whole(self) -> pd.DataFrame:
+        first, *rest = self.chunks()
+        return pd.concat([first, *rest]) if rest else first
+
+    def chunks(self) -> Iterator[pd.DataFrame]:
+        """At least one frame, indexed by the row numbers that a user sees. Text formats are streamed."""
+        kind = format_of(self.path)
+        if str(self.path) != "-" and not self.path.is_file():
+            raise FileNotFoundError(f"There is no file {self.path}.")
+        readers = {"jsonl": self._json_lines, "parquet": self._parquet, "xlsx": self._workbook, "txt": self._lines}
+        try:
+            yield from readers.get(kind, self._separated)()
+        except UnicodeError:
+            raise ValueError(
+                f"{self.path} is not {self.encoding} text. Name its encoding, such as --encoding cp1252, "
+                "--encoding gb18030 or --encoding utf-16."
+            ) from None
+        except pd.errors.EmptyDataError:
+            raise ValueError(f"{self.path} is empty.") from None
+        except (pd.errors.ParserError, csv.Error) as error:
+            raise ValueError(
+                f"{self.path} cannot be read as a table: {str(error).strip()}. {LAYOUT} A cell that holds a "
+                "separator or starts with a quote must be in quotes, with its own quotes doubled."
+            ) from None
+
+    def _open(self) -> Any:
+        source: Any = sys.stdin.buffer if str(self.path) == "-" else self.path.open("rb")
+        try:
+            return io.TextIOWrapper(source, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
+        except LookupError:
+            raise ValueError(f"--encoding {self.encoding} is not an encoding. Try utf-8, cp1252 or gb18030.") from None
+
+    def _separated(self) -> Iterator[pd.DataFrame]:
+        with self._open() as file:
+            self.marked = file.buffer.peek(3).startswith(codecs.BOM_UTF8) or self.encoding != "utf-8"
+            header = next((line for line in iter(file.readline, "") if line.strip(",;\t\r\n ")), "")
+            if "\0" in header:
+                raise UnicodeError
+            unquoted = "".join(header.split('"')[::2])
+            found = max("\t;,", key=unquoted.count)
+            self.separator = found if found in unquoted else "\t" if format_of(self.path) == "tsv" else ","
+            width = unquoted.count(self.separator) + 1
+            file.seek(0)
+            options = {"dtype": object, "keep_default_na": False, "skip_blank_lines": False, "engine": "python"}
+            frames = pd.read_csv(file, sep=self.separator, names=range(width), chunksize=CHUNK, **options)
+            for frame in _with_header(frames):
+                if self.separator == "\t" and frame.map(lambda cell: {"\t", "\n"} <= set(str(cell))).any(axis=None):
+                    raise csv.Error("A quote at the start of a cell runs on over several rows")
+                # In a single column, a blank line is an empty text.
+                yield frame.dropna(how="all") if width > 1 else frame
+
+    def _workbook(self) -> Iterator[pd.DataFrame]:
+        try:
+            book = pd.ExcelFile(self.path, engine="openpyxl")
+        except (BadZipFile, KeyError):
+            raise ValueError(f"{self.path} is not an xlsx workbook. Save it again as one, or as CSV.") from None
+        with book:
+            if len(book.sheet_names) > 1:
+                tell(f"Note: {self.path} has several sheets. Only the first, {book.sheet_names[0]!r}, is read.")
+            # book.parse would blank out cells such as #N/A.
+            sheet = book.book.worksheets[0]
+            sheet.reset_dimensions()
+            table = pd.DataFrame(list(sheet.iter_rows(values_only=True)), dtype=object)
+        yield from _with_header([table.loc[: table.last_valid_index()]])
+
+    def _parquet(self) -> Iterator[pd.DataFrame]:
+        table = pd.read_parquet(self.path, dtype_backend="pyarrow")
+        table = table.reset_index(drop=isinstance(table.index, pd.RangeIndex) and not table.index.name)
+        yield table.set_axis(table.index + 1)
+
+    def _json_lines(self) -> Iterator[pd.DataFrame]:
+        """A key that a record lacks reads as NaN, and a null as ``None``."""
+        with self._open() as file:
+            records = ((number, self._record(line, number)) for number, line in enumerate(file, 1) if line.strip())
+            yield from _frames(records, [])
+
+    def _record(self, line: str, number: int) -> dict[str, Any]:
+        try:
+            record = json.loads(line)
+        except json.JSONDecodeError:
+            record = None
+        if not isinstance(record, dict):
+            raise ValueError(f'Line {number} of {self.path} is not one JSON object, such as {{"text": "..."}}.')
+        return record
+
+    def _lines(self) -> Iterator[pd.DataFrame]:
+        with self._open() as file:
+            yield from _frames(enumerate(({"text": line.rstrip("\r\n")} for line in file), 1), ["text"])
+
+
+def _frames(numbered: Iterator[tuple[int, dict[str, Any]]], columns: list[str]) -> Iterator[pd.DataFrame]:
+    chunk = dict(islice(numbered, CHUNK))
+    while True:
+        columns = list(dict.fromkeys([*columns, *(key for record in chunk.values() for key in record)]))
+        yield pd.DataFrame(list(chunk.values()), index=list(chunk), columns=columns, dtype=object)
+        if not (chunk := dict(islice(numbered, CHUNK))):
+            return
+
+
+def _with_header(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Name the columns after the first row that is not blank."""
+    names = None
+    for frame in frames:
+        frame = frame.set_axis(frame.index + 1)
+        if names is None:
+            cells = frame.where(frame.notna(), "").map(str)
+            filled = (cells.map(str.strip) != "").any(axis=1).to_numpy()
+            if not filled.any():
+                continue
+            names, frame = list(cells.iloc[filled.argmax()]), frame.iloc[filled.argmax() + 1 :]
+        yield frame.set_axis(names, axis=1)
+    if names is None:
+        raise pd.errors.EmptyDataError

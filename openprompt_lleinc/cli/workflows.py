@@ -1,0 +1,195 @@
+"""What the classifier's commands do."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import typer
+from tqdm.auto import tqdm
+
+from ..classifier import PromptClassifier, storage
+from ..classifier.evaluation import evaluate as measure
+from ..classifier.inputs import Shortened, Text, joined
+from ..files import write_text
+from .columns import Columns, find_columns
+from .console import show_table, tell
+from .page import render
+from .reading import TableFile
+from .writing import check_output, write_table
+
+_DATA = Path(__file__).parent.parent / "data"
+
+
+@dataclass
+class Source:
+    """A table, and what the user said about it."""
+
+    path: Path
+    encoding: str = "utf-8"
+    text: str | None = None
+    text_b: str | None = None
+    label: str | None = None
+
+    def file(self) -> TableFile:
+        return TableFile(self.path, self.encoding)
+
+    def columns(self, table: pd.DataFrame, labelled: bool, classifier: PromptClassifier | None = None) -> Columns:
+        known: dict[str, Any] = {"trained": classifier._saved.columns, "pairs": classifier._pairs} if classifier else {}
+        return find_columns(table, self.text, self.text_b, self.label, labelled=labelled, **known)
+
+    def examples(self, classifier: PromptClassifier | None = None) -> tuple[pd.DataFrame, pd.Series]:
+        table = self.file().whole()
+        columns = self.columns(table, True, classifier)
+        texts, labels = columns.examples(table)
+        return pd.DataFrame(texts, columns=columns.text), pd.Series(labels, name=columns.label)
+
+
+def load(folder: Path, model: str | None, threshold: float | None = None) -> PromptClassifier:
+    classifier = PromptClassifier.load(folder, model=model)
+    return classifier if threshold is None else classifier.set_params(threshold=threshold)
+
+
+def demo(model: str) -> None:
+    train, test = (pd.read_csv(_DATA / f"tickets_{split}.csv") for split in ("train", "test"))
+    tell(f"Learning from {len(train)} model-written support tickets, with {model}.")
+    classifier = PromptClassifier(model).fit(train["text"], train["label"])
+    answers = classifier.explain(test["text"], top=1)
+    show_table(
+        ["New ticket", "Prediction", "Confidence", "The example that counted most"],
+        ([each.text, each.prediction, f"{each.confidence:.0%}", each.examples[0].text] for each in answers),
+    )
+    right = sum(each.prediction == label for each, label in zip(answers, test["label"]))
+    typer.echo(f"\n{right} of {len(test)} right. For your own table: lleinc fit TABLE.csv --out FOLDER")
+
+
+def fit(source: Source, out: Path, **settings: Any) -> None:
+    if out.is_file():
+        raise ValueError(f"--out {out} is a file. Name a folder.")
+    texts, labels = source.examples()
+    try:
+        earlier, _ = storage.read(out)
+    except storage.NewerFormat:
+        raise
+    except (OSError, ValueError):
+        earlier = None
+    classifier = PromptClassifier(**settings)._fit(texts, labels, None, earlier)
+    classifier.save(out)
+    if earlier:
+        kept = set(classifier._saved.corpus.texts)
+        dropped = sum(text not in kept for text in earlier.corpus.texts)
+        words = ", and its label words" if earlier.label_words else ""
+        tell(f"Note: replaced the classifier in {out}, dropping {dropped} texts that this table lacks{words}.")
+    estimate = classifier.estimate_
+    typer.echo(estimate.headline)
+    show_table(
+        ["Class", "Examples", "Accuracy"], ([name, own.examples, own] for name, own in estimate.by_class.items())
+    )
+    typer.echo(f"Saved to {out}, with {classifier._saved.setup.model}.")
+
+
+def predict(classifier: PromptClassifier, source: Source, out: Path | None, explain: bool, verbatim: bool) -> None:
+    check_output(out, source.path)
+    file = source.file()
+    classifier.progress = False
+    empty = 0
+
+    def frames() -> Iterator[pd.DataFrame]:
+        nonlocal empty
+        columns = None
+        names: dict[str, str] = {}
+        for table in file.chunks():
+            columns = columns or source.columns(table, False, classifier)
+            texts = columns.texts(table)
+            answers = _answers(classifier, [text for text in texts if text is not None], explain)
+            names = names or {name: _free_name(name, table) for name in answers}
+            for name, values in answers.items():
+                if names[name] in table.columns:
+                    raise ValueError(f"A later row has its own {names[name]!r}. Rename that key.")
+                remaining = iter(values)
+                cells = [None if text is None else next(remaining) for text in texts]
+                table[names[name]] = pd.Series(cells, index=table.index, dtype=object)
+            empty += texts.count(None)
+            bar.update(len(table))
+            yield table
+
+    bar = tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None)
+    with bar, warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", Shortened)
+        write_table(frames(), out, verbatim, like=file)
+    if counts := [note.message.args[0] for note in notes if isinstance(note.message, Shortened)]:
+        tell(f"Note: {Shortened(sum(counts))}")
+    if empty:
+        tell(f"Note: {empty} rows have no text, and so no prediction.")
+    if out:
+        tell(f"Wrote {bar.n} rows to {out}.")
+
+
+def _answers(classifier: PromptClassifier, texts: list[Text], explain: bool) -> dict[str, list[Any]]:
+    reasons = {}
+    if explain:
+        explanations = classifier.explain(texts, top=1)
+        labels, confidences = [each.prediction for each in explanations], [each.confidence for each in explanations]
+        reasons = {
+            "example": [joined(each.examples[0].text) for each in explanations],
+            "example_share": [round(each.examples[0].share, 4) for each in explanations],
+        }
+    else:
+        probabilities = classifier.predict_proba(texts)
+        labels = classifier.classes_[probabilities.argmax(axis=1)].tolist()
+        confidences = probabilities.max(axis=1).tolist()
+    answers = classifier._with_threshold(labels, confidences).tolist()
+    return {"prediction": answers, "confidence": [round(value, 4) for value in confidences], **reasons}
+
+
+def _free_name(name: str, table: pd.DataFrame) -> str:
+    free, number = name, 1
+    while free in table.columns:
+        number += 1
+        free = f"{name}_{number}"
+    if free != name:
+        tell(f"Note: the input has a column {name!r}, so the new one is {free!r}.")
+    return free
+
+
+def evaluate(classifier: PromptClassifier, source: Source, html: Path | None) -> None:
+    if html and html.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--html {html} must end in .html.")
+    result = measure(classifier, *source.examples(classifier))
+    typer.echo("\n".join(f"{name}: {value}" for name, value in result.headline.items()))
+    show_table(result.BY_CLASS, result.by_class)
+    if html:
+        write_text(html, render(result, source.path.name))
+        tell(f"Wrote {html}.")
+
+
+def audit(classifier: PromptClassifier, top: int | None, out: Path | None, verbatim: bool) -> None:
+    check_output(out)
+    table = classifier.audit()
+    table["text"] = table["text"].map(joined)
+    typer.echo(f"{table['suspect'].sum()} of {len(table)} examples look more like another class than their own.")
+    listed = table.head(top) if top else table[table["suspect"]]
+    if len(listed):
+        show_table(
+            ["Label", "Likeliest other", "Text"],
+            (
+                [f"{row.label} ({row.label_probability:.0%})", f"{row.rival} ({row.rival_probability:.0%})", row.text]
+                for row in listed.itertuples()
+            ),
+        )
+    if out:
+        write_table([table.round(4)], out, verbatim)
+
+
+def suggest(classifier: PromptClassifier, source: Source, count: int, out: Path | None, verbatim: bool) -> None:
+    check_output(out, source.path)
+    file = source.file()
+    table = file.whole()
+    texts = source.columns(table, False, classifier).texts(table)
+    chosen = classifier.suggest([text for text in texts if text is not None], count)
+    positions = [texts.index(text) for text in chosen]
+    show_table(["Row", "Text"], zip(table.index[positions], map(joined, chosen)))
+    if out:
+        write_table([table.iloc[positions]], out, verbatim, like=file)

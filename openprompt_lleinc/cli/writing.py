@@ -1,0 +1,133 @@
+"""Writing tables so that users' text stays text."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from ..files import replacing
+from .console import printable, tell
+from .reading import TableFile, format_of
+
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?%?\s*")
+_LONGEST_CELL = 32767  # in a workbook
+
+
+def check_output(path: Path | None, *inputs: Path) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace an input."""
+    if path is None:
+        return
+    if format_of(path) == "txt" or path.is_dir():
+        raise ValueError(f"--out {path} must be a .csv, .tsv, .jsonl, .parquet or .xlsx file.")
+    if any(path.exists() and source.exists() and path.samefile(source) for source in inputs):
+        raise ValueError(f"--out {path} is the input. Choose another name, so that nothing is lost.")
+
+
+def write_table(
+    frames: Iterable[pd.DataFrame], path: Path | None, verbatim: bool, like: TableFile | None = None
+) -> None:
+    """Write to a file, which appears only once it is whole, or as CSV to standard output.
+
+    A CSV file takes its separator and byte-order mark from the file that it is ``like``.
+    """
+    if path is None:
+        return _separated(frames, sys.stdout, None, verbatim)
+    kind = format_of(path)
+    with replacing(path) as draft:
+        if kind == "parquet":
+            _parquet(pd.concat(frames), draft)
+        elif kind == "xlsx":
+            _workbook(pd.concat(frames), draft)
+        else:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                if kind == "jsonl":
+                    _json_lines(frames, file)
+                else:
+                    _separated(frames, file, like, verbatim, tabs=kind == "tsv")
+
+
+def _plain(cell: Any) -> Any:
+    """A cell as a spreadsheet can hold it."""
+    if isinstance(cell, list | dict | tuple):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    return None if pd.isna(cell) else cell
+
+
+def _rows(frame: pd.DataFrame) -> Iterable[tuple[Any, ...]]:
+    return zip(*(column.tolist() for _, column in frame.items()))
+
+
+def _separated(
+    frames: Iterable[pd.DataFrame], file: TextIO, like: TableFile | None, verbatim: bool, tabs: bool = False
+) -> None:
+    escaped, columns = 0, None
+
+    def safe(cell: Any) -> Any:
+        nonlocal escaped
+        cell = _plain(cell)
+        if isinstance(cell, str) and not verbatim and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+            escaped, cell = escaped + 1, f"'{cell}"
+        return printable(cell) if isinstance(cell, str) and terminal else cell
+
+    terminal = file.isatty()
+    for frame in frames:
+        if columns is None:
+            columns = list(frame.columns)
+            separator = "\t" if tabs else ";" if like and like.separator == ";" else ","
+            writer = csv.writer(file, delimiter=separator, lineterminator="\n" if file is sys.stdout else "\r\n")
+            file.write("\ufeff" * bool(like and like.marked))
+            writer.writerow(map(safe, columns))
+        if list(frame.columns) != columns:
+            new = [name for name in frame.columns if name not in columns]
+            raise ValueError(f"Later rows have keys that the first lack: {new}. Write to .jsonl, .parquet or .xlsx.")
+        writer.writerows(map(safe, row) for row in _rows(frame))
+    if escaped:
+        tell(f"Note: {escaped} cells that a spreadsheet would run as formulas now start with '. --verbatim keeps them.")
+
+
+def _require_distinct_names(frame: pd.DataFrame) -> None:
+    if frame.columns.has_duplicates:
+        raise ValueError("Two columns have the same name, which this format cannot hold. Write to .csv or .xlsx.")
+
+
+def _json_lines(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
+    for frame in frames:
+        _require_distinct_names(frame)
+        for row in _rows(frame):
+            pairs = zip(frame.columns, (None if cell is pd.NA else cell for cell in row))
+            record = {key: cell for key, cell in pairs if not (isinstance(cell, float) and math.isnan(cell))}
+            file.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
+
+
+def _parquet(table: pd.DataFrame, path: Path) -> None:
+    _require_distinct_names(table)
+    try:
+        table.to_parquet(path, index=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Parquet needs one type in each column: {error.args[-1]}. Write to .jsonl or .xlsx."
+        ) from None
+
+
+def _workbook(table: pd.DataFrame, path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    book = Workbook()
+    for number, row in enumerate([table.columns, *_rows(table)], 1):
+        for position, value in enumerate(map(_plain, row), 1):
+            if isinstance(value, str) and (len(value) > _LONGEST_CELL or ILLEGAL_CHARACTERS_RE.search(value)):
+                raise ValueError(f"Row {number} has a control character or a cell too long for a workbook. Use .csv.")
+            if getattr(value, "tzinfo", None) or (isinstance(value, int) and abs(value) >= 10**15):
+                value = str(value)  # a workbook has no time zones, and only 15 digits
+            cell = book.active.cell(number, position, None if value == "" else value)
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # never a formula
+    book.save(path)

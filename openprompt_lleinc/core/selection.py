@@ -1,0 +1,41 @@
+"""Which examples deserve a second look, and which unlabelled rows deserve a label."""
+
+import heapq
+
+import torch
+from torch import Tensor
+
+from .examples import Views, one_hot
+from .scaling import ViewScaler
+
+
+def label_margins(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """How far each example's label leads its strongest rival, and that rival. A negative lead is suspect."""
+    rivals = logits.masked_fill(one_hot(labels).bool(), -torch.inf).max(dim=1)
+    return logits.gather(1, labels[:, None])[:, 0] - rivals.values, rivals.indices
+
+
+def most_informative(logits: Tensor, views: Views, count: int) -> list[int]:
+    """Rows that together resemble as many doubtful rows as possible, the most useful first.
+
+    A row's doubt is how close its two best classes are. The most doubtful rows themselves are often
+    outliers, and teach no more than random ones.
+    """
+    best = logits.exp().topk(2, dim=1).values
+    doubt = (1 - (best[:, 0] - best[:, 1])).float()
+    rows = ViewScaler(views, torch.zeros(len(logits), dtype=torch.long))(views).float()
+    resemblance = (rows @ rows.T).clamp_(min=0).square_()
+    covered = torch.zeros_like(doubt)
+    # A row's gain only falls as others are chosen, so only the leader's needs to be brought up to date.
+    queue = [(-gain, row) for row, gain in enumerate((resemblance @ doubt).tolist())]
+    heapq.heapify(queue)
+    chosen: list[int] = []
+    while queue and len(chosen) < count:
+        _, row = heapq.heappop(queue)
+        gain = float((resemblance[row] - covered).clamp(min=0) @ doubt)
+        if queue and gain < -queue[0][0]:
+            heapq.heappush(queue, (-gain, row))
+        else:
+            chosen.append(row)
+            covered = torch.maximum(covered, resemblance[row])
+    return chosen

@@ -1,0 +1,268 @@
+import pickle
+
+import datasets
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.classifier import prompts
+from openprompt_lleinc.encoding import encoder
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import tiny
+
+TEMPLATES = ["{text} it was {mask}"]
+
+
+def table(shots=5, start=0):
+    rows = tiny.examples(shots, start)
+    return [row.text_a for row in rows], [tiny.CLASSES[row.label] for row in rows]
+
+
+TEXTS, LABELS = table()
+NEW, TRUTH = table(3, start=20)
+
+
+@pytest.fixture
+def make(model_folder):
+    return lambda kind="roberta", **options: PromptClassifier(model_folder(kind), **{"templates": TEMPLATES, **options})
+
+
+@pytest.fixture
+def fitted(make):
+    return make().fit(TEXTS, LABELS)
+
+
+@pytest.fixture
+def prompts_seen(monkeypatch):
+    """Every prompt that goes through a model from now on, as token ids."""
+    seen, stock = [], encoder.read_views
+
+    def spy(plm, template, batch, views):
+        seen.extend(ids[mask > 0].tolist() for ids, mask in zip(batch["input_ids"], batch["attention_mask"]))
+        return stock(plm, template, batch, views)
+
+    monkeypatch.setattr(encoder, "read_views", spy)
+    return seen
+
+
+def same(first, second, texts=NEW):
+    np.testing.assert_allclose(first.predict_proba(texts), second.predict_proba(texts), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["lleinc", "proto"])
+@pytest.mark.parametrize("kind", ["roberta", "llama", "t5"])
+def test_it_learns_with_default_templates(make, kind, method):
+    classifier = make(kind, templates=None, method=method).fit(TEXTS, LABELS)
+    probabilities = classifier.predict_proba(NEW)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert classifier.classes_[probabilities.argmax(axis=1)].tolist() == classifier.predict(NEW).tolist() == TRUTH
+    assert classifier.estimate_.overall.accuracy >= 0.9
+
+
+def test_scikit_learn_can_drive_it(make):
+    pipeline = make_pipeline(FunctionTransformer(np.char.lower), clone(make()))
+    assert cross_val_score(pipeline, np.char.upper(TEXTS), LABELS, cv=3, scoring="neg_log_loss").min() > -0.7
+    assert cross_val_score(make(), pd.Series(TEXTS), LABELS, cv=3).mean() >= 0.9
+
+
+def test_every_kind_of_column_gives_the_same_fit(make, fitted):
+    frame = pd.DataFrame({"text": TEXTS, "label": LABELS}).sample(frac=1, random_state=0)
+    columns = datasets.Dataset.from_pandas(frame)
+    for texts, labels in [
+        (np.array(TEXTS), np.array(LABELS)),
+        (frame["text"], frame["label"].astype("category")),
+        (frame[["text"]], frame["label"]),
+        (columns["text"], columns["label"]),
+    ]:
+        same(make().fit(texts, labels), fitted)
+    same(pickle.loads(pickle.dumps(fitted)), fitted)
+    assert len(pickle.dumps(fitted)) < 100_000
+
+
+@pytest.mark.parametrize("kind", ["roberta", "llama"])
+def test_pairs(make, kind):
+    classifier = make(kind, templates=None).fit(pd.DataFrame({"a": "the", "b": TEXTS}), LABELS)
+    assert classifier.score([("the", text) for text in NEW], TRUTH) == 1
+    with pytest.raises(ValueError, match="Text 0 must be a pair"):
+        classifier.predict(NEW)
+
+
+@pytest.mark.parametrize("names", [[70, -1, 7], [True, False, False], ["NA", "007", "1.10"]])
+def test_labels_come_back_as_given_also_after_saving(make, names, tmp_path):
+    given = dict(zip(tiny.CLASSES, names))
+    make().fit(TEXTS, [given[label] for label in LABELS]).save(tmp_path)
+    answers = PromptClassifier.load(tmp_path).predict(NEW).tolist()
+    assert list(map(repr, answers)) == [repr(given[label]) for label in TRUTH]
+
+
+def test_spellings_merge_and_conflicts_are_reported(make, fitted):
+    with pytest.warns(UserWarning, match="'FOOD', 'food ' and 'food' differ only"):
+        same(make().fit(TEXTS + TEXTS[:1], ["FOOD", "food ", *LABELS[2:], "food"]), fitted)
+    with pytest.warns(UserWarning, match="conflicting labels.*'food', 'sky'"):
+        assert np.isfinite(fitted.add(TEXTS[:1], ["sky"]).predict_proba(TEXTS)).all()
+
+
+def test_classes_of_40_7_and_1(make):
+    classifier = make().fit(*table([40, 7, 1], start=10))
+    assert set(classifier.predict(TEXTS)) == set(tiny.CLASSES)
+    assert classifier.estimate_.overall.examples == 47
+    assert classifier.estimate_.by_class["sky"].accuracy is None
+
+
+def test_the_estimate_has_wilsons_interval_or_says_too_few(make, fitted):
+    assert fitted.estimate_.by_class["food"].interval == pytest.approx((5 / (5 + 1.96**2), 1), abs=1e-4)
+    few = make().fit(*table(3))
+    assert "too few examples" in str(few.estimate_)
+    with pytest.raises(ValueError, match="too few examples to audit"):
+        few.audit()
+
+
+@pytest.mark.parametrize("method", ["lleinc", "proto"])
+def test_random_labels_give_a_low_estimate_and_low_confidence(make, method):
+    texts, labels = table(16)
+    classifier = make(method=method).fit(texts, np.random.default_rng(0).permutation(labels))
+    assert classifier.estimate_.overall.accuracy < 0.6
+    assert classifier.predict_proba(NEW).max(axis=1).mean() < 0.6
+
+
+def test_the_threshold_gives_unsure(fitted):
+    texts = [NEW[0], "bread goal cloud"]
+    sure, doubtful = fitted.predict_proba(texts).max(axis=1)
+    assert fitted.set_params(threshold=(sure + doubtful) / 2).predict(texts).tolist() == ["food", "unsure"]
+    assert fitted.score(texts, ["food", "food"]) == 0.5
+
+
+def test_shares_are_those_of_ridge_regression_and_sum_to_one(make):
+    classifier = make("llama", label_words=tiny.WORDS).fit(TEXTS, LABELS)
+    (short,), (whole,) = classifier.explain(NEW[:1], top=2), classifier.explain(NEW[:1], top=None)
+    assert short.examples == whole.examples[:2]
+    assert short.label_words > 0
+    assert sum(each.share for each in short.examples) + short.other_examples + short.label_words == pytest.approx(1)
+    assert short.confidence == pytest.approx(classifier.predict_proba(NEW[:1]).max())
+
+    decision = classifier._fitted.decision
+    X = decision.scorer._scaler([block.double() for block in classifier._saved.corpus.states]).numpy()
+    ((_, views, words),) = classifier._features(NEW[:1])
+    assert whole.score == pytest.approx(float((decision.scorer.scores(views) + decision.word_scores(words)).max()))
+    weights = np.linalg.solve(X @ X.T + np.eye(len(X)), X @ decision.scorer._scaler(views)[0].numpy())[:5]
+    expected = dict(zip(TEXTS, weights / weights.sum() * (1 - whole.label_words)))
+    assert {each.text: each.share for each in whole.examples} == pytest.approx(expected)
+
+
+def test_audit_puts_a_flipped_label_first(make):
+    first, second = make().fit(TEXTS, ["sky", *LABELS[1:]]).audit().head(2).itertuples()
+    assert (first.text, first.label, first.rival, first.suspect) == (TEXTS[0], "sky", "food", True)
+    assert not second.suspect
+
+
+def test_suggest_prefers_doubtful_texts_and_unlabelled_rows_change_nothing(make, fitted):
+    classifier = make().fit(TEXTS, LABELS, unlabeled=[*NEW, "bread goal bread goal", TEXTS[0]])
+    same(classifier, fitted)
+    assert classifier.estimate_ == fitted.estimate_
+    assert classifier.suggest(count=1) == ["bread goal bread goal"]
+    assert sorted(fitted.suggest([*NEW, *NEW, *TEXTS], count=99)) == sorted(NEW)
+
+
+def test_adding_and_removing_encode_only_what_is_new(make, fitted, tmp_path, request):
+    make().fit(TEXTS[:10], LABELS[:10]).save(tmp_path)
+    grown, smaller = PromptClassifier.load(tmp_path), make().fit(TEXTS[1:10], LABELS[1:10])
+    seen = request.getfixturevalue("prompts_seen")
+    grown.add(TEXTS[8:], LABELS[8:])
+    assert len(seen) == 5
+    same(grown, fitted)
+    seen.clear()
+    grown.remove(TEXTS[:1], classes=["sky"])
+    assert not seen
+    same(grown, smaller)
+    for wrong, message in [({"classes": ["food"]}, "only one class"), ({"texts": ["a"]}, "not among")]:
+        with pytest.raises(ValueError, match=message):
+            grown.remove(**wrong)
+    same(grown, smaller)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "gpt2", "t5"])
+def test_special_tokens_are_text_and_long_texts_keep_the_mask(make, kind, prompts_seen):
+    classifier = make(kind, templates=["{text} {mask}"], max_length=64).fit(TEXTS, LABELS)
+    alone = classifier.predict_proba(NEW[:1])
+    tokenizer = classifier._reader.model.tokenizer
+    special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+    prompts_seen.clear()
+    odd = ["<mask>", "[MASK]", "<eos>", 'a {"mask"} </s> [SEP] <extra_id_0>', "goal " * 5000]
+    with pytest.warns(UserWarning, match="1 texts were longer"):
+        probabilities = classifier.predict_proba([NEW[0], *odd])
+    np.testing.assert_allclose(probabilities[:1], alone, atol=1e-4)
+    assert classifier.classes_[probabilities[-1].argmax()] == "sport"
+    assert len({tuple(token for token in ids if token in special) for ids in prompts_seen}) == 1
+
+
+def test_the_global_random_state_is_left_alone(make):
+    classifier = make("gpt2", method="proto")
+    before = torch.get_rng_state(), np.random.get_state()[1].copy()
+    classifier.fit(TEXTS, LABELS).predict(NEW)
+    assert torch.equal(before[0], torch.get_rng_state())
+    assert (before[1] == np.random.get_state()[1]).all()
+
+
+def test_class_names_and_chinese_defaults():
+    assert prompts.label_words(["card_arrival", "PlayMusic", "Sci/Tech", "体育"], None) == [
+        ["card arrival"],
+        ["play music"],
+        ["sci tech"],
+        ["体育"],
+    ]
+    assert prompts.label_words(["LABEL_0", "LABEL_1"], None) is prompts.label_words([0, 1], None) is None
+    assert prompts.label_words(["bad", "good"], {"good": ["great", "fine"]}) == [["bad"], ["great", "fine"]]
+    assert prompts.label_words(["1 star", "B2B", "खेल"], None) == [["1 star"], ["b2b"], ["खेल"]]
+    with pytest.warns(UserWarning, match="Did you mean 'spam'"):
+        prompts.note_unused_words(["spam", "ham"], {"spm": "junk"})
+    assert prompts.default_model(["这部电影很好看", "iPhone 很贵"]) == "google-bert/bert-base-chinese"
+    assert prompts.default_model(["What does 好 mean in English?"]) == "FacebookAI/roberta-base"
+    for (_, _, pairs), templates in prompts._TEMPLATES.items():
+        for template in templates:
+            prompts.check_literal(template, pairs)
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "options", "message"),
+    [
+        (["a", None], "xy", {}, "Text 1 is empty"),
+        (["a", float("nan")], "xy", {}, "Text 1 is empty"),
+        ([" ", "b"], "xy", {}, "Text 0 is empty"),
+        (["a", 3], "xy", {}, "Text 1 is 3"),
+        (["a", "b"], ["x", None], {}, "Label 1 is empty"),
+        (["a", "b"], [["x"], ["x", "y"]], {}, "Multi-label"),
+        (["a", "b"], ["x", 1], {}, "several types"),
+        (["a", "b"], "xx", {}, "label 'x'"),
+        (["a", "b"], "xyz", {}, "2 texts but 3 labels"),
+        ([], [], {}, "no examples"),
+        (["a", "b"], "xy", {"method": "prot"}, "Did you mean 'proto'"),
+        (["a", "b"], "xy", {"threshold": 80}, "between 0 and 1"),
+        (
+            ["a", "b"],
+            "xy",
+            {"max_length": 8, "templates": ["{text} it was good bad it was {mask}"]},
+            "Raise max_length",
+        ),
+        (["a", "b"], "xy", {"templates": ["{text}"]}, r"no mask. Try '\{text\} \{mask\}'"),
+        (["a", "b"], "xy", {"templates": ["It was {mask}"]}, r"must have \{text\}"),
+        (["a", "b"], "xy", {"templates": ["{text} {“mask”}"]}, r"Try '\{text\} \{\"mask\"\}'"),
+        (["a", "b"], "xy", {"kind": "llama", "templates": ["A {mask}: {text}"]}, r"Try '\{text\} A \{mask\}'"),
+    ],
+)
+def test_bad_input_names_its_cause(make, texts, labels, options, message):
+    with pytest.raises(ValueError, match=message):
+        make(**options).fit(texts, list(labels))
+
+
+def test_nothing_works_before_fitting(make, fitted, tmp_path):
+    for call in (lambda: make().predict(NEW), lambda: make().save(tmp_path), make().audit, make().suggest):
+        with pytest.raises(NotFittedError, match=r"Call fit\(texts, labels\)"):
+            call()
+    with pytest.raises(TypeError, match="Put one in a list"):
+        fitted.predict("bread")
