@@ -143,3 +143,8 @@ def test_a_long_text_is_shortened_beside_an_empty_one(load, method):
     kit = load(text='{"placeholder":"text_b"}{"placeholder":"text_a"} {"mask"}')
     (row,) = kit.loader([tiny.InputExample(text_a="bread " * 99)], truncate_method=method).tensor_dataset
     assert (row["loss_ids"] > 0).nonzero().tolist() == [[46]]
+
+
+def test_a_syntax_error_in_a_template_raises(load):
+    with pytest.raises(ValueError, match="""Try '{"mask"}'"""):
+        load(text="{“mask”}")

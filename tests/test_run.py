@@ -180,6 +180,7 @@ def test_configs_in_openprompts_own_style(toy, model_folder, name):
         ("--manual_template.choice 2", "no number 2"),
         ("--manual_template.text {mask}", "no place for the text"),
         ("--manual_template.text {text}{“mask”}", 'Try .*{"mask"}'),
+        ("--manual_template.text {text}{print(1)}{mask}", "never Python"),
         ("--manual_template.text {text}", "'mask' position not found"),
         ("--learning_setting zero_shot", "needs examples"),
         ("--plm.model_name bert", "is a roberta model"),

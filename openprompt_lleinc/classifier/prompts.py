@@ -1,11 +1,10 @@
 """The default model, templates and label words, and the check that a template holds no code."""
 
-import ast
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..encoding.templates import expand
+from ..encoding.templates import literal_parts
 from ..verbalizers.config import refuse_unknown
 from .inputs import Label, Text, label_key, note, parts
 
@@ -45,43 +44,20 @@ def default_templates(texts: Sequence[Text], causal: bool) -> list[str]:
 
 
 def check_literal(template: str, pairs: bool) -> None:
-    """Raise a ``ValueError`` unless OpenPrompt, which evaluates the braces as Python, would find only plain data."""
+    """Raise a ``ValueError`` unless the template holds no code, and has a mask and a place for each text."""
     example = "{text} {text_b} It was {mask}." if pairs else "{text} It was {mask}."
-    found: list[dict[Any, Any]] = []
-    for braces in _braces(expand(template)):
-        try:
-            value = ast.literal_eval(braces)
-            part = dict.fromkeys(value) if isinstance(value, set) else dict(value)
-        except (ValueError, SyntaxError, TypeError, RecursionError):
-            part = {}
-        if not part or not all(
-            isinstance(value, str) if key == "text" else value in _ALLOWED.get(key, ()) for key, value in part.items()
-        ):
-            straight = template.translate(str.maketrans("“”‘’", "\"\"''"))
-            raise ValueError(
-                f"The template '{template}' is refused: braces may hold only a text, the mask or a special token, "
-                f"never Python, and {braces} is none of these. Try '{straight if straight != template else example}'."
-            )
-        found.append(part)
+    found = literal_parts(template)
+    for part in found:
+        for key, value in part.items():
+            if not (isinstance(value, str) if key == "text" else value in _ALLOWED.get(key, ())):
+                raise ValueError(
+                    f"The template '{template}' has {part}, which a classifier cannot use. Try '{example}'."
+                )
     if not any("mask" in part for part in found):
         raise ValueError(f"The template '{template}' has no mask. Try '{template} {{mask}}'.")
     if {part["placeholder"] for part in found if "placeholder" in part} != {"text_a", "text_b" if pairs else "text_a"}:
         needs = "{text} and {text_b}, since the texts are pairs" if pairs else "{text}, and no {text_b}"
         raise ValueError(f"The template '{template}' must have {needs}. Try '{example}'.")
-
-
-def _braces(text: str) -> Iterator[str]:
-    """The outermost pairs of braces, matched as OpenPrompt matches them; an unclosed one runs to the end."""
-    depth = start = 0
-    for position, character in enumerate(text):
-        if character == "{":
-            start, depth = start if depth else position, depth + 1
-        elif character == "}" and depth:
-            depth -= 1
-            if not depth:
-                yield text[start : position + 1]
-    if depth:
-        yield text[start:]
 
 
 def label_words(classes: Sequence[Label], given: Mapping[Any, Any] | bool | None) -> list[list[str]] | None:

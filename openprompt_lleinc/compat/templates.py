@@ -28,9 +28,13 @@ def _raise_on_bad_syntax(stock: Any, self: Any, text: str) -> Any:
         with redirect_stdout(io.StringIO()):
             return stock(self, text)
     except SystemExit:
-        straight = text.translate(str.maketrans("“”‘’", "\"\"''"))
-        example = straight if straight != text else '{"placeholder": "text_a"} It was {"mask"}.'
-        raise ValueError(f"The braces in the template '{text}' cannot be read. Try '{example}'.") from None
+        raise ValueError(f"The braces in the template '{text}' cannot be read. Try '{corrected(text)}'.") from None
+
+
+def corrected(text: str) -> str:
+    """The template with straight quotes for curly ones, or else an example of a valid template."""
+    straight = text.translate(str.maketrans("“”‘’", "\"\"''"))
+    return straight if straight != text else '{"placeholder": "text_a"} It was {"mask"}.'
 
 
 def _trim_hidden_states(stock: Any, self: Any, outputs: Any) -> Any:

@@ -19,7 +19,7 @@ class StateCache:
 
     def __init__(self, folder: str | Path) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
-        self._database = sqlite3.connect(Path(folder) / "states-1.sqlite", timeout=600)
+        self._database = sqlite3.connect(Path(folder) / "states-1.sqlite", timeout=600, check_same_thread=False)
         self._database.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, vector BLOB)")
 
     def get(self, key: bytes) -> torch.Tensor | None:

@@ -1,11 +1,14 @@
 """OpenPrompt's templates: the shorthand, the mistakes that it would pass over in silence, and tokenising."""
 
+import ast
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from openprompt.data_utils import InputExample, InputFeatures
 from openprompt.plms import LMTokenizerWrapper, T5LMTokenizerWrapper
+
+from ..compat.templates import corrected
 
 _SHORTHAND = {"{text}": '{"placeholder": "text_a"}', "{text_b}": '{"placeholder": "text_b"}', "{mask}": '{"mask"}'}
 
@@ -15,6 +18,38 @@ def expand(text: str) -> str:
     for short, full in _SHORTHAND.items():
         text = text.replace(short, full)
     return text
+
+
+def literal_parts(template: str) -> list[dict[Any, Any]]:
+    """What a template's braces hold. OpenPrompt evaluates them as Python, so anything but plain data is refused."""
+    parts = []
+    for braces in _braces(expand(template)):
+        try:
+            value = ast.literal_eval(braces)
+            part = dict.fromkeys(value) if isinstance(value, set) else dict(value)
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            part = {}
+        if not part or "post_processing" in part:  # a string there is evaluated too
+            raise ValueError(
+                f"The template '{template}' is refused: braces may hold plain data but never Python, and {braces} "
+                f"is not plain data. Try '{corrected(template)}'."
+            )
+        parts.append(part)
+    return parts
+
+
+def _braces(text: str) -> Iterator[str]:
+    """The outermost pairs of braces, matched as OpenPrompt matches them; an unclosed one runs to the end."""
+    depth = start = 0
+    for position, character in enumerate(text):
+        if character == "{":
+            start, depth = start if depth else position, depth + 1
+        elif character == "}" and depth:
+            depth -= 1
+            if not depth:
+                yield text[start : position + 1]
+    if depth:
+        yield text[start:]
 
 
 def is_causal(wrapper_class: type) -> bool:

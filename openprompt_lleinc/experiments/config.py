@@ -15,6 +15,7 @@ from openprompt.default_config import get_default_config
 from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
 from yacs.config import CfgNode
 
+from ..encoding.templates import literal_parts
 from ..verbalizers.config import refuse_unknown
 from . import baselines
 from .settings import HERE, Settings, find_config, flag_value, leaves, merge, nested, read_yaml, split_flags
@@ -79,6 +80,9 @@ def read_settings(name: str, arguments: Sequence[str] = ()) -> Settings:
     known = dict(leaves(_layered(settings)))
     for key, words in flags.items():
         check_key(settings, key)
+        if key.endswith(("template.text", "templates")):
+            for template in words:
+                literal_parts(template)  # only a file is trusted with code
         settings = merge(settings, nested(key, flag_value(key, words, known.get(key))))
         if key in _SWEEP_AXES and "sweep" in settings and f"sweep.{_SWEEP_AXES[key]}" not in flags:
             settings = merge(settings, {"sweep": {_SWEEP_AXES[key]: []}})  # a flag wins over the file's axis
