@@ -111,9 +111,8 @@ def _merge_spellings(labels: list[Label], known: Sequence[Label]) -> list[Label]
             key, max(counts, key=lambda one: (counts[one], str(one) == str(one).strip(), str(one)))
         )
         if others := [label for label in counts if label != name]:
-            note(
-                f"{', '.join(map(repr, others))} and {name!r} differ only in case, spacing or a final stop: all count as {name!r}."
-            )
+            spelt = f"{', '.join(map(repr, others))} and {name!r}"
+            note(f"{spelt} differ only in case, spacing or a final stop: all count as {name!r}.")
     return [chosen[label_key(label)] for label in labels]
 
 
