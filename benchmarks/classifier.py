@@ -71,11 +71,13 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", default="logs/states")
     parser.add_argument("--test-rows", type=int, default=500)
+    parser.add_argument("--pool-rows", type=int, default=2000, help="the most training rows to draw the shots from")
     args = parser.parse_args()
     classifier = PromptClassifier(cache=args.cache, progress=False)
 
     def read(task, split):
-        return pd.read_json(args.data / task / f"{split}.jsonl", lines=True)
+        rows = pd.read_json(args.data / task / f"{split}.jsonl", lines=True)
+        return draw(rows, args.pool_rows // rows.label.nunique(), 0) if split == "train" else rows
 
     results = {}
     for task in TASKS:
