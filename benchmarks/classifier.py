@@ -71,7 +71,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", default="logs/states")
     parser.add_argument("--test-rows", type=int, default=500)
-    parser.add_argument("--pool-rows", type=int, default=2000, help="the most training rows to draw the shots from")
+    parser.add_argument("--pool-rows", type=int, default=1540, help="the most training rows to draw the shots from")
     args = parser.parse_args()
     classifier = PromptClassifier(cache=args.cache, progress=False)
 

@@ -3,4 +3,4 @@
 dataset: {name: agnews, max_test_rows: 500}
 analysis:
   shots: [1, 4, 16]
-  vocabulary: 2000  # the most frequent whole words; blank for all
+  vocabulary: 1000  # the most frequent whole words; blank for all
