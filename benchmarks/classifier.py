@@ -3,7 +3,6 @@
 The data folder holds sst2, agnews, trec and banking77, each with train.jsonl and test.jsonl.
 """
 
-import argparse
 import subprocess
 import sys
 import time
@@ -13,12 +12,10 @@ import numpy as np
 import pandas as pd
 from openprompt_lleinc import PromptClassifier
 
+from draws import arguments, draw, read, seconds
+
 TASKS = ["sst2", "agnews", "trec", "banking77"]
 SEEDS = range(5)
-
-
-def draw(pool, shots, seed):
-    return pool.sample(frac=1, random_state=seed).groupby("label").head(shots)
 
 
 def calibration_error(confidence, right, bins=10):
@@ -37,15 +34,13 @@ def calibration(classifier, pool, test, seed):
 
 def suggestions(classifier, pool, test, seed):
     """From 4 shots, label as many rows again in two rounds: the suggested ones, or random ones."""
-    # Only rows that the 16-shot draws have encoded are on offer.
-    offered = pool.loc[sorted({row for each in SEEDS for row in draw(pool, 16, each).index})]
     train = draw(pool, 4, seed)
-    rest = offered.drop(train.index)
+    rest = pool.drop(train.index)
     at_random = pd.concat([train, rest.sample(len(train), random_state=seed)])
     random_score = classifier.fit(at_random.text, at_random.label).score(test.text, test.label)
-    classifier.fit(train.text, train.label, unlabeled=rest.text)
+    classifier.fit(train.text, train.label)
     for _ in range(2):
-        chosen = rest[rest.text.isin(classifier.suggest(count=len(train) // 2))]
+        chosen = rest[rest.text.isin(classifier.suggest(rest.text, len(train) // 2))]
         classifier.add(chosen.text, chosen.label)
     return {"random": 100 * random_score, "suggested": 100 * classifier.score(test.text, test.label)}
 
@@ -60,41 +55,26 @@ def audit(classifier, pool, seed):
     return train.text[flipped].isin(first.text).mean()
 
 
-def seconds(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--cache", default="logs/states")
-    parser.add_argument("--test-rows", type=int, default=500)
-    parser.add_argument("--pool-rows", type=int, default=1540, help="the most training rows to draw the shots from")
-    args = parser.parse_args()
+    args = arguments(__doc__).parse_args()
     classifier = PromptClassifier(cache=args.cache, progress=False)
-
-    def read(task, split):
-        rows = pd.read_json(args.data / task / f"{split}.jsonl", lines=True)
-        return draw(rows, args.pool_rows // rows.label.nunique(), 0) if split == "train" else rows
-
     results = {}
     for task in TASKS:
-        given = classifier, read(task, "train"), read(task, "test").head(args.test_rows)
+        given = classifier, *read(args, task)
         results[task] = pd.DataFrame(
             {**calibration(*given, seed), **suggestions(*given, seed)} for seed in SEEDS
         ).mean()
         print(task, results[task].round(3).to_dict(), flush=True)
     print("mean", pd.DataFrame(results).mean(axis=1).round(3).to_dict())
-    found = np.mean([audit(classifier, read("agnews", "train"), seed) for seed in SEEDS])
+    found = np.mean([audit(classifier, read(args, "agnews")[0], seed) for seed in SEEDS])
     print(f"Flipped AG News labels in the first fifth of the audit: {found:.0%}")
 
-    train, unseen = draw(read("banking77", "train"), 8, 0), read("banking77", "test").tail(5)
+    pool, test = read(args, "banking77")
+    train, unseen = draw(pool, 8, 0), test.tail(5)
     classifier.fit(train.text, train.label)
     # A number from the clock makes each text new to the cache.
     added = [
-        seconds(lambda row=row: classifier.add([f"{row.text} {time.time_ns() % 10**6}"], [row.label]))
+        seconds(classifier.add, [f"{row.text} {time.time_ns() % 10**6}"], [row.label])
         for row in unseen.itertuples()
     ]
     print(f"Adding an example to 77 classes at 8 shots: {np.median(added):.2f} s, the median of five")

@@ -26,6 +26,7 @@ def table(shots=5, start=0):
 
 TEXTS, LABELS = table()
 NEW, TRUTH = table(3, start=20)
+POOL, HIDDEN = table([20, 4, 4], start=30)
 
 
 @pytest.fixture
@@ -148,9 +149,9 @@ def test_shares_are_those_of_ridge_regression_and_sum_to_one(make):
 
     decision = classifier._fitted.decision
     X = decision.scorer._scaler([block.double() for block in classifier._saved.corpus.states]).numpy()
-    ((_, views, words),) = classifier._features(NEW[:1])
-    assert whole.score == pytest.approx(float((decision.scorer.scores(views) + decision.word_scores(words)).max()))
-    weights = np.linalg.solve(X @ X.T + np.eye(len(X)), X @ decision.scorer._scaler(views)[0].numpy())[:5]
+    ((_, rows),) = classifier._features(NEW[:1])
+    assert whole.score == pytest.approx(float(decision.scores(rows).max()))
+    weights = np.linalg.solve(X @ X.T + np.eye(len(X)), X @ decision.scorer._scaler(rows.views)[0].numpy())[:5]
     expected = dict(zip(TEXTS, weights / weights.sum() * (1 - whole.label_words)))
     assert {each.text: each.share for each in whole.examples} == pytest.approx(expected)
 
@@ -161,10 +162,8 @@ def test_audit_puts_a_flipped_label_first(make):
     assert not second.suspect
 
 
-def test_suggest_prefers_doubtful_texts_and_unlabelled_rows_change_nothing(make, fitted):
+def test_suggest_prefers_doubtful_texts(make, fitted):
     classifier = make().fit(TEXTS, LABELS, unlabeled=[*NEW, "bread goal bread goal", TEXTS[0]])
-    same(classifier, fitted)
-    assert classifier.estimate_ == fitted.estimate_
     assert classifier.suggest(count=1) == ["bread goal bread goal"]
     assert sorted(fitted.suggest([*NEW, *NEW, *TEXTS], count=99)) == sorted(NEW)
 
@@ -190,7 +189,7 @@ def test_adding_and_removing_encode_only_what_is_new(make, fitted, tmp_path, req
 def test_special_tokens_are_text_and_long_texts_keep_the_mask(make, kind, prompts_seen):
     classifier = make(kind, templates=["{text} {mask}"], max_length=64).fit(TEXTS, LABELS)
     alone = classifier.predict_proba(NEW[:1])
-    tokenizer = classifier._reader.model.tokenizer
+    tokenizer = classifier._reader.models[0].tokenizer
     special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
     prompts_seen.clear()
     odd = ["<mask>", "[MASK]", "<eos>", 'a {"mask"} </s> [SEP] <extra_id_0>', "goal " * 5000]
@@ -221,8 +220,8 @@ def test_class_names_and_chinese_defaults():
     assert prompts.label_words(["1 star", "B2B", "खेल"], None) == [["1 star"], ["b2b"], ["खेल"]]
     with pytest.warns(UserWarning, match="Did you mean 'spam'"):
         prompts.note_unused_words(["spam", "ham"], {"spm": "junk"})
-    assert prompts.default_model(["这部电影很好看", "iPhone 很贵"]) == "google-bert/bert-base-chinese"
-    assert prompts.default_model(["What does 好 mean in English?"]) == "FacebookAI/roberta-base"
+    assert prompts.language(["这部电影很好看", "iPhone 很贵"]) == "zh"
+    assert prompts.language(["What does 好 mean in English?"]) == "en"
     for (_, _, pairs), templates in prompts._TEMPLATES.items():
         for template in templates:
             prompts.check_literal(template, pairs)
@@ -242,6 +241,7 @@ def test_class_names_and_chinese_defaults():
         (["a", "b"], "xyz", {}, "2 texts but 3 labels"),
         ([], [], {}, "no examples"),
         (["a", "b"], "xy", {"method": "prot"}, "Did you mean 'proto'"),
+        (["a", "b"], "xy", {"preset": "fast"}, "a model or a preset"),
         (["a", "b"], "xy", {"threshold": 80}, "between 0 and 1"),
         (
             ["a", "b"],

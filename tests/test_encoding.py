@@ -39,7 +39,12 @@ def close(actual, expected):
 
 @pytest.mark.parametrize(
     ("kind", "template"),
-    [(kind, template) for kind in tiny.KINDS for template in TEMPLATES if kind in MAIN_KINDS or template == "manual"],
+    [
+        (kind, template)
+        for kind in tiny.KINDS
+        for template in TEMPLATES
+        if kind in MAIN_KINDS or (template == "manual" and kind != "sentence")
+    ],
 )
 def test_states_and_logits_equal_stock_openprompt(load, kind, template):
     kit = load(kind)

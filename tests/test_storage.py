@@ -10,7 +10,7 @@ from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.classifier import storage
 
 import tiny
-from test_classifier import LABELS, NEW, TEMPLATES, TEXTS, same
+from test_classifier import LABELS, NEW, POOL, TEMPLATES, TEXTS, same
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -19,7 +19,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 def saved(model_folder, tmp_path):
     shutil.copytree(model_folder("roberta"), tmp_path / "model")
     classifier = PromptClassifier(tmp_path / "model", TEMPLATES, tiny.WORDS, threshold=0.4)
-    classifier.fit(TEXTS, LABELS, unlabeled=["a cloud"]).save(tmp_path / "saved")
+    classifier.fit(TEXTS, LABELS, unlabeled=POOL).save(tmp_path / "saved")
     return classifier, tmp_path / "saved"
 
 
@@ -44,7 +44,7 @@ def test_one_call_restores_everything(saved):
     loaded = PromptClassifier.load(folder)
     same(loaded, classifier)
     assert (loaded.threshold, loaded.label_words, loaded.estimate_) == (0.4, tiny.WORDS, classifier.estimate_)
-    assert loaded.suggest() == ["a cloud"]
+    assert sorted(loaded.suggest(count=99)) == sorted(POOL)
     assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".safetensors"]
 
 

@@ -92,6 +92,7 @@ _MASKED, _CAUSAL, _SEQ2SEQ = tf.AutoModelForMaskedLM, tf.AutoModelForCausalLM, t
 KINDS = {
     "bert": (_wordpiece, _MASKED, _SIZE),
     "roberta": (_roberta, _MASKED, {**_SIZE, "max_position_embeddings": 514}),
+    "sentence": (_wordpiece, tf.AutoModel, {**_SIZE, "hidden_size": 16}),
     "gpt2": (_gpt2, _CAUSAL, {"n_embd": 32, "n_layer": 2, "n_head": 2}),
     "llama": (_llama, _CAUSAL, {**_SIZE, "tie_word_embeddings": True}),
     "t5": (
@@ -122,7 +123,7 @@ def save_model(kind, folder):
     make_tokenizer, auto_class, sizes = KINDS[kind]
     tokenizer = make_tokenizer(folder)
     ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")}
-    config = tf.AutoConfig.for_model(kind, vocab_size=len(tokenizer), **ids, **sizes)
+    config = tf.AutoConfig.for_model("bert" if kind == "sentence" else kind, vocab_size=len(tokenizer), **ids, **sizes)
     with torch.random.fork_rng():
         torch.manual_seed(0)
         model = auto_class.from_config(config)

@@ -14,16 +14,17 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
+from ..core.examples import Features
 from ..core.selection import most_informative
-from ..encoding.templates import is_causal
 from ..verbalizers.config import refuse_unknown
 from . import prompts, storage
 from .corpus import Corpus, Row, distinct
 from .fitted import METHODS, Explanation, Fitted, classes_of
 from .inputs import Text, column_names, identity, label_key, note, read_labels, read_texts
-from .reader import VIEWS, Block, Reader, Setup, load_model
+from .reader import Reader
+from .reopening import relocated, reopen
+from .setups import choose
 from .storage import Saved
 
 UNSURE = "unsure"
@@ -36,13 +37,15 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     Texts may be a list, an array, or a pandas or ``datasets`` column. Pairs are tuples, or two columns.
 
     Args:
-        model: A hub name or a folder of a masked, causal or encoder-decoder model. By default roberta-base, or
-            bert-base-chinese for Chinese examples.
+        model: A hub name or a folder of a masked, causal or encoder-decoder model or of a sentence encoder; or a
+            list of them, to be joined. By default the preset chooses.
         templates: Such as ``["{text} It was {mask}."]``, with ``{text_b}`` for pairs, or in OpenPrompt's syntax
             without Python. By default they follow the model's kind and the examples' language.
         label_words: A word or a list of words for some or all labels. Other classes use their names, if all are
             readable. ``False`` uses no label words.
         method: ``"lleinc"``, or ``"proto"`` for ProtoVerb, which cannot explain.
+        preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default), each for English or
+            Chinese examples.
         threshold: Below this confidence, :meth:`predict` answers ``"unsure"``. It may be changed after fitting.
         max_length: The most tokens in a prompt. Only the text is shortened, from its end.
         cache: A folder in which to keep hidden states, so that other fits and processes reuse them.
@@ -58,11 +61,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: str | Path | None = None,
+        model: str | Path | Sequence[str | Path] | None = None,
         templates: Sequence[str] | None = None,
         label_words: Mapping[Any, str | Sequence[str]] | bool | None = None,
         method: str = "lleinc",
         *,
+        preset: str | None = None,
         threshold: float | None = None,
         max_length: int = 256,
         cache: str | Path | None = None,
@@ -72,6 +76,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.templates = templates
         self.label_words = label_words
         self.method = method
+        self.preset = preset
         self.threshold = threshold
         self.max_length = max_length
         self.cache = cache
@@ -83,7 +88,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Args:
             texts: The examples.
             labels: One string, number or boolean for each. Spellings that differ in case or spacing are merged.
-            unlabeled: Further texts, which are kept for :meth:`suggest`.
+            unlabeled: Further texts of the same kind, in any mix of classes. The surest of them join the examples
+                with guessed labels, and all are kept for :meth:`suggest`.
 
         Raises:
             ValueError: For an empty text or label (with its index), a single class, or an invalid argument.
@@ -101,7 +107,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         refuse_unknown([self.method], METHODS, "the methods")
         prompts.note_unused_words(classes, self.label_words)
         self._check_threshold(classes)
-        reader = self._new_reader(examples)
+        reader = Reader(*choose(self.model, self.preset, self.templates, self.max_length, examples), self.cache)
         usable = (
             earlier and earlier.setup == reader.setup and reader.agrees(earlier.corpus.texts, earlier.corpus.states)
         )
@@ -111,26 +117,17 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             Saved(reader.setup, self.method, copy.deepcopy(self.label_words), known, columns), reader, rows
         )
 
-    def _new_reader(self, examples: list[Text]) -> Reader:
-        if not isinstance(self.max_length, Integral) or self.max_length < 8:
-            raise ValueError(f"max_length must be a whole number of at least 8, not {self.max_length!r}.")
-        templates = [self.templates] if isinstance(self.templates, str) else list(self.templates or [])
-        for template in templates:
-            prompts.check_literal(template, pairs=not isinstance(examples[0], str))
-        model = load_model(self.model or prompts.default_model(examples))
-        templates = templates or prompts.default_templates(examples, is_causal(model.wrapper))
-        blocks = tuple(Block(template, view) for template in dict.fromkeys(templates) for view in VIEWS)
-        length = min(int(self.max_length), model.longest_prompt)
-        return Reader(model, Setup(model.name, model.revision, blocks, length), self.cache)
-
     def _refit(self, saved: Saved, reader: Reader, rows: list[Row]) -> "PromptClassifier":
         """Fit on these rows. Nothing changes unless all of it succeeds."""
         words = prompts.label_words(classes_of(rows)[0], saved.label_words)
         corpus = saved.corpus.with_rows(distinct(rows), lambda texts: reader.states(texts, self.progress))
-        return self._become(replace(saved, corpus=corpus, words=words), reader)
+        self._become(replace(saved, corpus=corpus, words=words), reader)
+        if saved.guessing and len(corpus.rows) > len(self._fitted.rows) and not self._fitted.guessed:
+            note("No unlabelled text joined the fit: there are too few, or the examples are too often mistaken.")
+        return self
 
     def _become(self, saved: Saved, reader: Reader) -> "PromptClassifier":
-        fitted = Fitted(saved.corpus, reader, saved.method, saved.words)
+        fitted = Fitted(saved.corpus, reader, saved.method, saved.words, saved.guessing)
         self._saved, self._fitted, self._open_reader = replace(saved, word_scores=fitted.word_scores), fitted, reader
         self.classes_, self.estimate_ = np.array(fitted.classes), fitted.estimate()
         return self
@@ -142,7 +139,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def _reader(self) -> Reader:
         self._require_fitted()
         if self._open_reader is None:
-            self._open_reader = _reopen(self._saved, self.cache)
+            self._open_reader = reopen(self._saved, self.cache)
         return self._open_reader
 
     @property
@@ -153,13 +150,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, texts: Any) -> list[Text]:
         return read_texts(texts, self._pairs)
 
-    def _features(self, texts: Any) -> Iterator[tuple[list[Text], list[Tensor], Tensor | None]]:
+    def _features(self, texts: Any) -> Iterator[tuple[list[Text], Features]]:
         for chunk, states in self._reader.chunks(self._read(texts), self.progress):
-            yield chunk, *self._fitted.features(self._reader, states)
+            yield chunk, self._fitted.features(self._reader, states)
 
     def predict_proba(self, texts: Any) -> NDArray[np.float64]:
         """(texts, classes) probabilities, calibrated on the held-out examples."""
-        logits = [self._fitted.decision.logits(views, words) for _, views, words in self._features(texts)]
+        logits = [self._fitted.logits(rows) for _, rows in self._features(texts)]
         return torch.cat(logits).exp().numpy() if logits else np.zeros((0, len(self.classes_)))
 
     def predict(self, texts: Any) -> NDArray[Any]:
@@ -168,10 +165,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return self._with_threshold(self.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))
 
     def _with_threshold(self, labels: Any, confidences: Any) -> NDArray[Any]:
+        unsure, labels = self._is_unsure(confidences), np.asarray(labels)
+        return labels if self.threshold is None else np.where(unsure, UNSURE, labels.astype(object))
+
+    def _is_unsure(self, confidences: Any) -> NDArray[np.bool_]:
         self._check_threshold(self._fitted.classes)
-        if self.threshold is None:
-            return np.asarray(labels)
-        return np.where(np.asarray(confidences) < self.threshold, UNSURE, np.asarray(labels).astype(object))
+        return np.asarray(confidences) < (self.threshold or 0)
 
     def _check_threshold(self, classes: list[Any]) -> None:
         if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
@@ -192,7 +191,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         Returns:
             Objects with ``text``, ``prediction``, ``confidence``, ``score``, ``examples`` (each with ``text``,
-            ``label`` and ``share``), ``other_examples`` and ``label_words``. The shares sum to 1.
+            ``label``, ``share`` and ``guessed``), ``other_examples`` and ``label_words``. The shares sum to 1.
 
         Raises:
             ValueError: If the method is ``"proto"``.
@@ -226,10 +225,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             note(f"Choosing among a random {_MOST_CANDIDATES:,} of the {len(rows):,} unlabelled texts.")
             rows = random.Random(0).sample(rows, _MOST_CANDIDATES)
         pool = corpus.with_rows(rows, lambda new: reader.states(new, self.progress))
-        views, words = self._fitted.features(reader, pool.states)
-        return [
-            rows[index].text for index in most_informative(self._fitted.decision.logits(views, words), views, count)
-        ]
+        features = self._fitted.features(reader, pool.states)
+        return [rows[index].text for index in most_informative(self._fitted.logits(features), features.views, count)]
 
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
         """Add examples, of old or new classes. Only new texts are encoded, and the result equals a fresh fit."""
@@ -263,27 +260,24 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         storage.write(Path(folder), self._saved, self.threshold)
 
     @classmethod
-    def load(cls, folder: str | Path, *, model: str | Path | None = None) -> "PromptClassifier":
+    def load(cls, folder: str | Path, *, model: str | Path | Sequence[str | Path] | None = None) -> "PromptClassifier":
         """Open a saved folder and load its language model. Nothing in the folder is run.
 
         Args:
             folder: What :meth:`save` wrote.
-            model: Where the same language model is now, if it has moved.
+            model: Where the same language model is now, if it has moved; for joined models, a list in order.
 
         Raises:
             ValueError: If the folder is damaged or newer than this release, or its model has changed.
             OSError: If the folder or the model cannot be found.
         """
         saved, threshold = storage.read(Path(folder))
-        if model is not None:
-            moved = load_model(model)
-            saved = replace(saved, setup=replace(saved.setup, model=moved.name, revision=moved.revision))
-        setup = saved.setup
-        templates = list(dict.fromkeys(block.template for block in setup.blocks))
+        saved = saved if model is None else relocated(saved, model)
+        names, templates = saved.setup.arguments()
         classifier = cls(
-            setup.model, templates, saved.label_words, saved.method, threshold=threshold, max_length=setup.max_length
+            names, templates, saved.label_words, saved.method, threshold=threshold, max_length=saved.setup.max_length
         )
-        return classifier._become(saved, _reopen(saved, None))
+        return classifier._become(saved, reopen(saved, None))
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle, as joblib makes, leaves the language model behind and loads it when needed."""
@@ -293,18 +287,3 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.one_d_array = True, True
         return tags
-
-
-def _reopen(saved: Saved, cache: str | Path | None) -> Reader:
-    reader = Reader(load_model(saved.setup.model, saved.setup.revision), saved.setup, cache)
-    examples = saved.corpus.where(lambda row: row.label is not None)
-    same = reader.agrees(examples.texts, examples.states)
-    if same and saved.words:
-        scores = reader.word_scores([block[:2] for block in examples.states], saved.words)
-        same = np.allclose(scores, saved.word_scores, atol=0.01)
-    if not same:
-        raise ValueError(
-            f"The model {saved.setup.model!r} has changed since this classifier was fitted: it no longer gives the "
-            "stored values. Restore the model, or fit again."
-        )
-    return reader

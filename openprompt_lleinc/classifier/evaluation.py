@@ -79,15 +79,15 @@ def evaluate(classifier: PromptClassifier, texts: Any, labels: Any) -> Evaluatio
     truth = np.array([index[label_key(label)] for label in given])
 
     logits, scores = [], []
-    for _, views, words in classifier._features(texts):
-        logits.append(fitted.decision.logits(views, words))
-        scores.append(fitted.decision.scorer.scores(views))
+    for _, rows in classifier._features(texts):
+        scores.append(fitted.decision.scorer.scores(rows.views))
+        logits.append(fitted.decision.logits(scores[-1] + fitted.decision.word_scores(rows.words)))
     confidence, best = (part.numpy() for part in torch.cat(logits).exp().max(dim=1))
-    predicted = np.where(confidence < (classifier.threshold or 0), -1, best)
+    predicted = np.where(classifier._is_unsure(confidence), -1, best)
     worst = [row for row in np.argsort(-confidence, kind="stable") if predicted[row] not in (-1, truth[row])][
         :_MISTAKES
     ]
-    if classifier.method == "lleinc":
+    if classifier._saved.method == "lleinc":
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Shortened)  # they have been counted
             explanations = classifier.explain([texts[row] for row in worst])

@@ -1,6 +1,7 @@
 """The mathematics of one fit, tied to the examples' texts and labels."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -9,11 +10,12 @@ from torch import Tensor
 
 from ..core.calibration import MIN_SHOTS
 from ..core.decision import Decision
-from ..core.examples import as_float64, check_classes
+from ..core.examples import Features, check_classes
 from ..core.lleinc import Reembedding
 from ..core.prototypes import CrossFittedPrototypes
 from ..core.selection import label_margins
 from ..core.settings import ManifoldSettings
+from ..core.unlabelled import guess, refit
 from .corpus import Corpus, Row
 from .estimate import Estimate, estimate
 from .inputs import Label, Text
@@ -24,11 +26,12 @@ METHODS = ("lleinc", "proto")
 
 @dataclass(frozen=True)
 class Evidence:
-    """An example, and its share of a prediction's score."""
+    """An example, and its share of a prediction's score. A ``guessed`` one is an unlabelled text."""
 
     text: Text
     label: Label
     share: float
+    guessed: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,34 +68,45 @@ def classes_of(rows: list[Row]) -> tuple[list[Any], Tensor]:
 
 
 class Fitted:
-    """A classifier over a corpus's labelled rows. It keeps no reference to the language model."""
+    """A classifier over a corpus. It keeps no reference to the language models.
 
-    def __init__(self, corpus: Corpus, reader: Reader, method: str, label_words: list[list[str]] | None) -> None:
-        examples = corpus.where(lambda row: row.label is not None)
-        self.rows = examples.rows
+    Attributes:
+        rows, labels: The labelled rows, and their indices into ``classes``.
+        guessed: The unlabelled texts that joined the fit, after those rows.
+        decision: What predicts. The estimate and the audit come from a fit without any guess.
+    """
+
+    def __init__(
+        self, corpus: Corpus, reader: Reader, method: str, label_words: list[list[str]] | None, guessing: bool
+    ) -> None:
+        labelled = corpus.where(lambda row: row.label is not None)
+        self.rows, self.words = labelled.rows, label_words
         self.classes, self.labels = classes_of(self.rows)
-        self.words = label_words
-        views, words = self.features(reader, examples.states)
-        self.word_scores = [] if words is None else words[:2].tolist()
-        scorer = (
-            Reembedding(views, self.labels, ManifoldSettings())
-            if method == "lleinc"
-            else CrossFittedPrototypes(views, self.labels)
-        )
-        self.decision = Decision(scorer, views, self.labels, words)
+        examples = self.features(reader, labelled.states)
+        self.word_scores = [] if examples.words is None else examples.words[:2].tolist()
+        decide = partial(_decide, method, reader.setup.weights)
+        self._plain = self.decision = decide(examples, self.labels)
+        self.guessed: list[Text] = []
+        if guessing and (rest := corpus.where(lambda row: row.label is None)).rows:
+            unlabelled = self.features(reader, rest.states)
+            guesses = guess(examples, self.labels, unlabelled, reader.setup.weights)
+            self.decision = refit(decide, self._plain, unlabelled, guesses)
+            self.guessed = [rest.rows[index].text for index in guesses.rows.tolist()]
 
-    def features(self, reader: Reader, states: list[Tensor]) -> tuple[list[Tensor], Tensor | None]:
-        return as_float64(states), reader.word_scores(states, self.words) if self.words else None
+    def features(self, reader: Reader, states: list[Tensor]) -> Features:
+        return Features.of(states, reader.word_scores(states, self.words) if self.words else None)
+
+    def logits(self, rows: Features) -> Tensor:
+        return self.decision.logits(self.decision.scores(rows))
 
     def estimate(self) -> Estimate:
-        if self.decision.held_out is None:
-            return estimate(self.classes, self.labels, None)
-        return estimate(self.classes, self.labels, self.decision.example_logits.argmax(dim=1))
+        held_out = None if self._plain.held_out is None else self._plain.example_scores.argmax(dim=1)
+        return estimate(self.classes, self.labels, held_out)
 
     def audit(self) -> pd.DataFrame:
-        if self.decision.held_out is None:
+        if self._plain.held_out is None:
             raise ValueError(f"There are too few examples to audit. Label at least {MIN_SHOTS} for most classes.")
-        logits = self.decision.example_logits
+        logits = self._plain.logits(self._plain.example_scores)
         margins, rivals = label_margins(logits, self.labels)
         table = pd.DataFrame(
             {
@@ -106,26 +120,32 @@ class Fitted:
         )
         return table.iloc[margins.argsort(stable=True).numpy()].reset_index(drop=True)
 
-    def explain(
-        self, texts: list[Text], views: list[Tensor], words: Tensor | None, top: int | None
-    ) -> list[Explanation]:
+    def explain(self, texts: list[Text], rows: Features, top: int | None) -> list[Explanation]:
         scorer = self.decision.scorer
         if not isinstance(scorer, Reembedding):
             raise ValueError("A learned prototype has no exact share for each example. Fit with method='lleinc'.")
-        logits, contributions = self.decision.logits(views, words), scorer.contributions(views)
-        from_words = torch.zeros_like(logits) if words is None else self.decision.word_scores(words)
+        logits, contributions = self.logits(rows), scorer.contributions(rows.views)
+        from_words = torch.zeros_like(logits) + self.decision.word_scores(rows.words)
+        known = [row.text for row in self.rows] + self.guessed
         explanations = []
         for row, (text, best) in enumerate(zip(texts, logits.argmax(dim=1).tolist())):
-            members = (self.labels == best).nonzero()[:, 0]
+            members = (self.decision.labels == best).nonzero()[:, 0]
             amounts, order = contributions[row, members].sort(descending=True)
             score = float(amounts.sum() + from_words[row, best])
             shares = (amounts / (score or 1.0)).tolist()
             label = self.classes[best]
             examples = [
-                Evidence(self.rows[index].text, label, share) for index, share in zip(members[order][:top], shares)
+                Evidence(known[index], label, share, guessed=index >= len(self.rows))
+                for index, share in zip(members[order][:top].tolist(), shares)
             ]
             rest, word_share = sum(shares[len(examples) :], 0.0), float(from_words[row, best]) / (score or 1.0)
             explanations.append(
                 Explanation(text, label, float(logits[row, best].exp()), score, examples, rest, word_share)
             )
         return explanations
+
+
+def _decide(method: str, weights: list[float], examples: Features, labels: Tensor) -> Decision:
+    if method == "lleinc":
+        return Decision(Reembedding(examples.views, labels, ManifoldSettings(), weights), examples, labels)
+    return Decision(CrossFittedPrototypes(examples.views, labels, weights), examples, labels)

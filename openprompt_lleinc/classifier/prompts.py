@@ -1,4 +1,4 @@
-"""The default model, templates and label words, and the check that a template holds no code."""
+"""The default templates and label words, and the check that a template holds no code."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,9 @@ from ..encoding.templates import literal_parts
 from ..verbalizers.config import refuse_unknown
 from .inputs import Label, Text, label_key, note, parts
 
-_MODELS = {"en": "FacebookAI/roberta-base", "zh": "google-bert/bert-base-chinese"}
 # By language, whether the model is causal, and whether the texts are pairs.
 _TEMPLATES = {
-    ("en", False, False): ["{text} This is about {mask}.", "{text} It was {mask}."],
+    ("en", False, False): ["{text} It was {mask}.", "[ Topic : {mask} ] {text}"],
     ("en", False, True): ["{text}? {mask}, {text_b}"],
     ("en", True, False): ["{text} This is about {mask}", "{text} It was {mask}"],
     ("en", True, True): ["Sentence 1: {text} Sentence 2: {text_b} Sentence 1 and Sentence 2 are {mask}"],
@@ -35,16 +34,12 @@ def language(texts: Sequence[Text]) -> str:
     return "zh" if len(_HAN.findall(whole)) > len(re.findall(r"[^\W\d]+", _HAN.sub(" ", whole))) else "en"
 
 
-def default_model(texts: Sequence[Text]) -> str:
-    return _MODELS[language(texts)]
-
-
 def default_templates(texts: Sequence[Text], causal: bool) -> list[str]:
     return _TEMPLATES[language(texts), causal, not isinstance(texts[0], str)]
 
 
 def check_literal(template: str, pairs: bool) -> None:
-    """Raise a ``ValueError`` unless the template holds no code, and has a mask and a place for each text."""
+    """Raise a ``ValueError`` unless the template holds no code, and has a place for each text."""
     example = "{text} {text_b} It was {mask}." if pairs else "{text} It was {mask}."
     found = literal_parts(template)
     for part in found:
@@ -53,11 +48,14 @@ def check_literal(template: str, pairs: bool) -> None:
                 raise ValueError(
                     f"The template '{template}' has {part}, which a classifier cannot use. Try '{example}'."
                 )
-    if not any("mask" in part for part in found):
-        raise ValueError(f"The template '{template}' has no mask. Try '{template} {{mask}}'.")
     if {part["placeholder"] for part in found if "placeholder" in part} != {"text_a", "text_b" if pairs else "text_a"}:
         needs = "{text} and {text_b}, since the texts are pairs" if pairs else "{text}, and no {text_b}"
         raise ValueError(f"The template '{template}' must have {needs}. Try '{example}'.")
+
+
+def require_mask(template: str) -> None:
+    if not any("mask" in part for part in literal_parts(template)):
+        raise ValueError(f"The template '{template}' has no mask. Try '{template} {{mask}}'.")
 
 
 def label_words(classes: Sequence[Label], given: Mapping[Any, Any] | bool | None) -> list[list[str]] | None:

@@ -1,107 +1,96 @@
-"""The language model behind a classifier: texts in, states and label-word scores out."""
+"""The language models behind a classifier: texts in, states and label-word scores out."""
 
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
-from openprompt import plms
 from openprompt.data_utils import InputExample
-from openprompt.prompts import ManualTemplate, ManualVerbalizer
+from openprompt.prompts import ManualVerbalizer
 from torch import Tensor
+from torch.nn.functional import normalize
 from tqdm.auto import tqdm
 
 from ..encoding import Encoder, View
 from ..encoding.cache import StateCache
 from ..encoding.head import vocabulary_logits
-from ..encoding.templates import check_template, expand, is_causal, tokenize
+from ..encoding.templates import MasklessTemplate, check_template, expand, is_causal, tokenize
 from ..encoding.views import HEAD_INPUT
+from . import prompts
 from .inputs import Shortened, Text, identity
+from .models import LanguageModel
+from .setups import SENTENCE, Block, Setup
 
-VIEWS = (HEAD_INPUT, View("upper"), View("upper", "mean"))
 _CHUNK = 128  # enough texts to sort by length, and few enough for a lively progress bar
 _MOST_CHARACTERS_A_TOKEN = 64  # so that a huge text is not tokenised only to be cut
 
 
-@dataclass(frozen=True)
-class Block:
-    """One view of a text under one template."""
+class _Prompter:
+    """One model under one template."""
 
-    template: str
-    view: View
+    def __init__(self, model: LanguageModel, text: str, max_length: int, store: StateCache | None) -> None:
+        self._model, self._text, self._max_length = model, text, max_length
+        template = MasklessTemplate(model.tokenizer, expand(text))
+        check_template(template, is_causal(model.wrapper))
+        self._encoder = Encoder(model.plm, template, store, progress=False)
+        self._masks = 1 if is_causal(model.wrapper) else sum("mask" in part for part in template.text)
+        tokens = {*model.tokenizer.all_special_tokens, "<mask>", "<eos>", "<bos>", "<sep>", "<cls>", "<pad>"}
+        self._special = re.compile("|".join(map(re.escape, sorted(tokens))))
+        self._embedded_words: dict[str, Tensor] = {}
 
+    def encode(self, texts: Sequence[Text], views: Sequence[View]) -> tuple[list[Tensor], int]:
+        """A (texts, width) tensor for each view, and how many texts were shortened."""
+        wrapper = self._model.wrapper(
+            tokenizer=self._model.tokenizer,
+            max_seq_length=self._max_length,
+            decoder_max_length=self._masks + 2,
+            truncate_method="balanced",
+        )
+        examples = [InputExample(None, *map(self._defused, identity(text))) for text in texts]
+        try:
+            rows = tokenize(self._encoder.template, wrapper, examples)
+        except (ValueError, ZeroDivisionError):
+            raise ValueError(
+                f"What cannot be shortened in the template '{self._text}' takes more than {self._max_length} "
+                "tokens. Raise max_length, or change the template."
+            ) from None
+        return self._encoder.encode(rows, views), wrapper.num_truncated_sentences
 
-@dataclass(frozen=True)
-class Setup:
-    """All that decides a text's states."""
+    def _defused(self, text: str) -> str:
+        """A space inside anything that looks like a special token keeps it text."""
+        text = text[: self._max_length * _MOST_CHARACTERS_A_TOKEN].encode(errors="replace").decode()
+        return self._special.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
 
-    model: str
-    revision: str | None
-    blocks: tuple[Block, ...]
-    max_length: int
+    def word_likelihoods(self, head_input: Tensor, words: list[list[str]]) -> Tensor:
+        """(texts, classes): the label words' log-probabilities at the first mask."""
+        plm = self._model.plm
+        manual = ManualVerbalizer(self._model.tokenizer, label_words=words, multi_token_handler="mean").to(plm.device)
+        parts = head_input.unflatten(1, (self._masks, -1))[:, :1].split(_CHUNK)
+        logits = (vocabulary_logits(plm, part, manual.label_words_ids.flatten())[:, 0] for part in parts)
+        return torch.cat([manual.process_logits(part).cpu() for part in logits])
 
-
-@dataclass
-class LanguageModel:
-    name: str
-    asked_revision: str | None
-    plm: Any
-    tokenizer: Any
-    wrapper: type
-
-    @property
-    def revision(self) -> str | None:
-        """A hub model's commit, which names the folder that it was downloaded to."""
-        if Path(self.name).is_dir():
-            return None
-        config = try_to_load_from_cache(self.name, "config.json", revision=self.asked_revision)
-        return Path(config).parent.name if isinstance(config, str) else None
-
-    @property
-    def longest_prompt(self) -> int:
-        positions = getattr(self.plm.config, "max_position_embeddings", None)
-        # RoBERTa and its kin reserve two positions.
-        return min(self.tokenizer.model_max_length, positions - 2 if positions else self.tokenizer.model_max_length)
-
-
-def load_model(name: str | Path, revision: str | None = None) -> LanguageModel:
-    """The latest model stays loaded, so that cross-validation and refits share it."""
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        return _load(str(name), revision, ())
-    files = tuple((path.name, path.stat().st_mtime_ns) for path in sorted(folder.iterdir()))
-    return _load(str(folder.resolve()), None, files)
-
-
-@lru_cache(maxsize=1)
-def _load(name: str, revision: str | None, files: tuple[Any, ...]) -> LanguageModel:
-    try:
-        plm, tokenizer, _, wrapper = plms.load_plm("auto", name, revision=revision)
-    except (OSError, ValueError) as error:
-        raise OSError(f"The model {name!r} could not be loaded: {str(error).splitlines()[0]}") from error
-    return LanguageModel(
-        name, revision, plm.to("cuda" if torch.cuda.is_available() else "cpu").eval(), tokenizer, wrapper
-    )
+    def word_cosines(self, sentences: Tensor, words: list[list[str]]) -> Tensor:
+        """(texts, classes): the mean cosine to each class's label words, each read as a text of its own."""
+        known = self._embedded_words
+        if new := [word for own in words for word in own if word not in known]:
+            known.update(zip(new, normalize(self.encode(new, [SENTENCE])[0][0])))
+        return normalize(sentences) @ torch.stack([torch.stack([known[w] for w in own]).mean(0) for own in words]).T
 
 
 class Reader:
     """Reads texts under one setup, whose templates must have been checked to hold no code."""
 
-    def __init__(self, model: LanguageModel, setup: Setup, cache: str | Path | None = None) -> None:
-        self.model, self.setup = model, setup
+    def __init__(self, setup: Setup, models: list[LanguageModel], cache: str | Path | None = None) -> None:
+        self.setup, self.models = setup, models
         store = None if cache is None else StateCache(Path(cache).expanduser())
-        self._encoders: dict[str, Encoder] = {}
-        for text in dict.fromkeys(block.template for block in setup.blocks):
-            template = ManualTemplate(model.tokenizer, expand(text))
-            check_template(template, is_causal(model.wrapper))
-            self._encoders[text] = Encoder(model.plm, template, store, progress=False)
-        tokens = {*model.tokenizer.all_special_tokens, "<mask>", "<eos>", "<bos>", "<sep>", "<cls>", "<pad>"}
-        self._special = re.compile("|".join(map(re.escape, sorted(tokens))))
+        for block in setup.blocks:
+            if block.view.pooling == "mask":
+                prompts.require_mask(block.template)
+        self._prompters = {
+            (index, text): _Prompter(models[index], text, setup.max_length, store)
+            for index, text in dict.fromkeys((block.model, block.template) for block in setup.blocks)
+        }
 
     def states(self, texts: list[Text], progress: bool) -> list[Tensor]:
         """One (texts, width) tensor for each block."""
@@ -121,52 +110,29 @@ class Reader:
             warnings.warn(Shortened(shortened), stacklevel=2)
 
     def _encode(self, texts: Sequence[Text]) -> tuple[list[Tensor], int]:
-        examples = [InputExample(None, *map(self._defused, identity(text))) for text in texts]
         found: dict[Block, Tensor] = {}
         shortened = 0
-        for text, encoder in self._encoders.items():
-            wrapper = self.model.wrapper(
-                tokenizer=self.model.tokenizer,
-                max_seq_length=self.setup.max_length,
-                decoder_max_length=self._masks(text) + 2,
-                truncate_method="balanced",
-            )
-            blocks = [block for block in self.setup.blocks if block.template == text]
-            try:
-                rows = tokenize(encoder.template, wrapper, examples)
-            except (ValueError, ZeroDivisionError):
-                raise ValueError(
-                    f"What cannot be shortened in the template '{text}' takes more than {self.setup.max_length} "
-                    "tokens. Raise max_length, or change the template."
-                ) from None
-            found.update(zip(blocks, encoder.encode(rows, [block.view for block in blocks])))
-            shortened = max(shortened, wrapper.num_truncated_sentences)
+        for key, prompter in self._prompters.items():
+            blocks = [block for block in self.setup.blocks if (block.model, block.template) == key]
+            states, count = prompter.encode(texts, [block.view for block in blocks])
+            found.update(zip(blocks, states))
+            shortened = max(shortened, count)
         return [found[block] for block in self.setup.blocks], shortened
-
-    def _defused(self, text: str) -> str:
-        """A space inside anything that looks like a special token keeps it text."""
-        text = text[: self.setup.max_length * _MOST_CHARACTERS_A_TOKEN].encode(errors="replace").decode()
-        return self._special.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
-
-    def _masks(self, template: str) -> int:
-        parts = self._encoders[template].template.text
-        return 1 if is_causal(self.model.wrapper) else sum("mask" in part for part in parts)
 
     @torch.no_grad()
     def word_scores(self, states: Sequence[Tensor], words: list[list[str]]) -> Tensor:
-        """(texts, classes): the label words' log-probabilities at the first mask, averaged over the templates."""
-        plm = self.model.plm
-        manual = ManualVerbalizer(self.model.tokenizer, label_words=words, multi_token_handler="mean").to(plm.device)
-        tokens, scores = manual.label_words_ids.flatten(), []
+        """(texts, models * classes): what each model makes of the label words, averaged over its templates."""
+        scores: list[list[Tensor]] = [[] for _ in self.models]
         for block, vectors in zip(self.setup.blocks, states):
+            prompter = self._prompters[block.model, block.template]
             if block.view == HEAD_INPUT:
-                parts = vectors.unflatten(1, (self._masks(block.template), -1))[:, :1].split(_CHUNK)
-                logits = (vocabulary_logits(plm, part, tokens)[:, 0] for part in parts)
-                scores.append(torch.cat([manual.process_logits(part).cpu() for part in logits]))
-        return torch.stack(scores).mean(dim=0).double()
+                scores[block.model].append(prompter.word_likelihoods(vectors, words))
+            elif block.view == SENTENCE:
+                scores[block.model].append(prompter.word_cosines(vectors, words))
+        return torch.cat([torch.stack(own).mean(dim=0) for own in scores], dim=1).double()
 
     def agrees(self, texts: Sequence[Text], states: Sequence[Tensor]) -> bool:
-        """Whether the model still gives the first texts their stored states, up to another device's rounding."""
+        """Whether the models still give the first texts their stored states, up to another device's rounding."""
         fresh, _ = self._encode(texts[:2])
         return all(
             new.shape == old[:2].shape and (new - old[:2]).norm() <= 1e-3 * new.norm()

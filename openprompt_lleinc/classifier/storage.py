@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +15,24 @@ from ..files import replacing, write_text
 from .corpus import Corpus, Row
 from .fitted import METHODS, classes_of
 from .inputs import Text, read_labels, read_texts
+from .models import Checkpoint
 from .prompts import check_literal
-from .reader import Block, Setup
+from .setups import Block, Setup
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "classifier.json"
 
 
 @dataclass(frozen=True)
 class Saved:
-    """All that a fitted classifier is, but its language model.
+    """All that a fitted classifier is, but its language models.
 
     Attributes:
         label_words: The constructor's argument of that name.
         columns: The names of the training table's ``text`` and ``label`` columns, where it had any.
         words: Each class's label words as they were resolved, or ``None``.
         word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
+        guessing: Whether unlabelled rows join the fit. In format 1 they did not.
     """
 
     setup: Setup
@@ -40,6 +42,7 @@ class Saved:
     columns: dict[str, list[str]]
     words: list[list[str]] | None = None
     word_scores: list[list[float]] = field(default_factory=list)
+    guessing: bool = True
 
 
 class NewerFormat(ValueError):
@@ -54,16 +57,16 @@ def write(folder: Path, saved: Saved, threshold: float | None) -> None:
     index = {
         "format": FORMAT,
         "written_by": __version__,
-        "models": [{"name": saved.setup.model, "revision": saved.setup.revision}],
+        "models": [model._asdict() for model in saved.setup.models],
         "blocks": [
-            {"model": 0, "template": block.template, "layers": block.view.layers, "pooling": block.view.pooling}
-            for block in saved.setup.blocks
+            {"model": block.model, "template": block.template, **asdict(block.view)} for block in saved.setup.blocks
         ],
         "recipe": {
             "method": saved.method,
             "max_length": saved.setup.max_length,
             "label_words": list(words.items()) if isinstance(words, Mapping) else words,
             "threshold": threshold,
+            "guessing": saved.guessing,
         },
         "classes": classes_of(saved.corpus.rows)[0],
         "words": saved.words,
@@ -114,7 +117,7 @@ def _parse(folder: Path, index: dict[str, Any]) -> Saved:
     labelled = [{"labelled": True, "unlabelled": False}[row["origin"]] for row in index["rows"]]
     labels = iter(read_labels([row["label"] for row, own in zip(index["rows"], labelled) if own], sum(labelled)))
     rows = [Row(text, next(labels) if own else None) for text, own in zip(texts, labelled)]
-    blocks = tuple(Block(block["template"], View(block["layers"], block["pooling"])) for block in index["blocks"])
+    blocks = tuple(Block(own["model"], own["template"], View(own["layers"], own["pooling"])) for own in index["blocks"])
     for block in blocks:
         check_literal(block.template, pairs=not isinstance(texts[0], str))
 
@@ -124,11 +127,14 @@ def _parse(folder: Path, index: dict[str, Any]) -> Saved:
         raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
     tensors = safetensors.torch.load(content)
     states = [tensors[str(position)] for position in range(len(blocks))]
-    model, recipe = index["models"][0], index["recipe"]
+    models, recipe = tuple(Checkpoint(own["name"], own["revision"]) for own in index["models"]), index["recipe"]
+    if {block.model for block in blocks} != set(range(len(models))):
+        raise LookupError("its blocks do not match its models")
     if _texts_digest(texts) != index["texts"] or recipe["method"] not in METHODS:
         raise LookupError("its texts or its method have changed")
     words = dict(recipe["label_words"]) if isinstance(recipe["label_words"], list) else recipe["label_words"]
-    setup = Setup(model["name"], model["revision"], blocks, int(recipe["max_length"]))
+    setup, corpus = Setup(models, blocks, int(recipe["max_length"])), Corpus(rows, states)
+    guessing = index["format"] > 1 and bool(recipe["guessing"])
     return Saved(
-        setup, recipe["method"], words, Corpus(rows, states), index["columns"], index["words"], index["word_scores"]
+        setup, recipe["method"], words, corpus, index["columns"], index["words"], index["word_scores"], guessing
     )

@@ -16,7 +16,7 @@ SecondColumn = Annotated[str | None, Option(help="For pairs, the column of secon
 LabelColumn = Annotated[str | None, Option(help="The column of labels, if its name is not obvious.")]
 Encoding = Annotated[str, Option(help="The encoding of a text file, such as cp1252 or gb18030.")]
 Threshold = Annotated[float | None, Option(min=0, max=1, help="Answer 'unsure' below this confidence.")]
-Moved = Annotated[str | None, Option(help="Where the classifier's language model is now, if it has moved.")]
+Moved = Annotated[list[str] | None, Option(help="Where the language model is now, if it has moved. May be repeated.")]
 Out = Annotated[Path | None, Option(help=f"{_TABLE} to write.")]
 Verbatim = Annotated[bool, Option("--verbatim", help="Do not escape CSV cells that look like formulas.")]
 
@@ -34,7 +34,13 @@ def demo(model: Annotated[str, Option(help="A hub name or a folder.")] = "distil
 def fit(
     train: Annotated[Path, Argument(help=f"{_TABLE} of texts and labels.")],
     out: Annotated[Path, Option(help="The folder to save into. It will contain the training texts.")],
-    model: Annotated[str | None, Option(help="A hub name or a folder. [default: by the texts' language]")] = None,
+    preset: Annotated[str | None, Option(help="fast, balanced or best. [default: best]")] = None,
+    model: Annotated[
+        list[str] | None, Option(help="A hub name or a folder, in place of a preset. Repeat to join.")
+    ] = None,
+    unlabeled: Annotated[
+        Path | None, Option(help="A table or a .txt file of further texts, to learn from too.")
+    ] = None,
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
     label_column: LabelColumn = None,
@@ -52,9 +58,8 @@ def fit(
         from . import workflows
 
         source = workflows.Source(train, encoding, text_column, text_b_column, label_column)
-        workflows.fit(
-            source, out, model=model, templates=template, method=method, threshold=threshold, max_length=max_length
-        )
+        options = {"templates": template, "method": method, "threshold": threshold, "max_length": max_length}
+        workflows.fit(source, unlabeled, out, model=model, preset=preset, **options)
 
 
 @commands.command()

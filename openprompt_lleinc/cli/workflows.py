@@ -47,8 +47,8 @@ class Source:
         return pd.DataFrame(texts, columns=columns.text), pd.Series(labels, name=columns.label)
 
 
-def load(folder: Path, model: str | None, threshold: float | None = None) -> PromptClassifier:
-    classifier = PromptClassifier.load(folder, model=model)
+def load(folder: Path, model: list[str] | None, threshold: float | None = None) -> PromptClassifier:
+    classifier = PromptClassifier.load(folder, model=model or None)
     return classifier if threshold is None else classifier.set_params(threshold=threshold)
 
 
@@ -65,29 +65,38 @@ def demo(model: str) -> None:
     typer.echo(f"\n{right} of {len(test)} right. For your own table: lleinc fit TABLE.csv --out FOLDER")
 
 
-def fit(source: Source, out: Path, **settings: Any) -> None:
+def fit(source: Source, unlabelled: Path | None, out: Path, **settings: Any) -> None:
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
     texts, labels = source.examples()
+    further = _unlabelled_texts(unlabelled, source.encoding, list(texts.columns)) if unlabelled else None
     try:
         earlier, _ = storage.read(out)
     except storage.NewerFormat:
         raise
     except (OSError, ValueError):
         earlier = None
-    classifier = PromptClassifier(**settings)._fit(texts, labels, None, earlier)
+    classifier = PromptClassifier(**settings)._fit(texts, labels, further, earlier)
     classifier.save(out)
     if earlier:
         kept = set(classifier._saved.corpus.texts)
         dropped = sum(text not in kept for text in earlier.corpus.texts)
         words = ", and its label words" if earlier.label_words else ""
         tell(f"Note: replaced the classifier in {out}, dropping {dropped} texts that this table lacks{words}.")
+    if guessed := len(classifier._fitted.guessed):
+        tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     estimate = classifier.estimate_
     typer.echo(estimate.headline)
     show_table(
         ["Class", "Examples", "Accuracy"], ([name, own.examples, own] for name, own in estimate.by_class.items())
     )
-    typer.echo(f"Saved to {out}, with {classifier._saved.setup.model}.")
+    typer.echo(f"Saved to {out}, with {classifier._saved.setup.names}.")
+
+
+def _unlabelled_texts(path: Path, encoding: str, names: list[str]) -> list[Text]:
+    table = TableFile(path, encoding).whole()
+    columns = find_columns(table, None, None, None, labelled=False, trained={"text": names}, pairs=len(names) == 2)
+    return [text for text in columns.texts(table) if text is not None]
 
 
 def predict(classifier: PromptClassifier, source: Source, out: Path | None, explain: bool, verbatim: bool) -> None:
@@ -128,7 +137,7 @@ def predict(classifier: PromptClassifier, source: Source, out: Path | None, expl
 
 
 def _answers(classifier: PromptClassifier, texts: list[Text], explain: bool) -> dict[str, list[Any]]:
-    reasons = {}
+    reasons: dict[str, list[Any]] = {}
     if explain:
         explanations = classifier.explain(texts, top=1)
         labels, confidences = [each.prediction for each in explanations], [each.confidence for each in explanations]
@@ -136,6 +145,8 @@ def _answers(classifier: PromptClassifier, texts: list[Text], explain: bool) -> 
             "example": [joined(each.examples[0].text) for each in explanations],
             "example_share": [round(each.examples[0].share, 4) for each in explanations],
         }
+        if classifier._fitted.guessed:
+            reasons["example_guessed"] = [each.examples[0].guessed for each in explanations]
     else:
         probabilities = classifier.predict_proba(texts)
         labels = classifier.classes_[probabilities.argmax(axis=1)].tolist()

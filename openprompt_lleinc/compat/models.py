@@ -1,5 +1,7 @@
 """Loading any masked, causal or encoder-decoder model, in float32 and with a pad token."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -46,6 +48,14 @@ def _auto_classes(config: Any) -> Any:
     )
 
 
+@contextmanager
+def _seeded() -> Iterator[None]:
+    """A fixed seed makes every load the same model, as a cache needs."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
+
+
 def load_plm(
     model_name: str, model_path: str, specials_to_add: list[str] | None = None, *, revision: str | None = None
 ) -> tuple[Any, Any, Any, Any]:
@@ -58,7 +68,8 @@ def load_plm(
         revision: A commit of a hub model.
 
     Returns:
-        The model in float32, its tokenizer, its config and the tokenizer wrapper class.
+        The model in float32, its tokenizer, its config and the tokenizer wrapper class. The model's
+        ``random_parameters`` names those that its checkpoint lacks.
     """
     options = {"revision": revision, "trust_remote_code": False}
     if model_name == "auto":
@@ -66,16 +77,18 @@ def load_plm(
     else:
         classes = get_model_class(model_name)
     config = classes.config.from_pretrained(model_path, **options)
-    model = classes.model.from_pretrained(model_path, config=config, dtype=torch.float32, **options)
+    with _seeded():  # a sentence encoder's checkpoint has no head
+        model, report = classes.model.from_pretrained(
+            model_path, config=config, dtype=torch.float32, output_loading_info=True, **options
+        )
+    model.random_parameters = sorted(report["missing_keys"])
     tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
     if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and "<extra_id_0>" not in tokenizer.get_vocab():
         raise ValueError(f"{model_path} has neither T5's sentinels nor BART's mask. Choose a model that has one.")
     if "gpt" in model_name:
         specials_to_add = ["<pad>"]
     if model_name in plms._MODEL_CLASSES:
-        # The new row is random. A fixed seed makes every load the same model, as a cache needs.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with _seeded():  # the new row is random
             model, tokenizer = plms.add_special_tokens(model, tokenizer, specials_to_add)
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token

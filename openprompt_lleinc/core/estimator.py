@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .decision import Decision
-from .examples import check_classes
+from .examples import Features, check_classes
 from .lleinc import Reembedding
 from .settings import ManifoldSettings
 
@@ -74,7 +74,7 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         views, labels = [_tensor(vectors)], torch.tensor(indices)
         check_classes(labels, classes.tolist())
         self._reembedding = Reembedding(views, labels, settings)
-        self._decision = Decision(self._reembedding, views, labels)
+        self._decision = Decision(self._reembedding, Features(views), labels)
         self.classes_ = classes
         self._n_features_out = self.n_components or len(classes) - 1
         return self
@@ -90,8 +90,8 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
 
     def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The logarithm of :meth:`predict_proba`."""
-        views = self._views(X)
-        return self._decision.logits(views).numpy()
+        rows = Features(self._views(X))
+        return self._decision.logits(self._decision.scores(rows)).numpy()
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """(rows, classes) probabilities; with ``n_votes``, the shares of the vote."""

@@ -1,6 +1,7 @@
 """Bookkeeping on labelled rows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,29 @@ from torch import Tensor
 
 Views = Sequence[Tensor]
 """The same rows seen several ways: tensors of shape (rows, width), each with its own width."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """Some rows' views, and their label words' scores as (rows, sources * classes) if there are any."""
+
+    views: Views
+    words: Tensor | None = None
+
+    @classmethod
+    def of(cls, views: Views, words: Tensor | None = None) -> "Features":
+        """In float64 on the CPU. Words without a column count as none."""
+        return cls(as_float64(views), as_float64([words])[0] if words is not None and words.shape[1] else None)
+
+    def __len__(self) -> int:
+        return len(self.views[0])
+
+    def __getitem__(self, rows: Any) -> "Features":
+        return Features([view[rows] for view in self.views], None if self.words is None else self.words[rows])
+
+    def __add__(self, other: "Features") -> "Features":
+        words = None if self.words is None or other.words is None else torch.cat([self.words, other.words])
+        return Features([torch.cat(pair) for pair in zip(self.views, other.views)], words)
 
 
 def check_classes(labels: Tensor, names: Sequence[Any]) -> None:

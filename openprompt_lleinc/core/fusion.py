@@ -1,8 +1,9 @@
 """Putting the scores of different sources on one scale, so that they can be added."""
 
+import torch
 from torch import Tensor
 
-from .examples import balanced_weights, one_hot
+from .examples import balanced_weights
 
 WORD_WEIGHT = 0.4
 
@@ -46,11 +47,36 @@ class ScoreScale:
         return (_centre_rows(scores) - self.bias) * self.gain
 
 
-def word_weight(standard_scores: Tensor, labels: Tensor) -> float:
-    """The weight of label words beside LLE-INC: less for words that fit badly, and for many examples."""
-    members = one_hot(labels)
-    classes = members.shape[1]
-    own_scores = (standard_scores * members).sum(dim=1)
-    correlation = float(balanced_weights(labels) @ own_scores) / (classes - 1) ** 0.5
-    shots = float(members.sum(dim=0).quantile(0.5))
-    return WORD_WEIGHT * max(correlation, 0.0) / shots**0.5
+class WordScale:
+    """Standardises label words' scores, which may come from several models, into one (rows, classes) tensor.
+
+    Args:
+        words: (examples, sources * classes). A source counts by the square of its fit to the labels.
+        labels: (examples,).
+
+    Attributes:
+        weight: The result's weight beside LLE-INC: less for words that fit badly, and for many examples.
+    """
+
+    def __init__(self, words: Tensor, labels: Tensor) -> None:
+        self._classes = int(labels.max()) + 1
+        sources = words.split(self._classes, dim=1)
+        self._scales = [ScoreScale(source, labels) for source in sources]
+        fits = [_correlation(scale(source), labels) ** 2 + 1e-6 for scale, source in zip(self._scales, sources)]
+        self._shares = [fit / sum(fits) for fit in fits]
+        self._whole = ScoreScale(self._mix(words), labels)
+        shots = float(labels.bincount().double().quantile(0.5))
+        self.weight = WORD_WEIGHT * _correlation(self(words), labels) / shots**0.5
+
+    def _mix(self, words: Tensor) -> Tensor:
+        parts = zip(self._shares, self._scales, words.split(self._classes, dim=1))
+        return torch.stack([share * scale(source) for share, scale, source in parts]).sum(dim=0)
+
+    def __call__(self, words: Tensor) -> Tensor:
+        return self._whole(self._mix(words))
+
+
+def _correlation(standard_scores: Tensor, labels: Tensor) -> float:
+    """Of standardised scores with the labels, or 0 if it is negative."""
+    own_scores = standard_scores.gather(1, labels[:, None])[:, 0]
+    return max(float(balanced_weights(labels) @ own_scores) / (standard_scores.shape[1] - 1) ** 0.5, 0.0)

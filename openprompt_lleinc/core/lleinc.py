@@ -1,6 +1,6 @@
 """LLE-INC: re-embed the examples, place each query among them, and score it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .examples import Views, canonical_order, one_hot, rank_in_class
 from .manifold import embed
-from .neighbours import blocks, local_weights, wide_map
+from .neighbours import WideNeighbourhood, blocks, local_weights
 from .scaling import ViewScaler
 from .scorer import Scorer
 from .settings import ManifoldSettings
@@ -22,7 +22,9 @@ MOST_NEIGHBORS = 100  # when n_neighbors is unset; each row costs the cube of th
 class Reembedding(Scorer):
     """A fitted LLE-INC. Inside, the examples are in canonical order; results use the caller's."""
 
-    def __init__(self, views: Views, labels: Tensor, settings: ManifoldSettings) -> None:
+    def __init__(
+        self, views: Views, labels: Tensor, settings: ManifoldSettings, weights: Sequence[float] | None = None
+    ) -> None:
         settings.check(labels)
         self.settings = settings
         order = canonical_order(views[0], labels)
@@ -31,12 +33,12 @@ class Reembedding(Scorer):
         self._members = one_hot(self._labels)
         self._wide = settings.query_neighbors is None
         # The paper works on the vectors as they are. Centring changes none of its results, but spares digits.
-        self._scaler = ViewScaler(views, self._labels) if self._wide else None
-        self._centre = torch.cat(views, dim=1).mean(dim=0)
+        self._scaler = ViewScaler(views, self._labels, weights) if self._wide else None
+        self._centre = torch.cat([view.mean(dim=0) for view in views])
         self._examples = self._prepare(views)
         if self._wide:
-            self._map = wide_map(self._examples, settings.reg or WIDE_REG)
-            self._directions = self._map.T @ self._targets
+            self._neighbourhood = WideNeighbourhood(self._examples, settings.reg or WIDE_REG)
+            self._directions = self._neighbourhood.directions(self._targets)
 
     def _prepare(self, views: Views) -> Tensor:
         return self._scaler(views) if self._scaler else torch.cat(list(views), dim=1) - self._centre
@@ -68,7 +70,7 @@ class Reembedding(Scorer):
 
     def _weights(self, queries: Tensor) -> Tensor:
         if self.settings.query_neighbors is None:
-            return queries @ self._map.T
+            return self._neighbourhood.weights(queries)
         reg = self.settings.reg or LOCAL_REG
         return local_weights(queries, self._examples, self.settings.query_neighbors, reg)
 
@@ -86,13 +88,12 @@ class Reembedding(Scorer):
             seats = self._members.sum(dim=0).clamp(min=0 if self.settings.intra_class else n_votes, max=n_votes)
             return vote(self._weights(queries) @ self._embedding, self._embedding, self._members, n_votes, seats)
         if self._wide:
-            return queries @ _equal_columns(self._directions)
+            return queries @ self._directions * _gains(self._directions)
         return self._weights(queries) @ self._targets
 
     def contributions(self, views: Views) -> Tensor:
         """(rows, examples): what each example adds to its own class's score, with the default settings."""
-        lengths = self._directions.norm(dim=0)
-        gains = (lengths.mean() / lengths.clamp(min=1e-9))[self._labels]
+        gains = _gains(self._directions)[self._labels]
         return (self._weights(self._prepare(views)) * gains)[:, self._restore]
 
     def own_logits(self, scores: Tensor) -> Tensor | None:
@@ -109,15 +110,17 @@ class Reembedding(Scorer):
         scores = torch.full_like(self._members, torch.nan)
         residuals = self._members - self._examples @ self._directions
         folds = rank_in_class(self._labels).masked_fill(self._members.sum(dim=0)[self._labels] == 1, -1)
+        whole_map = self._neighbourhood.map()
         for fold in range(int(folds.max()) + 1):
             rows = (folds == fold).nonzero()[:, 0]
-            maps, examples = self._map[rows], self._examples[rows]
+            maps, examples = whole_map[rows], self._examples[rows]
             errors = torch.linalg.solve(torch.eye(len(rows)) - examples @ maps.T, residuals[rows])
-            scores[rows] = examples @ _equal_columns(self._directions - maps.T @ errors)
+            directions = self._directions - maps.T @ errors
+            scores[rows] = examples @ directions * _gains(directions)
         return scores[self._restore]
 
 
-def _equal_columns(directions: Tensor) -> Tensor:
-    """Ridge regression gives a small class a short weight vector, and so would never predict it."""
+def _gains(directions: Tensor) -> Tensor:
+    """Factors that give the classes' weight vectors one length. A small class's is short, and would never win."""
     lengths = directions.norm(dim=0)
-    return directions * lengths.mean() / lengths.clamp(min=1e-9)
+    return lengths.mean() / lengths.clamp(min=1e-9)

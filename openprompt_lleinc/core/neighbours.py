@@ -43,12 +43,31 @@ def local_weights(queries: Tensor, examples: Tensor, count: int, reg: float, own
     return torch.cat(weights)
 
 
-def wide_map(examples: Tensor, reg: float) -> Tensor:
-    """The (examples, width) matrix ``B`` for which ``B @ q`` rebuilds ``q`` from all the examples.
+class WideNeighbourhood:
+    """Rebuilds a point ``q`` from all the examples ``X``, by the weights that minimise ``|q - w X|^2 + reg |w|^2``.
 
-    The weights ``w`` minimise ``|q - w X|^2 + reg |w|^2``. The smaller of the dual and primal systems is solved.
+    Those are ``B @ q`` for one (examples, width) matrix ``B``. The smaller of the dual and primal systems is solved.
     """
-    count, width = examples.shape
-    if count <= width:
-        return torch.linalg.solve(examples @ examples.T + reg * torch.eye(count, dtype=examples.dtype), examples)
-    return torch.linalg.solve(examples.T @ examples + reg * torch.eye(width, dtype=examples.dtype), examples.T).T
+
+    def __init__(self, examples: Tensor, reg: float) -> None:
+        self._examples, self._dual = examples, len(examples) <= examples.shape[1]
+        gram = examples @ examples.T if self._dual else examples.T @ examples
+        gram.diagonal().add_(reg)
+        self._factors = torch.linalg.lu_factor(gram)
+
+    def _solve(self, right: Tensor) -> Tensor:
+        return torch.linalg.lu_solve(*self._factors, right)
+
+    def weights(self, queries: Tensor) -> Tensor:
+        """(queries, examples)."""
+        if self._dual:
+            return self._solve(self._examples @ queries.T).T
+        return (self._examples @ self._solve(queries.T)).T
+
+    def directions(self, targets: Tensor) -> Tensor:
+        """``B.T @ targets``, which takes a query straight to its weighted sum of the (examples, any) targets."""
+        return self._examples.T @ self._solve(targets) if self._dual else self._solve(self._examples.T @ targets)
+
+    def map(self) -> Tensor:
+        """``B`` itself."""
+        return self._solve(self._examples) if self._dual else self._solve(self._examples.T).T

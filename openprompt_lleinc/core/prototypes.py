@@ -1,5 +1,7 @@
 """ProtoVerb: a linear encoder and one prototype for each class, learned by contrast."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -44,8 +46,8 @@ class CrossFittedPrototypes(Scorer):
 
     _FOLDS = 8
 
-    def __init__(self, views: Views, labels: Tensor) -> None:
-        self._scaler = ViewScaler(views, labels)
+    def __init__(self, views: Views, labels: Tensor, weights: Sequence[float] | None = None) -> None:
+        self._scaler = ViewScaler(views, labels, weights)
         self._examples, self._labels = self._scaler(views), labels
         self._fitted = Prototypes([self._examples], labels, PrototypeSettings())
 

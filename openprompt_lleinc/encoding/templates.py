@@ -7,10 +7,18 @@ from typing import Any
 
 from openprompt.data_utils import InputExample, InputFeatures
 from openprompt.plms import LMTokenizerWrapper, T5LMTokenizerWrapper
+from openprompt.prompts import ManualTemplate
 
 from ..compat.templates import corrected
 
 _SHORTHAND = {"{text}": '{"placeholder": "text_a"}', "{text_b}": '{"placeholder": "text_b"}', "{mask}": '{"mask"}'}
+
+
+class MasklessTemplate(ManualTemplate):
+    """A template that needs no mask."""
+
+    def _check_template_format(self) -> None:
+        """OpenPrompt's only check is for the mask."""
 
 
 def expand(text: str) -> str:

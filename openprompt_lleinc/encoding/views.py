@@ -37,6 +37,7 @@ class View:
 
 
 HEAD_INPUT = View("output")
+ALL_VIEWS = (HEAD_INPUT, View("upper"), View("upper", "mean"))
 
 
 @dataclass

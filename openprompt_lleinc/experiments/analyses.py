@@ -40,7 +40,7 @@ def analyse(settings: Settings, folder: Path) -> None:
     for shots in config.analysis.shots:
         config.sampling_from_train.num_examples_per_label = shots
         scorers = [
-            fit_frozen(config, bench, draw(config, bench.data(config), seed)[0]).decision.scorer
+            fit_frozen(config, bench, draw(config, bench.data(config), seed)[0], seed).decision.scorer
             for seed in seeds_of(config)
         ]
         best = scorers[0].scores([word_states]).topk(min(config.analysis.nearest, len(words)), dim=0).indices.T

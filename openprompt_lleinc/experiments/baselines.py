@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from openprompt import Verbalizer
-from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS, ManualTemplate
+from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..core.examples import Views
 from ..core.scorer import Scorer
+from ..encoding.templates import MasklessTemplate
 from ..verbalizers.hidden import HiddenStateVerbalizer
 from ..verbalizers.inference import NO_TOKENS, last_layer
 
@@ -27,10 +28,10 @@ def register() -> None:
 
 class _ScikitScorer(Scorer):
     def __init__(self, classifier: Any, views: Views, labels: Tensor) -> None:
-        self._classifier = classifier.fit(views[0].numpy(), labels.numpy())
+        self._classifier = classifier.fit(torch.cat(list(views), dim=1).numpy(), labels.numpy())
 
     def scores(self, views: Views) -> Tensor:
-        return torch.from_numpy(self._classifier.predict_proba(views[0].detach().numpy()))
+        return torch.from_numpy(self._classifier.predict_proba(torch.cat(list(views), dim=1).detach().numpy()))
 
     def own_logits(self, scores: Tensor) -> Tensor:
         return scores.clamp(min=1e-9).log()
@@ -77,14 +78,11 @@ class LinearVerbalizer(Verbalizer):
         return self.head(outputs)
 
 
-class PlainTemplate(ManualTemplate):
+class PlainTemplate(MasklessTemplate):
     """The text alone, with no prompt and no mask. :meth:`mark` says where its state is read."""
 
     def __init__(self, tokenizer: Any, text: str | None = None) -> None:
         super().__init__(tokenizer, text)
-
-    def _check_template_format(self) -> None:
-        """No mask is needed."""
 
     @staticmethod
     def mark(rows: Sequence[Any], causal: bool) -> None:

@@ -34,16 +34,17 @@ _SWEEP_AXES = {
 
 # Sections whose constructors judge their keys, so that flags may add any.
 _OPEN_SECTIONS = ("lleinc", "proto", "ensemble", "knn", "logistic", "linear", "soft")
+_OPEN_KEYS = ("dataset.", "sweep.vary.", "sweep.datasets.")
 _OURS: Settings = {
     "method": None,
     "cache": None,
     "contrastive": {"temperature": None},
-    "dataset": {"max_test_rows": None, "noisy_labels": 0},
+    "dataset": {"max_test_rows": None, "noisy_labels": 0, "unlabeled": 0, "majority": None, "join_templates": False},
     "plm": {"model_name": "auto"},
     "train": {"train_verblizer": "pre"},
     "template": "manual_template",
     "plain_template": {"parent_config": "template"},
-    "sweep": {"tasks": [], "methods": [], "shots": [], "templates": [], "seeds": [], "vary": {}},
+    "sweep": {"tasks": [], "methods": [], "shots": [], "templates": [], "seeds": [], "vary": {}, "datasets": {}},
     "analysis": {"shots": [1, 16], "vocabulary": None, "nearest": 5},
     **{f"{name}_verbalizer": {"parent_config": "verbalizer"} for name in _OPEN_SECTIONS},
 }
@@ -102,7 +103,7 @@ def _note_misspellings(settings: Settings, known: Settings, prefix: str = "") ->
 
 def check_key(settings: Settings, key: str) -> None:
     """Raise a ``ValueError`` with the nearest key if a dotted key would have no effect."""
-    if key.partition("_verbalizer.")[0] not in _OPEN_SECTIONS and not key.startswith(("dataset.", "sweep.vary.")):
+    if key.partition("_verbalizer.")[0] not in _OPEN_SECTIONS and not key.startswith(_OPEN_KEYS):
         refuse_unknown([key], [known for known, _ in leaves(_layered(settings))], "the config")
 
 

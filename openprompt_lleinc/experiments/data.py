@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -159,6 +160,28 @@ def draw(config: Any, data: Data, seed: int) -> tuple[list[InputExample], list[I
         drawn = sampler(train, dev or None, seed)
         train, dev = drawn if isinstance(drawn, tuple) else (drawn, [])
     return _with_noise(train, config.dataset.noisy_labels, len(data.classes), seed), dev
+
+
+def unlabelled_pool(config: Any, data: Data) -> list[InputExample]:
+    """Up to ``dataset.unlabeled`` training rows. They are the same for every seed, so they are encoded once."""
+    count = config.dataset.unlabeled
+    if not isinstance(count, int) or isinstance(count, bool) or count < 0:
+        raise ValueError(f"dataset.unlabeled must be a number of rows, such as 3000, not {count!r}.")
+    return random.Random(0).sample(data.train, min(count, len(data.train)))
+
+
+def draw_unlabelled(config: Any, pool: list[InputExample], train: list[InputExample], seed: int) -> list[int]:
+    """The positions of the pool's rows that are not examples; with ``dataset.majority``, mostly of one class."""
+    examples, share = {(row.text_a, row.text_b) for row in train}, config.dataset.majority
+    rest = [position for position, row in enumerate(pool) if (row.text_a, row.text_b) not in examples]
+    if share is None or not rest:
+        return rest
+    if not isinstance(share, Real) or not 0 < share <= 1:
+        raise ValueError(f"dataset.majority must be a share above 0 and at most 1, not {share!r}.")
+    label = random.Random(seed).choice(sorted({pool[position].label for position in rest}))
+    major = [position for position in rest if pool[position].label == label]
+    others = [position for position in rest if pool[position].label != label]
+    return major + others[: round(len(major) * (1 - share) / share)]
 
 
 def _with_noise(train: list[InputExample], count: int, classes: int, seed: int) -> list[InputExample]:

@@ -5,11 +5,14 @@ from typing import Any
 
 import torch
 from openprompt.data_utils import InputExample
+from openprompt.prompts import ManualVerbalizer
 
 from ..compat.adamw import AdamW
 from ..files import replacing, write_text
 from ..verbalizers.ensemble import EnsembleVerbalizer, teach
-from ..verbalizers.inference import MaskStates
+from ..verbalizers.hidden import HiddenStateVerbalizer
+from ..verbalizers.inference import MaskStates, views_read
+from .data import draw_unlabelled, unlabelled_pool
 from .metrics import measure
 from .parts import build_verbalizer
 from .workbench import Workbench
@@ -23,19 +26,36 @@ def is_frozen(config: Any) -> bool:
     return config.plm.optimize.freeze_para and not config[config.template].get("optimize") and not searches
 
 
-def fit_frozen(config: Any, bench: Workbench, train: list[InputExample]) -> Any:
+def fit_frozen(config: Any, bench: Workbench, train: list[InputExample], seed: int) -> Any:
     model = bench.model(config)
     verbalizer = build_verbalizer(config, model, bench.data(config), train)
+    _check_can_use(config, verbalizer)
     if train:
-        states = bench.states(config, train)
-        teach(verbalizer, states)
+        states, pool = bench.states(config, train, views_read(verbalizer)), unlabelled_pool(config, bench.data(config))
+        positions = draw_unlabelled(config, pool, train, seed)
+        unlabelled = bench.states(config, pool, views_read(verbalizer)).select(positions) if positions else None
+        teach(verbalizer, states, unlabelled)
         parameters = [parameter for parameter in verbalizer.parameters() if parameter.requires_grad]
         if parameters and (optimize := config[config.verbalizer].get("optimize")):
             _descend(config, verbalizer, states, AdamW(parameters, lr=optimize.lr))
-            teach(verbalizer, states)  # an ensemble's scales have changed
+            teach(verbalizer, states, unlabelled)  # an ensemble's scales have changed
     elif not hasattr(verbalizer, "_label_words") and not isinstance(verbalizer, EnsembleVerbalizer):
         raise ValueError(f"{config.verbalizer} needs examples. For zero_shot, use manual_verbalizer.")
     return verbalizer
+
+
+def _check_can_use(config: Any, verbalizer: Any) -> None:
+    """Refuse templates or rows that the verbalizer would pass over."""
+    members = verbalizer.verbalizers if isinstance(verbalizer, EnsembleVerbalizer) else [verbalizer]
+    ours = [isinstance(member, HiddenStateVerbalizer) for member in members]
+    if config.dataset.unlabeled and not any(ours):
+        raise ValueError(f"{config.verbalizer} cannot learn from dataset.unlabeled. Use lleinc_verbalizer.")
+    if config.dataset.join_templates and not all(
+        own or type(member) is ManualVerbalizer for own, member in zip(ours, members)
+    ):
+        raise ValueError(
+            f"{config.verbalizer} reads one template. Turn dataset.join_templates off, or use lleinc_verbalizer."
+        )
 
 
 def _descend(config: Any, verbalizer: Any, states: MaskStates, optimizer: AdamW) -> None:
@@ -49,7 +69,7 @@ def _descend(config: Any, verbalizer: Any, states: MaskStates, optimizer: AdamW)
 
 
 def run_frozen(
-    config: Any, bench: Workbench, train: list[InputExample], folder: Path | None, test_only: bool
+    config: Any, bench: Workbench, train: list[InputExample], seed: int, folder: Path | None, test_only: bool
 ) -> dict[str, float]:
     """Fit, or load the fit that an earlier run left in ``folder``, and measure on the test split."""
     data = bench.data(config)
@@ -59,11 +79,11 @@ def run_frozen(
         verbalizer = build_verbalizer(config, bench.model(config), data, train)
         verbalizer.load_state_dict(torch.load(checkpoint, weights_only=True))
     else:
-        verbalizer = fit_frozen(config, bench, train)
+        verbalizer = fit_frozen(config, bench, train, seed)
         if checkpoint and train and not config.train.clean:
             with replacing(checkpoint) as draft:
                 torch.save(verbalizer.state_dict(), draft)
-    return score(config, data.classes, verbalizer, bench.states(config, data.test), folder)
+    return score(config, data.classes, verbalizer, bench.states(config, data.test, views_read(verbalizer)), folder)
 
 
 def score(config: Any, classes: list[str], verbalizer: Any, test: MaskStates, folder: Path | None) -> dict[str, float]:

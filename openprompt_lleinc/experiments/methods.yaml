@@ -10,6 +10,10 @@
 
 lleinc: {<<: *frozen, verbalizer: lleinc_verbalizer}
 lleinc-words: {<<: *frozen, verbalizer: lleinc_verbalizer, lleinc_verbalizer: {label_words: task}}
+lleinc-views: &views {<<: *frozen, verbalizer: lleinc_verbalizer, lleinc_verbalizer: {views: all}}
+lleinc-templates: &templates {<<: *views, dataset: {join_templates: true}}
+lleinc-full: &full {<<: *templates, lleinc_verbalizer: {views: all, label_words: task}}
+lleinc-unlabeled: {<<: *full, dataset: {join_templates: true, unlabeled: 3000}}
 lleinc-paper: {<<: *frozen, verbalizer: lleinc_verbalizer, lleinc_verbalizer: *paper}
 lle: {<<: *frozen, verbalizer: lleinc_verbalizer, lleinc_verbalizer: {<<: *paper, intra_class: false}}
 knn: {<<: *frozen, verbalizer: knn_verbalizer, knn_verbalizer: {n_votes: paper}}

@@ -58,7 +58,7 @@ def build_template(config: Any, model: Model, data: Data) -> Any:
             )
         section.text = expand(section.text)
     elif not section.get("file_path"):
-        texts = data.task.causal_templates if causal and data.task.causal_templates else data.task.templates
+        texts = data.task.templates_for(causal)
         if not 0 <= section.choice < len(texts):
             raise ValueError(
                 f"{data.task.name} has {len(texts)} templates for this model, so there is no number "

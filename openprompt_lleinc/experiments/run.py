@@ -109,7 +109,11 @@ def run_trial(
     """One seed's metrics on the test split."""
     train, dev = draw(config, bench.data(config), seed)
     if is_frozen(config):
-        return run_frozen(config, bench, train, folder, test_only=mode == "test")
+        return run_frozen(config, bench, train, seed, folder, test_only=mode == "test")
+    if config.dataset.join_templates or config.dataset.unlabeled:
+        raise ValueError(
+            "dataset.join_templates and dataset.unlabeled need a frozen model and template. Use a frozen method."
+        )
     return run_tuned(config, bench, train, dev, folder, mode)
 
 

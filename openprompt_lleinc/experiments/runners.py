@@ -11,26 +11,16 @@ from openprompt.data_utils import InputFeatures
 from torch import Tensor
 
 from ..core.losses import contrastive_loss
-from ..encoding.backbone import read_views
-from ..encoding.batching import trim
 from ..files import replacing
-from ..verbalizers.inference import VIEWS, MaskStates
+from ..verbalizers.inference import MaskStates, forward_trimmed
 from ..verbalizers.runners import infer_fast
 from .metrics import measure
 
 
 class TrimmedModel(PromptForClassification):
-    """The same logits and gradients, from batches cut to their longest row and a head run only at the mask."""
+    """The same logits and gradients, with less arithmetic."""
 
-    def mask_states(self, batch: Any) -> MaskStates:
-        masks = int((batch["loss_ids"][0] > 0).sum())
-        last, head_input = (
-            view.unflatten(1, (masks, -1)) for view in read_views(self.plm, self.template, trim(batch), VIEWS)
-        )
-        return MaskStates(self.plm, last, head_input, [])
-
-    def forward(self, batch: Any) -> Tensor:
-        return self.verbalizer.process_outputs(self.mask_states(batch).outputs(self.verbalizer), batch=batch)
+    forward = forward_trimmed
 
 
 class TrimmedRunner(ClassificationRunner):
@@ -83,7 +73,7 @@ class ContrastiveRunner(TrimmedRunner):
         self.train_dataloader.dataloader = BalancedBatches(self.train_dataloader)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        states = self.model.mask_states(batch).last.flatten(1)
+        states = MaskStates.of_batch(self.model, batch).last.flatten(1)
         return contrastive_loss(states, batch["label"], self.config.contrastive.temperature)
 
 

@@ -53,7 +53,7 @@ def sweep(settings: Settings, folder: Path) -> dict[str, Any]:
 def _plan(settings: Settings) -> Iterator[tuple[dict[str, Any], Any]]:
     """Each trial's place in the grid, with its config. Methods change fastest, since they share states."""
     grid = settings.get("sweep") or {}
-    refuse_unknown(grid, _AXES, "sweep")
+    refuse_unknown(grid, [*_AXES, "datasets"], "sweep")
     varied = dict(leaves(grid.get("vary") or {}))
     for key, values in {**{f"sweep.{axis}": grid.get(axis) or [] for axis in _AXES[:-1]}, **varied}.items():
         if not isinstance(values, list):
@@ -72,6 +72,8 @@ def _plan(settings: Settings) -> Iterator[tuple[dict[str, Any], Any]]:
         inner = []
         for values, method in itertools.product(itertools.product(*varied.values()), axis("methods", "method")):
             own = merge(base, *outer, method)
+            declared = (grid.get("datasets") or {}).get((own.get("dataset") or {}).get("name"))
+            own = merge({"dataset": declared}, own)
             for key in varied:
                 check_key(own, key)
             inner.append((dict(zip(varied, values)), resolve(merge(own, *map(nested, varied, values)))))

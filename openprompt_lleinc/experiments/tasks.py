@@ -8,7 +8,8 @@ from typing import Any
 from ..verbalizers.config import refuse_unknown
 from .settings import HERE, Settings, merge, read_yaml
 
-_NOT_DECLARATION = ("path", "label_path_sep", "max_test_rows", "noisy_labels")
+TRIAL_KEYS = ("noisy_labels", "unlabeled", "majority", "join_templates")  # they change how the data is used
+_NOT_DECLARATION = ("path", "label_path_sep", "max_test_rows", *TRIAL_KEYS)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Task:
     metrics: list[str] = field(default_factory=lambda: ["accuracy"])
     tuning: dict[str, Any] = field(default_factory=lambda: {"lr": 3e-5, "batch_size": 16, "num_epochs": 5})
     sources: list[Source] = field(default_factory=list)
+
+    def templates_for(self, causal: bool) -> list[str]:
+        return self.causal_templates if causal and self.causal_templates else self.templates
 
 
 @cache

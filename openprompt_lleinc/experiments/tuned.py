@@ -16,6 +16,7 @@ from .frozen import require_checkpoint, score
 from .lm_bff import apply_choice, search
 from .parts import Model, build_loader, build_template, build_verbalizer
 from .runners import ContrastiveRunner, TrimmedModel, TrimmedProtoRunner, TrimmedRunner
+from .settings import leaves
 from .workbench import Workbench
 
 
@@ -109,7 +110,8 @@ class _Trial:
 
         ignored = ("method", "logging", "verbalizer", config.verbalizer)
         key = [item for item in sorted(config.items()) if item[0] not in ignored], self.train
-        model, train, test = self.bench.keep("tuned", key, tune)
+        views = [item for item in leaves(config[config.verbalizer]) if item[0].endswith("views")]
+        model, train, test = self.bench.keep("tuned", (key, views), tune)
         verbalizer = build_verbalizer(config, model, self.data, self.train)
         teach(verbalizer, train)
         return score(config, self.data.classes, verbalizer, test, None)

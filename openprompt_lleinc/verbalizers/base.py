@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.examples import check_classes
 from ..encoding.templates import check_template, is_causal
-from .inference import MaskStates, read_loader
+from .inference import MaskStates, check_loader, read_loader
 from .memory import Examples, Memory, batch_keys
 
 Self = TypeVar("Self", bound="LearningVerbalizer")
@@ -39,12 +39,14 @@ class LearningVerbalizer(Verbalizer):
     def class_names(self) -> list[Any]:
         return list(range(self.num_classes) if self.classes is None else self.classes)
 
-    def fit(self: Self, model: Any, dataloader: Any, *, progress: bool = True) -> Self:
+    def fit(self: Self, model: Any, dataloader: Any, *, unlabeled: Any = None, progress: bool = True) -> Self:
         """Learn from a loader's examples in one pass, without gradients or dropout, forgetting earlier ones.
 
         Args:
             model: The ``PromptForClassification`` whose model and template encode the examples.
             dataloader: A ``PromptDataLoader`` whose labels are class indices.
+            unlabeled: A ``PromptDataLoader`` of further texts, under the same template. The surest of them join
+                the examples with guessed labels. Their own labels, if they have any, are never read.
             progress: Whether to show a progress bar once the work has taken a second.
 
         Returns:
@@ -55,12 +57,14 @@ class LearningVerbalizer(Verbalizer):
                 for more examples than there are, or the model would not see the text.
                 What was learned before is kept.
         """
-        states = read_loader(model, dataloader, progress)
-        check_template(dataloader.template, is_causal(type(dataloader.tokenizer_wrapper)))
-        self.learn(states)
+        loaders = [dataloader] if unlabeled is None else [dataloader, unlabeled]
+        for loader in loaders:
+            check_loader(loader)
+            check_template(loader.template, is_causal(type(loader.tokenizer_wrapper)))
+        self.learn(*(read_loader(model, loader, progress, self) for loader in loaders))
         return self
 
-    def learn(self, states: MaskStates) -> None:
+    def learn(self, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
         """:meth:`fit`, on examples that are already encoded."""
         raise NotImplementedError
 
@@ -143,6 +147,8 @@ class LearningVerbalizer(Verbalizer):
         super()._save_to_state_dict(destination, prefix, keep_vars)
         for name, part in self.memory.examples._asdict().items():
             destination[f"{prefix}example_{name}"] = part
+        for name, part in self.memory.unlabelled.items():
+            destination[f"{prefix}unlabeled_{name}"] = part
 
     def _load_from_state_dict(
         self, state: dict[str, Any], prefix: str, metadata: Any, strict: bool, missing: list[str], *lists: Any
@@ -156,6 +162,10 @@ class LearningVerbalizer(Verbalizer):
             self.memory.clear()
             if len(examples.labels):
                 self.memory.add(examples)
+            if f"{prefix}unlabeled_states" in state:
+                self.memory.unlabelled = {
+                    name: state.pop(f"{prefix}unlabeled_{name}").cpu().clone() for name in ("states", "scores")
+                }
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, *lists)
 
 

@@ -13,11 +13,12 @@ from yacs.config import CfgNode
 
 from ..core.examples import as_float64
 from ..core.fusion import ScoreScale, check_scaling, standardise_rows
+from ..encoding import View
 from ..encoding.backbone import evaluating
 from .base import LearningVerbalizer
 from .config import check_keys
 from .hidden import HiddenStateVerbalizer
-from .inference import MaskStates, tokens_read
+from .inference import MaskStates, tokens_read, views_read
 from .memory import Examples
 
 
@@ -82,6 +83,9 @@ class EnsembleVerbalizer(LearningVerbalizer):
         tokens = [ids for member in self.verbalizers if (ids := tokens_read(member)) is not None]
         return torch.cat(tokens) if len(tokens) == len(self.verbalizers) else None
 
+    def views_read(self) -> list[View]:
+        return [view for member in self.verbalizers for view in views_read(member)]
+
     def gather_outputs(self, outputs: Any) -> tuple[Tensor, ...]:
         """Every member's tensors in one flat tuple, since OpenPrompt unpacks only one level."""
         gathered = [member.gather_outputs(outputs) for member in self.verbalizers]
@@ -110,7 +114,7 @@ class EnsembleVerbalizer(LearningVerbalizer):
             return self._collect_on_backward(logits, batch, logits[:, :0], torch.cat(scores, dim=1))
         return logits
 
-    def fit(self, model: Any, dataloader: Any, *, progress: bool = True) -> "EnsembleVerbalizer":
+    def fit(self, model: Any, dataloader: Any, *, unlabeled: Any = None, progress: bool = True) -> "EnsembleVerbalizer":
         before = copy.deepcopy(self.state_dict())
         try:
             for member in self.verbalizers:
@@ -118,15 +122,15 @@ class EnsembleVerbalizer(LearningVerbalizer):
                 if hasattr(member, "train_proto") and not isinstance(member, LearningVerbalizer):
                     with evaluating(model), torch.enable_grad():
                         member.train_proto(getattr(model, "module", model), dataloader, 0)
-            return super().fit(model, dataloader, progress=progress)
+            return super().fit(model, dataloader, unlabeled=unlabeled, progress=progress)
         except Exception:
             self.load_state_dict(before)
             raise
 
-    def learn(self, states: MaskStates) -> None:
+    def learn(self, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
         labels = self._checked_labels(states)
         for member in self.verbalizers:
-            teach(member, states)
+            teach(member, states, unlabelled)
         scores = torch.cat([states.logits(member) for member in self.verbalizers], dim=1)
         self.memory.clear()
         self.memory.add(Examples(states.keys, labels, scores[:, :0], scores))
@@ -144,10 +148,10 @@ class EnsembleVerbalizer(LearningVerbalizer):
         return ScoreScale(examples.scores.double().split(self.num_classes, dim=1)[index], examples.labels)(scores)
 
 
-def teach(verbalizer: Any, states: MaskStates) -> None:
+def teach(verbalizer: Any, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
     """Give encoded examples to any verbalizer that learns from them without a gradient step."""
     if isinstance(verbalizer, LearningVerbalizer):
-        verbalizer.learn(states)
+        verbalizer.learn(states, unlabelled)
     elif isinstance(verbalizer, AutomaticVerbalizer):
         verbalizer.probs_buffer, verbalizer.search_id = None, verbalizer.num_searches - 1
         with torch.no_grad():

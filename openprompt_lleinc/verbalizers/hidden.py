@@ -9,12 +9,14 @@ from openprompt.prompts import ManualVerbalizer
 from torch import Tensor
 
 from ..core.decision import Decision
-from ..core.examples import Views, as_float64, rank_in_class
+from ..core.examples import Features, Views, rank_in_class
 from ..core.fusion import check_scaling
 from ..core.scorer import Scorer
+from ..core.unlabelled import guess, refit
+from ..encoding import View
 from .base import LearningVerbalizer
 from .config import from_section
-from .inference import NO_TOKENS, MaskStates, last_layer
+from .inference import NO_TOKENS, MaskStates, ViewedOutput, last_layer
 from .memory import Examples, Memory, batch_keys
 
 
@@ -40,6 +42,8 @@ class HiddenStateVerbalizer(LearningVerbalizer):
             raise ValueError(f"multi_token_handler must be 'first', 'max' or 'mean', not {multi_token_handler!r}.")
         self.prefix, self.multi_token_handler = prefix, multi_token_handler
         self.post_log_softmax, self.scaling = post_log_softmax, scaling
+        self.views: Sequence[View] = ()
+        self._widths: list[int] = []  # of the views, which are stored end to end
         self.manual: Any = None
         self.label_words = label_words
 
@@ -50,8 +54,8 @@ class HiddenStateVerbalizer(LearningVerbalizer):
     def _check_settings(self, labels: Tensor) -> None:
         """Raise a ``ValueError`` if :meth:`_make_scorer` would have to lower a setting."""
 
-    def _make_decision(self, scorer: Scorer, views: Views, labels: Tensor, words: Tensor | None) -> Decision:
-        return Decision(scorer, views, labels, words)
+    def _make_decision(self, examples: Features, labels: Tensor) -> Decision:
+        return Decision(self._make_scorer(examples.views, labels), examples, labels)
 
     def on_label_words_set(self) -> None:
         if len(self.label_words) != self.num_classes:
@@ -93,9 +97,18 @@ class HiddenStateVerbalizer(LearningVerbalizer):
     def tokens_read(self) -> Tensor:
         return NO_TOKENS if self.manual is None else self.manual.label_words_ids.flatten().cpu()
 
+    def views_read(self) -> Sequence[View]:
+        return self.views
+
     def gather_outputs(self, outputs: Any) -> Tensor | tuple[Tensor, Tensor]:
-        """The last layer's states, with the vocabulary logits if there are label words."""
-        states = last_layer(outputs)
+        """The last layer's states or the views, with the vocabulary logits if there are label words."""
+        if isinstance(outputs, ViewedOutput):
+            views = [own[view].flatten(1) for own in outputs.templates for view in self.views or [View()]]
+            states, self._widths = torch.cat(views, dim=1)[:, None], [view.shape[1] for view in views]
+        elif self.views:
+            raise ValueError("A verbalizer with views needs PromptForClassification's forward, or predict_logits.")
+        else:
+            states, self._widths = last_layer(outputs), []
         return states if self.manual is None else (states, outputs.logits)
 
     def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
@@ -103,36 +116,51 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         states, words = self._features(outputs)
         if self.is_waiting:
             return self._placeholder(states, words)
+        stored = self.memory.examples.states
+        if len(stored) and stored.shape[1] != states.shape[1]:
+            raise ValueError(
+                f"The examples' states have {stored.shape[1]} numbers and these have {states.shape[1]}. Fit again "
+                "after changing the model, the views or the number of masks."
+            )
         if self._may_be_training(batch):
             logits = self._score_without_own_states(batch_keys(batch), states, words)
             return self._collect_on_backward(logits, batch, states, words)
         self._require_fitted()
         return self._score(self.decision, states, words)
 
-    def learn(self, states: MaskStates) -> None:
-        labels = self._checked_labels(states)
-        with torch.no_grad():
-            features = [self._features(chunk.outputs(self)) for chunk in states.chunks()]
-        memory = Memory()
-        memory.add(Examples(states.keys, labels, *map(torch.cat, zip(*features))))
+    def learn(self, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
+        memory = self._remember(states, self._checked_labels(states))
         self._check_settings(memory.examples.labels)
-        memory.fitted = self._decide(memory.examples)
+        if unlabelled is not None:
+            further = self._remember(unlabelled, torch.zeros_like(unlabelled.keys)).examples
+            further = further.select(~torch.isin(further.keys, states.keys))
+            memory.unlabelled = {"states": further.states, "scores": further.scores} if len(further.keys) else {}
+        memory.fitted = self._decide(memory.examples, memory.unlabelled)
         self.memory = memory
         if conflicts := len(memory.examples.keys) - len(memory.examples.keys.unique()):
             warnings.warn(f"{conflicts} examples repeat another's text with a different label.", stacklevel=3)
+
+    @torch.no_grad()
+    def _remember(self, states: MaskStates, labels: Tensor) -> Memory:
+        features = [self._features(chunk.outputs(self)) for chunk in states.chunks()]
+        memory = Memory()
+        memory.add(Examples(states.keys, labels, *map(torch.cat, zip(*features))))
+        return memory
 
     @property
     def decision(self) -> Decision:
         """The fit to the examples so far, made when first needed."""
         if self.memory.fitted is None:
-            self.memory.fitted = self._decide(self.memory.examples)
+            self.memory.fitted = self._decide(self.memory.examples, self.memory.unlabelled)
         return self.memory.fitted
 
     @torch.inference_mode(False)
     def example_logits(self) -> tuple[Tensor, Tensor] | None:
         """The examples' logits, held out where that is cheap, and their labels; ``None`` if a class has none."""
         examples = self.memory.examples
-        return (self.decision.example_logits, examples.labels) if self._covers_classes(examples) else None
+        if not self._covers_classes(examples):
+            return None
+        return self.decision.logits(self.decision.example_scores[: len(examples.labels)]), examples.labels
 
     def _require_fitted(self) -> None:
         self._require_examples()
@@ -146,24 +174,22 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         logits = logits if logits.ndim == 2 else logits[:, 0]
         return states.flatten(1).float(), self.manual.to(logits.device).process_logits(logits.float())
 
-    def _fused(self, words: Tensor) -> Tensor | None:
-        return as_float64([words])[0] if words.shape[1] else None
+    def _split(self, states: Tensor, scores: Tensor) -> Features:
+        return Features.of(states.split(self._widths or states.shape[1], dim=1), scores)
 
     # A fit made during an evaluation in inference mode must still serve the next training step.
     @torch.inference_mode(False)
-    def _decide(self, examples: Examples) -> Decision:
-        views = as_float64([examples.states])
-        scorer = self._make_scorer(views, examples.labels)
-        return self._make_decision(scorer, views, examples.labels, self._fused(examples.scores))
+    def _decide(self, examples: Examples, unlabelled: dict[str, Tensor]) -> Decision:
+        rows = self._split(examples.states, examples.scores)
+        decision = self._make_decision(rows, examples.labels)
+        if not unlabelled:
+            return decision
+        further = self._split(**unlabelled)
+        return refit(self._make_decision, decision, further, guess(rows, examples.labels, further))
 
     @torch.inference_mode(False)
     def _score(self, decision: Decision, states: Tensor, words: Tensor) -> Tensor:
-        if (width := self.memory.examples.states.shape[1]) != states.shape[1]:
-            raise ValueError(
-                f"The examples' states have {width} numbers and these have {states.shape[1]}. Fit again after "
-                "changing the model or the number of masks."
-            )
-        return decision.logits(as_float64([states]), self._fused(words)).to(states)
+        return decision.logits(decision.scores(self._split(states, words))).to(states)
 
     def _placeholder(self, states: Tensor, words: Tensor) -> Tensor:
         return (words if words.shape[1] else states.new_zeros(len(states), self.num_classes)).log_softmax(dim=1)
@@ -192,5 +218,5 @@ class HiddenStateVerbalizer(LearningVerbalizer):
             leaving = present.keys[folds == fold]
             rest, rows = examples.select(~torch.isin(examples.keys, leaving)), torch.isin(keys, leaving)
             if self._covers_classes(rest):
-                logits[rows] = self._score(self._decide(rest), states[rows], words[rows])
+                logits[rows] = self._score(self._decide(rest, self.memory.unlabelled), states[rows], words[rows])
         return logits

@@ -1,8 +1,8 @@
 """Feeding any verbalizer from the fast encoder."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -11,13 +11,21 @@ from torch import Tensor
 from transformers.modeling_outputs import MaskedLMOutput
 
 from ..encoding import Encoder, View
-from ..encoding.backbone import evaluating
+from ..encoding.backbone import evaluating, read_views
+from ..encoding.batching import trim
 from ..encoding.head import vocabulary_logits
 from ..encoding.views import HEAD_INPUT
 from .memory import row_key
 
-VIEWS = (View(), HEAD_INPUT)
 NO_TOKENS = torch.zeros(0, dtype=torch.long)
+_ALWAYS_READ = (View(), HEAD_INPUT)
+
+
+@dataclass
+class ViewedOutput(MaskedLMOutput):
+    """A model's output at the masks, with the views of :attr:`MaskStates.templates`."""
+
+    templates: Any = None
 
 
 @dataclass
@@ -26,21 +34,32 @@ class MaskStates:
 
     Attributes:
         plm: The model, for its vocabulary head.
-        last: (rows, masks, width), the last layer.
-        head_input: (rows, masks, width), what the head reads.
-        rows: The loader's rows.
+        templates: Under each template, each view as (rows, masks, width). A token mean has one "mask".
+        rows: The loader's rows, under the first template.
     """
 
     plm: Any
-    last: Tensor
-    head_input: Tensor
+    templates: list[dict[View, Tensor]]
     rows: Sequence[Mapping[str, Any]]
 
     @classmethod
-    def read(cls, encoder: Encoder, rows: Sequence[Mapping[str, Any]]) -> "MaskStates":
-        masks = int((rows[0]["loss_ids"] > 0).sum())
-        last, head_input = (view.unflatten(1, (masks, -1)) for view in encoder.encode(rows, VIEWS))
-        return cls(encoder.plm, last, head_input, rows)
+    def read(cls, encoder: Encoder, rows: Sequence[Mapping[str, Any]], views: Sequence[View] = ()) -> "MaskStates":
+        found = _by_view(lambda wanted: encoder.encode(rows, wanted), views, rows[0]["loss_ids"])
+        return cls(encoder.plm, [found], rows)
+
+    @classmethod
+    def of_batch(cls, model: Any, batch: Any) -> "MaskStates":
+        """In the model's mode, with gradients."""
+        read = partial(read_views, model.plm, model.template, trim(batch))
+        return cls(model.plm, [_by_view(read, views_read(model.verbalizer), batch["loss_ids"][0])], [])
+
+    @property
+    def last(self) -> Tensor:
+        return self.templates[0][View()]
+
+    @property
+    def head_input(self) -> Tensor:
+        return self.templates[0][HEAD_INPUT]
 
     @cached_property
     def keys(self) -> Tensor:
@@ -55,7 +74,8 @@ class MaskStates:
 
     def select(self, indices: Sequence[int]) -> "MaskStates":
         chosen = list(indices)
-        return MaskStates(self.plm, self.last[chosen], self.head_input[chosen], [self.rows[i] for i in chosen])
+        templates = [{view: states[chosen] for view, states in own.items()} for own in self.templates]
+        return MaskStates(self.plm, templates, [self.rows[index] for index in chosen])
 
     def chunks(self) -> Iterator["MaskStates"]:
         """Parts whose logits over a whole vocabulary fit in memory."""
@@ -63,11 +83,14 @@ class MaskStates:
 
     def outputs(self, verbalizer: Any) -> Any:
         """What ``PromptForClassification`` would pass to the verbalizer's ``process_outputs``."""
-        tokens = tokens_read(verbalizer)
-        needed = tokens is None or len(tokens) > 0
-        logits = vocabulary_logits(self.plm, self.head_input, tokens) if needed else None
-        states = self.last.to(self.plm.device, self.plm.dtype)
-        gathered = verbalizer.gather_outputs(MaskedLMOutput(logits=logits, hidden_states=(states,)))
+        tokens, logits = tokens_read(verbalizer), None
+        if tokens is None or len(tokens):
+            each = [vocabulary_logits(self.plm, own[HEAD_INPUT], tokens) for own in self.templates]
+            logits = each[0] if len(each) == 1 else sum(own[:, :1] for own in each) / len(each)
+        place = self.plm.device, self.plm.dtype
+        templates = [{view: states.to(*place) for view, states in own.items()} for own in self.templates]
+        outputs = ViewedOutput(logits=logits, hidden_states=(templates[0][View()],), templates=templates)
+        gathered = verbalizer.gather_outputs(outputs)
         return [part.squeeze(1) for part in gathered] if isinstance(gathered, tuple) else gathered.squeeze(1)
 
     def logits(self, verbalizer: Any) -> Tensor:
@@ -75,6 +98,19 @@ class MaskStates:
         with evaluating(verbalizer, self.plm):
             parts = [verbalizer.process_outputs(chunk.outputs(verbalizer), batch={}) for chunk in self.chunks()]
         return torch.cat(parts).float().cpu()
+
+
+def _by_view(read: Callable[[list[View]], list[Tensor]], views: Sequence[View], loss_ids: Tensor) -> dict[View, Tensor]:
+    wanted, masks = list(dict.fromkeys([*_ALWAYS_READ, *views])), int((loss_ids > 0).sum())
+    return {
+        view: states.unflatten(1, (masks if view.pooling == "mask" else 1, -1))
+        for view, states in zip(wanted, read(wanted))
+    }
+
+
+def forward_trimmed(model: Any, batch: Any) -> Tensor:
+    """``model(batch)`` and its gradients, from a batch cut to its longest row and a head run only at the mask."""
+    return model.verbalizer.process_outputs(MaskStates.of_batch(model, batch).outputs(model.verbalizer), batch=batch)
 
 
 def last_layer(outputs: Any) -> Tensor:
@@ -93,11 +129,22 @@ def tokens_read(verbalizer: Any) -> Tensor | None:
     return None
 
 
-def read_loader(model: Any, loader: Any, progress: bool = True) -> MaskStates:
+def views_read(verbalizer: Any) -> Sequence[View]:
+    """The views that a verbalizer was asked to read, in place of the last layer at the mask."""
+    return verbalizer.views_read() if hasattr(verbalizer, "views_read") else ()
+
+
+def check_loader(loader: Any) -> None:
     if not hasattr(loader, "tensor_dataset"):
         raise TypeError(f"Expected a PromptDataLoader, not {type(loader).__name__}.")
+
+
+def read_loader(model: Any, loader: Any, progress: bool = True, verbalizer: Any = None) -> MaskStates:
+    """What the verbalizer, by default the model's own, needs of a loader's rows."""
+    check_loader(loader)
     model = getattr(model, "module", model)
-    return MaskStates.read(Encoder(model.plm, model.template, progress=progress), loader.tensor_dataset)
+    encoder = Encoder(model.plm, model.template, progress=progress)
+    return MaskStates.read(encoder, loader.tensor_dataset, views_read(verbalizer or model.verbalizer))
 
 
 def predict_logits(model: Any, loader: Any, *, progress: bool = True) -> Tensor:

@@ -1,6 +1,6 @@
 """LLE-INC as a verbalizer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -8,6 +8,8 @@ from torch import Tensor
 from ..core.examples import Views
 from ..core.lleinc import Reembedding
 from ..core.settings import ManifoldSettings
+from ..encoding.views import ALL_VIEWS, View
+from .config import refuse_unknown
 from .hidden import HiddenStateVerbalizer
 
 
@@ -27,6 +29,8 @@ class LLEINCVerbalizer(HiddenStateVerbalizer):
         multi_token_handler: How a word of several tokens is scored: ``"mean"``, ``"max"`` or ``"first"``.
         n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg: As for
             :class:`openprompt_lleinc.LLEINC`.
+        views: What to read in place of the last layer at the mask: a list of :class:`View` or of its arguments,
+            or ``"all"``, which adds the upper half of the layers, at the mask and over all tokens.
 
     Raises:
         ValueError: If there are fewer than two classes, or a setting is invalid.
@@ -46,12 +50,22 @@ class LLEINCVerbalizer(HiddenStateVerbalizer):
         n_votes: int | None = None,
         intra_class: bool = True,
         reg: float | None = None,
+        views: Sequence[View | Mapping[str, Any]] | str | None = None,
     ) -> None:
         super().__init__(tokenizer, classes, num_classes, label_words, prefix, multi_token_handler)
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
+        self.views = ALL_VIEWS if views == "all" else _views(views or [])
 
     def _make_scorer(self, views: Views, labels: Tensor) -> Reembedding:
         return Reembedding(views, labels, self.settings.within(labels))
 
     def _check_settings(self, labels: Tensor) -> None:
         self.settings.check(labels)
+
+
+def _views(given: Any) -> list[View]:
+    if not isinstance(given, list | tuple) or not all(isinstance(view, View | Mapping) for view in given):
+        raise ValueError(f"views must be 'all' or a list of views, such as [View('upper', 'mean')], not {given!r}.")
+    for view in given:
+        refuse_unknown(view if isinstance(view, Mapping) else [], ["layers", "pooling"], "a view")
+    return [view if isinstance(view, View) else View(**view) for view in given]

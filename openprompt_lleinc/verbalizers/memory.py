@@ -29,6 +29,7 @@ class Memory:
     leaves it alone.
 
     Attributes:
+        unlabelled: The states and scores of further rows, which have no label.
         fitted: Whatever the owner derived from the examples; ``None`` again after each change.
     """
 
@@ -38,6 +39,7 @@ class Memory:
     def clear(self) -> None:
         self._batches: list[Examples] = []
         self._merged = True
+        self.unlabelled: dict[str, Tensor] = {}
         self.fitted: Any = None
 
     def add(self, examples: Examples) -> None:

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from ..core.decision import Decision
-from ..core.examples import Views
+from ..core.examples import Features, Views
 from ..core.prototypes import Prototypes
-from ..core.scorer import Scorer
 from ..core.settings import PrototypeSettings
 from .base import accepting_backward
 from .hidden import HiddenStateVerbalizer
@@ -78,8 +77,8 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
         self.settings = PrototypeSettings(mid_dim, lr, epochs, instance_loss, instance_mean, seed)
         self.register_buffer("pinned", torch.tensor(False))
 
-    def learn(self, states: MaskStates) -> None:
-        super().learn(states)
+    def learn(self, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
+        super().learn(states, unlabelled)
         self.pinned.fill_(False)
 
     def train_proto(self, model: Any, dataloader: Any, device: Any = None) -> None:
@@ -97,6 +96,6 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
     def _make_scorer(self, views: Views, labels: Tensor) -> Prototypes:
         return Prototypes(views, labels, self.settings)
 
-    def _make_decision(self, scorer: Scorer, views: Views, labels: Tensor, words: Tensor | None) -> Decision:
-        words = words if self.multi_verb == "multi" else None
-        return Decision(scorer, views, labels, words, scaling=self.scaling)
+    def _make_decision(self, examples: Features, labels: Tensor) -> Decision:
+        examples = examples if self.multi_verb == "multi" else Features(examples.views)
+        return Decision(self._make_scorer(examples.views, labels), examples, labels, scaling=self.scaling)

@@ -7,13 +7,14 @@ and overwrite prototypes trained ``post`` with an earlier checkpoint.
 from typing import Any
 
 import torch
+from openprompt import PromptForClassification
 from openprompt.protoverb_trainer import ProtoVerbClassificationRunner
 from openprompt.trainer import ClassificationRunner
 from openprompt.utils.logging import logger
 
 from ..compat.patching import around
 from .base import LearningVerbalizer
-from .inference import read_loader
+from .inference import forward_trimmed, read_loader, views_read
 
 
 def install() -> None:
@@ -21,6 +22,12 @@ def install() -> None:
         for name, replacement in (("fit", _fit), ("training_epoch", _train), ("inference_epoch", _infer)):
             around(runner, name)(_for_our_verbalizers(replacement))
     around(ClassificationRunner, "on_fit_start")(_for_our_verbalizers(_start))
+    around(PromptForClassification, "forward")(_forward)
+
+
+def _forward(stock: Any, model: Any, batch: Any) -> Any:
+    """The stock method shows a verbalizer only the masks, which is not enough for a mean over the tokens."""
+    return forward_trimmed(model, batch) if views_read(model.verbalizer) else stock(model, batch)
 
 
 def _for_our_verbalizers(replacement: Any) -> Any:

@@ -1,0 +1,64 @@
+"""Loading the language models behind a classifier."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from huggingface_hub import try_to_load_from_cache
+from openprompt import plms
+from transformers.utils import logging
+
+
+class Checkpoint(NamedTuple):
+    name: str  # a hub name or an absolute folder
+    revision: str | None
+
+
+@dataclass
+class LanguageModel:
+    """A loaded model. A sentence encoder is one whose checkpoint has no vocabulary head, and ``plm`` is its body."""
+
+    checkpoint: Checkpoint
+    plm: Any
+    tokenizer: Any
+    wrapper: type
+    is_sentence_encoder: bool
+
+    @property
+    def longest_prompt(self) -> int:
+        positions = getattr(self.plm.config, "max_position_embeddings", None)
+        # RoBERTa and its kin reserve two positions.
+        return min(self.tokenizer.model_max_length, positions - 2 if positions else self.tokenizer.model_max_length)
+
+
+def load_model(name: str | Path, revision: str | None = None) -> LanguageModel:
+    """The latest two models stay loaded, so that cross-validation and refits share them."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        return _load(str(name), revision, ())
+    files = tuple((path.name, path.stat().st_mtime_ns) for path in sorted(folder.iterdir()))
+    return _load(str(folder.resolve()), None, files)
+
+
+@lru_cache(maxsize=2)
+def _load(name: str, revision: str | None, files: tuple[Any, ...]) -> LanguageModel:
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # a missing head is expected here
+    try:
+        plm, tokenizer, _, wrapper = plms.load_plm("auto", name, revision=revision)
+    except (OSError, ValueError) as error:
+        raise OSError(f"The model {name!r} could not be loaded: {str(error).splitlines()[0]}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+    body = f"{plm.base_model_prefix}."
+    headless = any(key.endswith("weight") and not key.startswith(body) for key in plm.random_parameters)
+    plm = (plm.base_model if headless else plm).to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    return LanguageModel(Checkpoint(name, _commit(name, revision)), plm, tokenizer, wrapper, headless)
+
+
+def _commit(name: str, revision: str | None) -> str | None:
+    """A hub model's commit, which names the folder that it was downloaded to."""
+    config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent.name if isinstance(config, str) else None

@@ -1,0 +1,104 @@
+"""Which models read a text, under which templates: the presets, and the blocks that follow from a user's choices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from ..encoding.templates import is_causal
+from ..encoding.views import ALL_VIEWS, View
+from ..verbalizers.config import refuse_unknown
+from . import prompts
+from .inputs import Text
+from .models import Checkpoint, LanguageModel, load_model
+
+SENTENCE = View(pooling="mean")
+DEFAULT_PRESET = "best"
+# By language: a prompted model, and a sentence encoder to join it.
+PRESETS = {
+    "fast": {
+        "en": ["distilbert/distilroberta-base", "sentence-transformers/all-MiniLM-L6-v2"],
+        "zh": ["google-bert/bert-base-chinese"],
+    },
+    "balanced": {
+        "en": ["FacebookAI/roberta-base", "sentence-transformers/all-mpnet-base-v2"],
+        "zh": ["google-bert/bert-base-chinese"],
+    },
+    "best": {
+        "en": ["FacebookAI/roberta-large", "sentence-transformers/all-mpnet-base-v2"],
+        "zh": ["google-bert/bert-base-chinese", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"],
+    },
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    """One view of a text, in one of the setup's models and under one template."""
+
+    model: int
+    template: str
+    view: View
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that decides a text's states."""
+
+    models: tuple[Checkpoint, ...]
+    blocks: tuple[Block, ...]
+    max_length: int
+
+    @property
+    def names(self) -> str:
+        return " and ".join(model.name for model in self.models)
+
+    @property
+    def weights(self) -> list[float]:
+        """The blocks' weights in the fit: every model counts the same, however many blocks it has."""
+        return [1 / sum(other.model == block.model for other in self.blocks) for block in self.blocks]
+
+    def arguments(self) -> tuple[str | list[str], list[str] | None]:
+        """A ``model`` and ``templates`` that would choose this setup."""
+        names = [model.name for model in self.models]
+        prompted = [block for block in self.blocks if block.view != SENTENCE] or self.blocks
+        each = {tuple(dict.fromkeys(b.template for b in prompted if b.model == block.model)) for block in prompted}
+        # Only the default templates differ from model to model.
+        return names if names[1:] else names[0], list(each.pop()) if len(each) == 1 else None
+
+
+def model_names(model: Any) -> list[str | Path]:
+    names = [model] if isinstance(model, str | Path) else model
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str | Path) and name for name in names):
+        raise ValueError(f"model must be a hub name, a folder or a list of them, not {model!r}.")
+    return list(dict.fromkeys(names))
+
+
+def choose(
+    model: Any, preset: str | None, templates: Sequence[str] | None, max_length: int, examples: list[Text]
+) -> tuple[Setup, list[LanguageModel]]:
+    """The setup that a classifier's arguments ask for, with its models loaded."""
+    if not isinstance(max_length, Integral) or max_length < 8:
+        raise ValueError(f"max_length must be a whole number of at least 8, not {max_length!r}.")
+    if model and preset:
+        raise ValueError("A preset chooses the models. Give a model or a preset, but not both.")
+    refuse_unknown([preset or DEFAULT_PRESET], list(PRESETS), "the presets")
+    pairs = not isinstance(examples[0], str)
+    templates = list(dict.fromkeys([templates] if isinstance(templates, str) else templates or []))
+    for template in templates:
+        prompts.check_literal(template, pairs)
+    # A sentence encoder says little about how two texts relate.
+    names = model or PRESETS[preset or DEFAULT_PRESET][prompts.language(examples)][: 1 if pairs else None]
+    models = [load_model(name) for name in model_names(names)]
+    prompted = not all(each.is_sentence_encoder for each in models)
+
+    blocks = []
+    for index, each in enumerate(models):
+        if each.is_sentence_encoder:
+            own = templates if templates and not prompted else ["{text} {text_b}" if pairs else "{text}"]
+        else:
+            own = templates or prompts.default_templates(examples, is_causal(each.wrapper))
+        views = [SENTENCE] if each.is_sentence_encoder else ALL_VIEWS
+        blocks += [Block(index, template, view) for template in own for view in views]
+    length = min(int(max_length), *(each.longest_prompt for each in models))
+    return Setup(tuple(each.checkpoint for each in models), tuple(blocks), length), models

@@ -1,0 +1,76 @@
+"""Learning from unlabelled rows, by adding the surest of them as examples."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .decision import Decision
+from .examples import Features, canonical_order
+from .lleinc import Reembedding
+from .settings import ManifoldSettings
+
+SHARES = (0.3, 0.5, 0.7)  # of the rows that each class wins, round by round
+MIN_ODDS = 4.0  # of a held-out example getting its own class rather than any given other
+MOST_ROWS = 3000  # each round costs the cube of this
+
+
+class Guesses(NamedTuple):
+    rows: Tensor  # indices into the unlabelled rows
+    labels: Tensor
+
+
+def guess(examples: Features, labels: Tensor, unlabelled: Features, weights: Sequence[float] | None = None) -> Guesses:
+    """Labels for the surest rows, by the default LLE-INC; none if the examples do not support guessing.
+
+    A class takes a share of the rows that it wins, however many those are, so nothing assumes even classes.
+    """
+
+    def decide(rows: Features, own: Tensor) -> Decision:
+        return Decision(Reembedding(rows.views, own, ManifoldSettings(), weights), rows, own)
+
+    decision = decide(examples, labels)
+    if not _reliable(decision, labels):
+        return Guesses(labels[:0], labels[:0])
+    order = canonical_order(unlabelled.views[0], labels.new_zeros(len(unlabelled)))
+    offered = order[torch.linspace(0, len(order) - 1, min(len(order), MOST_ROWS)).round().long()]
+    candidates = unlabelled[offered]
+    for share in SHARES:
+        rows, guessed = _surest(decision.scores(candidates), share)
+        if share != SHARES[-1]:
+            decision = decide(examples + candidates[rows], torch.cat([labels, guessed]))
+    return Guesses(offered[rows], guessed)
+
+
+def _reliable(decision: Decision, labels: Tensor) -> bool:
+    """Where mistakes are common, a large class's mistakes would swamp a small class's guesses."""
+    if decision.held_out is None:
+        return True
+    right = (decision.example_scores.argmax(dim=1) == labels)[labels.bincount()[labels] > 1]
+    return bool(right.sum() * labels.max() >= MIN_ODDS * (~right).sum())
+
+
+def _surest(scores: Tensor, share: float) -> Guesses:
+    best = scores.topk(2, dim=1)
+    order = (best.values[:, 0] - best.values[:, 1]).argsort(descending=True, stable=True)
+    winners = best.indices[:, 0]
+    won = (order[winners[order] == label] for label in range(scores.shape[1]))
+    rows = torch.cat([own[: int(share * len(own))] for own in won])
+    return Guesses(rows, winners[rows])
+
+
+def refit(
+    decide: Callable[[Features, Tensor], Decision], plain: Decision, unlabelled: Features, guesses: Guesses
+) -> Decision:
+    """``plain``'s method on its examples, followed by the guessed rows.
+
+    A guessed label always looks right, so it cannot calibrate. The new logits get the spread that the plain
+    ones have on the unlabelled rows.
+    """
+    if not len(guesses.rows):
+        return plain
+    decision = decide(plain.examples + unlabelled[guesses.rows], torch.cat([plain.labels, guesses.labels]))
+    before, after = (float(each.scores(unlabelled).var(dim=1).mean()) for each in (plain, decision))
+    decision.sharpness = plain.sharpness * (before / after) ** 0.5 if after else plain.sharpness
+    return decision
