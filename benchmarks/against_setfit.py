@@ -4,10 +4,9 @@ import tempfile
 
 import pandas as pd
 from datasets import Dataset
+from draws import arguments, draw, read, seconds
 from openprompt_lleinc import PromptClassifier
 from setfit import SetFitModel, Trainer, TrainingArguments
-
-from draws import arguments, draw, read, seconds
 
 SHOTS = {"sst2": 16, "agnews": 4, "trec": 4}
 
@@ -23,7 +22,10 @@ def setfit(train, test, seed):
 def ours(train, test, cache):
     """Like SetFit's, the time leaves out loading the models. It uses no cached state."""
     accuracy = PromptClassifier(cache=cache, progress=False).fit(train.text, train.label).score(test.text, test.label)
-    return {"ours": 100 * accuracy, "our seconds": seconds(PromptClassifier(progress=False).fit, train.text, train.label)}
+    return {
+        "ours": 100 * accuracy,
+        "our seconds": seconds(PromptClassifier(progress=False).fit, train.text, train.label),
+    }
 
 
 def main():

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from openprompt_lleinc import PromptClassifier
-
 from draws import arguments, draw, read, seconds
+from openprompt_lleinc import PromptClassifier
 
 TASKS = ["sst2", "agnews", "trec", "banking77"]
 SEEDS = range(5)
@@ -74,8 +73,7 @@ def main():
     classifier.fit(train.text, train.label)
     # A number from the clock makes each text new to the cache.
     added = [
-        seconds(classifier.add, [f"{row.text} {time.time_ns() % 10**6}"], [row.label])
-        for row in unseen.itertuples()
+        seconds(classifier.add, [f"{row.text} {time.time_ns() % 10**6}"], [row.label]) for row in unseen.itertuples()
     ]
     print(f"Adding an example to 77 classes at 8 shots: {np.median(added):.2f} s, the median of five")
     command = [Path(sys.executable).with_name("lleinc"), "--help"]

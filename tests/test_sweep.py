@@ -98,7 +98,7 @@ def test_analyses_find_each_classs_word(toy, model_folder):
 
 def test_the_shipped_configs_can_be_copied_and_are_valid(tmp_path):
     paths = lleinc("configs", tmp_path / "configs").stdout.split()
-    assert len(paths) == 9
+    assert len(paths) == 10
     for path in paths:
         settings = read_settings(path)
         configs = [config for _, config in sweeping._plan(settings)] if "sweep" in settings else []

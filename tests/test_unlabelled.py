@@ -9,8 +9,7 @@ from openprompt_lleinc import LLEINC, EnsembleVerbalizer, LLEINCVerbalizer, Prom
 from openprompt_lleinc.core import unlabelled
 from openprompt_lleinc.core.decision import Decision
 from openprompt_lleinc.core.examples import Features
-from openprompt_lleinc.core.lleinc import Reembedding
-from openprompt_lleinc.core.settings import ManifoldSettings
+from openprompt_lleinc.core.recipe import Recipe
 
 import tiny
 from test_classifier import HIDDEN, LABELS, NEW, POOL, TEMPLATES, TEXTS, TRUTH, same
@@ -24,7 +23,7 @@ def blobs(counts, seed, distance=3.5):
 
 
 def decide(examples, labels):
-    return Decision(Reembedding(examples.views, labels, ManifoldSettings()), examples, labels)
+    return Decision(Recipe().scorer(examples.views, labels), examples, labels)
 
 
 def test_the_guesses_are_those_of_plain_loops():
@@ -38,7 +37,7 @@ def test_the_guesses_are_those_of_plain_loops():
             won = [row for row in range(len(U)) if logits[row].argmax() == label]
             won.sort(key=lambda row, logits=logits: sorted(logits[row])[-2] - max(logits[row]))
             chosen.update(dict.fromkeys(won[: int(share * len(won))], label))
-    guesses = unlabelled.guess(examples, labels, pool)
+    guesses = unlabelled.guess(examples, labels, pool, Recipe())
     assert dict(zip(guesses.rows.tolist(), guesses.labels.tolist())) == chosen
 
 
@@ -48,7 +47,7 @@ def test_guesses_help_with_even_or_uneven_classes_and_keep_the_spread(counts, ga
     for seed in range(5):
         (examples, labels), (pool, _) = blobs([3, 3, 3], seed), blobs(counts, 10 + seed)
         plain = decide(examples, labels)
-        better = unlabelled.refit(decide, plain, pool, unlabelled.guess(examples, labels, pool))
+        better = unlabelled.refit(decide, plain, pool, unlabelled.guess(examples, labels, pool, Recipe()))
         before, after = ((each.scores(test).argmax(1) == truth).double().mean() for each in (plain, better))
         gains.append(after - before)
         spreads = [each.logits(each.scores(pool)).var(dim=1).mean() for each in (plain, better)]
@@ -58,14 +57,14 @@ def test_guesses_help_with_even_or_uneven_classes_and_keep_the_spread(counts, ga
 
 def test_examples_that_are_often_mistaken_guess_nothing():
     (examples, labels), (pool, _) = blobs([16, 16], 0, distance=0.7), blobs([80, 20], 1, distance=0.7)
-    assert not len(unlabelled.guess(examples, labels, pool).rows)
+    assert not len(unlabelled.guess(examples, labels, pool, Recipe()).rows)
 
 
 def test_a_large_pool_is_sampled_whatever_its_order(monkeypatch):
     monkeypatch.setattr(unlabelled, "MOST_ROWS", 30)
     (examples, labels), (pool, _) = blobs([3, 3], 0), blobs([50, 50], 1)
     order = torch.randperm(100)
-    first, second = (unlabelled.guess(examples, labels, rows) for rows in (pool, pool[order]))
+    first, second = (unlabelled.guess(examples, labels, rows, Recipe()) for rows in (pool, pool[order]))
     assert 18 < len(first.rows) <= 21
     assert order[second.rows].equal(first.rows)
 

@@ -122,12 +122,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         words = prompts.label_words(classes_of(rows)[0], saved.label_words)
         corpus = saved.corpus.with_rows(distinct(rows), lambda texts: reader.states(texts, self.progress))
         self._become(replace(saved, corpus=corpus, words=words), reader)
-        if saved.guessing and len(corpus.rows) > len(self._fitted.rows) and not self._fitted.guessed:
+        if saved.adaptive and len(corpus.rows) > len(self._fitted.rows) and not self._fitted.guessed:
             note("No unlabelled text joined the fit: there are too few, or the examples are too often mistaken.")
         return self
 
     def _become(self, saved: Saved, reader: Reader) -> "PromptClassifier":
-        fitted = Fitted(saved.corpus, reader, saved.method, saved.words, saved.guessing)
+        fitted = Fitted(saved.corpus, reader, saved.method, saved.words, saved.adaptive)
         self._saved, self._fitted, self._open_reader = replace(saved, word_scores=fitted.word_scores), fitted, reader
         self.classes_, self.estimate_ = np.array(fitted.classes), fitted.estimate()
         return self

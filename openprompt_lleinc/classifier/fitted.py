@@ -11,10 +11,9 @@ from torch import Tensor
 from ..core.calibration import MIN_SHOTS
 from ..core.decision import Decision
 from ..core.examples import Features, check_classes
-from ..core.lleinc import Reembedding
 from ..core.prototypes import CrossFittedPrototypes
+from ..core.recipe import Recipe, adapt
 from ..core.selection import label_margins
-from ..core.settings import ManifoldSettings
 from ..core.unlabelled import guess, refit
 from .corpus import Corpus, Row
 from .estimate import Estimate, estimate
@@ -77,19 +76,21 @@ class Fitted:
     """
 
     def __init__(
-        self, corpus: Corpus, reader: Reader, method: str, label_words: list[list[str]] | None, guessing: bool
+        self, corpus: Corpus, reader: Reader, method: str, label_words: list[list[str]] | None, adaptive: bool
     ) -> None:
         labelled = corpus.where(lambda row: row.label is not None)
         self.rows, self.words = labelled.rows, label_words
         self.classes, self.labels = classes_of(self.rows)
         examples = self.features(reader, labelled.states)
         self.word_scores = [] if examples.words is None else examples.words[:2].tolist()
-        decide = partial(_decide, method, reader.setup.weights)
+        weights = reader.setup.weights
+        recipe = adapt(examples.views, self.labels, weights) if adaptive else Recipe(weights)
+        decide = partial(_decide, method, recipe)
         self._plain = self.decision = decide(examples, self.labels)
         self.guessed: list[Text] = []
-        if guessing and (rest := corpus.where(lambda row: row.label is None)).rows:
+        if adaptive and (rest := corpus.where(lambda row: row.label is None)).rows:
             unlabelled = self.features(reader, rest.states)
-            guesses = guess(examples, self.labels, unlabelled, reader.setup.weights)
+            guesses = guess(examples, self.labels, unlabelled, recipe)
             self.decision = refit(decide, self._plain, unlabelled, guesses)
             self.guessed = [rest.rows[index].text for index in guesses.rows.tolist()]
 
@@ -121,10 +122,10 @@ class Fitted:
         return table.iloc[margins.argsort(stable=True).numpy()].reset_index(drop=True)
 
     def explain(self, texts: list[Text], rows: Features, top: int | None) -> list[Explanation]:
-        scorer = self.decision.scorer
-        if not isinstance(scorer, Reembedding):
+        contributions = self.decision.scorer.contributions(rows.views)
+        if contributions is None:
             raise ValueError("A learned prototype has no exact share for each example. Fit with method='lleinc'.")
-        logits, contributions = self.logits(rows), scorer.contributions(rows.views)
+        logits = self.logits(rows)
         from_words = torch.zeros_like(logits) + self.decision.word_scores(rows.words)
         known = [row.text for row in self.rows] + self.guessed
         explanations = []
@@ -145,7 +146,7 @@ class Fitted:
         return explanations
 
 
-def _decide(method: str, weights: list[float], examples: Features, labels: Tensor) -> Decision:
+def _decide(method: str, recipe: Recipe, examples: Features, labels: Tensor) -> Decision:
     if method == "lleinc":
-        return Decision(Reembedding(examples.views, labels, ManifoldSettings(), weights), examples, labels)
-    return Decision(CrossFittedPrototypes(examples.views, labels, weights), examples, labels)
+        return Decision(recipe.scorer(examples.views, labels), examples, labels)
+    return Decision(CrossFittedPrototypes(examples.views, labels, recipe.weights), examples, labels)

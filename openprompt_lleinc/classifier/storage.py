@@ -32,7 +32,7 @@ class Saved:
         columns: The names of the training table's ``text`` and ``label`` columns, where it had any.
         words: Each class's label words as they were resolved, or ``None``.
         word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
-        guessing: Whether unlabelled rows join the fit. In format 1 they did not.
+        adaptive: Whether the examples choose the recipe and unlabelled rows join the fit, unlike in format 1.
     """
 
     setup: Setup
@@ -42,7 +42,7 @@ class Saved:
     columns: dict[str, list[str]]
     words: list[list[str]] | None = None
     word_scores: list[list[float]] = field(default_factory=list)
-    guessing: bool = True
+    adaptive: bool = True
 
 
 class NewerFormat(ValueError):
@@ -66,7 +66,7 @@ def write(folder: Path, saved: Saved, threshold: float | None) -> None:
             "max_length": saved.setup.max_length,
             "label_words": list(words.items()) if isinstance(words, Mapping) else words,
             "threshold": threshold,
-            "guessing": saved.guessing,
+            "adaptive": saved.adaptive,
         },
         "classes": classes_of(saved.corpus.rows)[0],
         "words": saved.words,
@@ -134,7 +134,7 @@ def _parse(folder: Path, index: dict[str, Any]) -> Saved:
         raise LookupError("its texts or its method have changed")
     words = dict(recipe["label_words"]) if isinstance(recipe["label_words"], list) else recipe["label_words"]
     setup, corpus = Setup(models, blocks, int(recipe["max_length"])), Corpus(rows, states)
-    guessing = index["format"] > 1 and bool(recipe["guessing"])
+    adaptive = index["format"] > 1 and bool(recipe["adaptive"])
     return Saved(
-        setup, recipe["method"], words, corpus, index["columns"], index["words"], index["word_scores"], guessing
+        setup, recipe["method"], words, corpus, index["columns"], index["words"], index["word_scores"], adaptive
     )

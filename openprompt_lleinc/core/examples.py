@@ -81,3 +81,18 @@ def rank_in_class(labels: Tensor) -> Tensor:
     order = labels.argsort(stable=True)
     ranks = torch.arange(len(labels)) - torch.searchsorted(labels[order], labels[order])
     return ranks[order.argsort()]
+
+
+def balanced_folds(rows: Tensor, labels: Tensor) -> Tensor:
+    """Folds with one row of every class, whatever the rows' order. The only row of a class is in fold -1.
+
+    A row that left alone would be judged by a fit in which its own class is the smallest, which is badly
+    pessimistic at few shots.
+    """
+    order = canonical_order(rows, labels)
+    return rank_in_class(labels[order])[order.argsort()].masked_fill(labels.bincount()[labels] == 1, -1)
+
+
+def equal_lengths(lengths: Tensor) -> Tensor:
+    """Factors that give the classes' weight vectors one length. A small class's is short, and would never win."""
+    return lengths.mean() / lengths.clamp(min=1e-9)

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .examples import Views, canonical_order, one_hot, rank_in_class
+from .examples import Views, balanced_folds, canonical_order, equal_lengths, one_hot
 from .manifold import embed
 from .neighbours import WideNeighbourhood, blocks, local_weights
 from .scaling import ViewScaler
@@ -30,7 +30,7 @@ class Reembedding(Scorer):
         order = canonical_order(views[0], labels)
         self._restore = order.argsort()
         views, self._labels = [view[order] for view in views], labels[order]
-        self._members = one_hot(self._labels)
+        self._members, self._folds = one_hot(self._labels), balanced_folds(views[0], self._labels)
         self._wide = settings.query_neighbors is None
         # The paper works on the vectors as they are. Centring changes none of its results, but spares digits.
         self._scaler = ViewScaler(views, self._labels, weights) if self._wide else None
@@ -88,39 +88,29 @@ class Reembedding(Scorer):
             seats = self._members.sum(dim=0).clamp(min=0 if self.settings.intra_class else n_votes, max=n_votes)
             return vote(self._weights(queries) @ self._embedding, self._embedding, self._members, n_votes, seats)
         if self._wide:
-            return queries @ self._directions * _gains(self._directions)
+            return queries @ self._directions * equal_lengths(self._directions.norm(dim=0))
         return self._weights(queries) @ self._targets
 
     def contributions(self, views: Views) -> Tensor:
-        """(rows, examples): what each example adds to its own class's score, with the default settings."""
-        gains = _gains(self._directions)[self._labels]
+        """With the default settings only."""
+        gains = equal_lengths(self._directions.norm(dim=0))[self._labels]
         return (self._weights(self._prepare(views)) * gains)[:, self._restore]
 
     def own_logits(self, scores: Tensor) -> Tensor | None:
         return scores.clamp(min=1e-9).log() if self.settings.n_votes else None
 
     def held_out_scores(self) -> Tensor | None:
-        """Closed form, by the Woodbury identity.
-
-        One row of every class leaves together. A row that left alone would be judged by a fit in which
-        its own class is the smallest, which is badly pessimistic at few shots.
-        """
+        """Closed form, by the Woodbury identity. One row of every class leaves together."""
         if not self._wide or self.settings.n_votes or self._targets is not self._members:
             return None
         scores = torch.full_like(self._members, torch.nan)
         residuals = self._members - self._examples @ self._directions
-        folds = rank_in_class(self._labels).masked_fill(self._members.sum(dim=0)[self._labels] == 1, -1)
+        folds = self._folds
         whole_map = self._neighbourhood.map()
         for fold in range(int(folds.max()) + 1):
             rows = (folds == fold).nonzero()[:, 0]
             maps, examples = whole_map[rows], self._examples[rows]
             errors = torch.linalg.solve(torch.eye(len(rows)) - examples @ maps.T, residuals[rows])
             directions = self._directions - maps.T @ errors
-            scores[rows] = examples @ directions * _gains(directions)
+            scores[rows] = examples @ directions * equal_lengths(directions.norm(dim=0))
         return scores[self._restore]
-
-
-def _gains(directions: Tensor) -> Tensor:
-    """Factors that give the classes' weight vectors one length. A small class's is short, and would never win."""
-    lengths = directions.norm(dim=0)
-    return lengths.mean() / lengths.clamp(min=1e-9)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .examples import Views, canonical_order, one_hot, rank_in_class
+from .examples import Views, balanced_folds, canonical_order, one_hot
 from .losses import cosine, instance_loss, prototype_loss
 from .scaling import ViewScaler
 from .scorer import Scorer
@@ -56,9 +56,7 @@ class CrossFittedPrototypes(Scorer):
 
     def held_out_scores(self) -> Tensor:
         labels = self._labels
-        order = canonical_order(self._examples, labels)
-        folds = (rank_in_class(labels[order]) % self._FOLDS)[order.argsort()]
-        folds[labels.bincount()[labels] == 1] = -1
+        folds = balanced_folds(self._examples, labels).fmod(self._FOLDS)
         scores = torch.full_like(one_hot(labels), torch.nan)
         for fold in range(int(folds.max()) + 1):
             out = folds == fold

@@ -21,6 +21,10 @@ class Scorer(ABC):
         """
         return None
 
+    def contributions(self, views: Views) -> Tensor | None:
+        """(rows, examples): what each example adds to its own class's score, if the score is such a sum."""
+        return None
+
     def own_logits(self, scores: Tensor) -> Tensor | None:
         """Logits by the method's own formula, or ``None`` if its scores need calibrating."""
         return None

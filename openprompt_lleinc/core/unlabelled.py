@@ -1,6 +1,6 @@
 """Learning from unlabelled rows, by adding the surest of them as examples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,8 +8,7 @@ from torch import Tensor
 
 from .decision import Decision
 from .examples import Features, canonical_order
-from .lleinc import Reembedding
-from .settings import ManifoldSettings
+from .recipe import Recipe
 
 SHARES = (0.3, 0.5, 0.7)  # of the rows that each class wins, round by round
 MIN_ODDS = 4.0  # of a held-out example getting its own class rather than any given other
@@ -21,14 +20,14 @@ class Guesses(NamedTuple):
     labels: Tensor
 
 
-def guess(examples: Features, labels: Tensor, unlabelled: Features, weights: Sequence[float] | None = None) -> Guesses:
-    """Labels for the surest rows, by the default LLE-INC; none if the examples do not support guessing.
+def guess(examples: Features, labels: Tensor, unlabelled: Features, recipe: Recipe) -> Guesses:
+    """Labels for the surest rows, by LLE-INC; none if the examples do not support guessing.
 
     A class takes a share of the rows that it wins, however many those are, so nothing assumes even classes.
     """
 
     def decide(rows: Features, own: Tensor) -> Decision:
-        return Decision(Reembedding(rows.views, own, ManifoldSettings(), weights), rows, own)
+        return Decision(recipe.scorer(rows.views, own), rows, own)
 
     decision = decide(examples, labels)
     if not _reliable(decision, labels):

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from ..core.examples import Views
+from ..core.recipe import Recipe
 from ..core.scorer import Scorer
 from ..encoding.templates import MasklessTemplate
 from ..verbalizers.hidden import HiddenStateVerbalizer
@@ -44,7 +45,7 @@ class KNNVerbalizer(HiddenStateVerbalizer):
         super().__init__(tokenizer, classes)
         self.n_votes = n_votes
 
-    def _make_scorer(self, views: Views, labels: Tensor) -> Scorer:
+    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Scorer:
         # Nearer voters weigh a hair more, so that ties break by similarity, as in LLE-INC.
         vote = KNeighborsClassifier(min(self.n_votes, len(labels)), metric="cosine", weights=lambda d: 1 - 1e-3 * d)
         return _ScikitScorer(vote, views, labels)
@@ -56,7 +57,7 @@ class LogisticVerbalizer(HiddenStateVerbalizer):
     def __init__(self, tokenizer: Any, classes: Sequence[Any]) -> None:
         super().__init__(tokenizer, classes)
 
-    def _make_scorer(self, views: Views, labels: Tensor) -> Scorer:
+    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Scorer:
         return _ScikitScorer(make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)), views, labels)
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from ..core.decision import Decision
 from ..core.examples import Features, Views, rank_in_class
 from ..core.fusion import check_scaling
+from ..core.recipe import Recipe, adapt
 from ..core.scorer import Scorer
 from ..core.unlabelled import guess, refit
 from ..encoding import View
@@ -47,15 +49,15 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         self.manual: Any = None
         self.label_words = label_words
 
-    def _make_scorer(self, views: Views, labels: Tensor) -> Scorer:
+    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Scorer:
         """Fit the method, with its settings lowered to what the examples allow."""
         raise NotImplementedError
 
     def _check_settings(self, labels: Tensor) -> None:
         """Raise a ``ValueError`` if :meth:`_make_scorer` would have to lower a setting."""
 
-    def _make_decision(self, examples: Features, labels: Tensor) -> Decision:
-        return Decision(self._make_scorer(examples.views, labels), examples, labels)
+    def _make_decision(self, recipe: Recipe, examples: Features, labels: Tensor) -> Decision:
+        return Decision(self._make_scorer(examples.views, labels, recipe), examples, labels)
 
     def on_label_words_set(self) -> None:
         if len(self.label_words) != self.num_classes:
@@ -181,11 +183,13 @@ class HiddenStateVerbalizer(LearningVerbalizer):
     @torch.inference_mode(False)
     def _decide(self, examples: Examples, unlabelled: dict[str, Tensor]) -> Decision:
         rows = self._split(examples.states, examples.scores)
-        decision = self._make_decision(rows, examples.labels)
+        recipe = adapt(rows.views, examples.labels) if self.views or len(rows.views) > 1 else Recipe()
+        decide = partial(self._make_decision, recipe)
+        decision = decide(rows, examples.labels)
         if not unlabelled:
             return decision
         further = self._split(**unlabelled)
-        return refit(self._make_decision, decision, further, guess(rows, examples.labels, further))
+        return refit(decide, decision, further, guess(rows, examples.labels, further, recipe))
 
     @torch.inference_mode(False)
     def _score(self, decision: Decision, states: Tensor, words: Tensor) -> Tensor:

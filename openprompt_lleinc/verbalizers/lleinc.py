@@ -7,6 +7,8 @@ from torch import Tensor
 
 from ..core.examples import Views
 from ..core.lleinc import Reembedding
+from ..core.recipe import Recipe
+from ..core.scorer import Scorer
 from ..core.settings import ManifoldSettings
 from ..encoding.views import ALL_VIEWS, View
 from .config import refuse_unknown
@@ -56,8 +58,10 @@ class LLEINCVerbalizer(HiddenStateVerbalizer):
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
         self.views = ALL_VIEWS if views == "all" else _views(views or [])
 
-    def _make_scorer(self, views: Views, labels: Tensor) -> Reembedding:
-        return Reembedding(views, labels, self.settings.within(labels))
+    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Scorer:
+        if self.settings == ManifoldSettings():
+            return recipe.scorer(views, labels)
+        return Reembedding(views, labels, self.settings.within(labels), recipe.weights)
 
     def _check_settings(self, labels: Tensor) -> None:
         self.settings.check(labels)

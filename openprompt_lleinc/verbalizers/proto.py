@@ -9,6 +9,7 @@ from torch import Tensor
 from ..core.decision import Decision
 from ..core.examples import Features, Views
 from ..core.prototypes import Prototypes
+from ..core.recipe import Recipe
 from ..core.settings import PrototypeSettings
 from .base import accepting_backward
 from .hidden import HiddenStateVerbalizer
@@ -93,9 +94,9 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
         logits = super().process_outputs(outputs, batch)
         return accepting_backward(logits) if self.pinned and super()._may_be_training(batch) else logits
 
-    def _make_scorer(self, views: Views, labels: Tensor) -> Prototypes:
+    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Prototypes:
         return Prototypes(views, labels, self.settings)
 
-    def _make_decision(self, examples: Features, labels: Tensor) -> Decision:
+    def _make_decision(self, recipe: Recipe, examples: Features, labels: Tensor) -> Decision:
         examples = examples if self.multi_verb == "multi" else Features(examples.views)
-        return Decision(self._make_scorer(examples.views, labels), examples, labels, scaling=self.scaling)
+        return Decision(self._make_scorer(examples.views, labels, recipe), examples, labels, scaling=self.scaling)

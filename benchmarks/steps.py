@@ -1,0 +1,42 @@
+"""What each step of the full recipe costs in time: TREC at 4 shots, with the model loaded and nothing cached."""
+
+import tempfile
+import time
+
+from openprompt_lleinc.experiments.config import read_settings, resolve
+from openprompt_lleinc.experiments.data import draw
+from openprompt_lleinc.experiments.frozen import fit_frozen
+from openprompt_lleinc.experiments.settings import merge
+from openprompt_lleinc.experiments.workbench import Workbench
+from openprompt_lleinc.verbalizers.inference import views_read
+
+from draws import arguments
+
+METHODS = ["lleinc", "lleinc-views", "lleinc-templates", "lleinc-full", "lleinc-unlabeled"]
+ROWS = 100  # to predict, and unlabelled
+
+
+def times(data, method, cache):
+    declared = read_settings("recipe")["sweep"]["datasets"]["trec"]
+    dataset = {"name": "trec", "path": str(data), "max_test_rows": ROWS, "unlabeled": ROWS * ("unlabeled" in method)}
+    shots = {"num_examples_per_label": 4}
+    config = resolve({"method": method, "cache": cache, "dataset": merge(declared, dataset), "sampling_from_train": shots})
+    bench = Workbench(config)
+    bench.weights(config)  # loads the model, and reads all of it once
+    start = time.perf_counter()
+    verbalizer = fit_frozen(config, bench, draw(config, bench.data(config), 13)[0], 13)
+    fitted = time.perf_counter()
+    bench.states(config, bench.data(config).test, views_read(verbalizer)).logits(verbalizer)
+    return fitted - start, time.perf_counter() - fitted
+
+
+def main():
+    args = arguments(__doc__).parse_args()
+    for method in METHODS:
+        with tempfile.TemporaryDirectory() as cache:
+            fitting, predicting = times(args.data, method, cache)
+        print(f"{method}: fit {fitting:.1f} s, predict {ROWS} texts {predicting:.1f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()
