@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from draws import arguments, draw, read, seconds
+from draws import arguments, draw, read, remembering, seconds
 from openprompt_lleinc import PromptClassifier
 
 TASKS = ["sst2", "agnews", "trec", "banking77"]
@@ -60,9 +60,9 @@ def main():
     results = {}
     for task in TASKS:
         given = classifier, *read(args, task)
-        results[task] = pd.DataFrame(
-            {**calibration(*given, seed), **suggestions(*given, seed)} for seed in SEEDS
-        ).mean()
+        with remembering():
+            rows = [{**calibration(*given, seed), **suggestions(*given, seed)} for seed in SEEDS]
+        results[task] = pd.DataFrame(rows).mean()
         print(task, results[task].round(3).to_dict(), flush=True)
     print("mean", pd.DataFrame(results).mean(axis=1).round(3).to_dict())
     found = np.mean([audit(classifier, read(args, "agnews")[0], seed) for seed in SEEDS])

@@ -3,8 +3,11 @@
 import argparse
 import time
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
+import torch
+from openprompt_lleinc.classifier.reader import Reader
 
 
 def arguments(description):
@@ -23,6 +26,19 @@ def read(args, task):
 
 def draw(pool, shots, seed):
     return pool.sample(frac=1, random_state=seed).groupby("label").head(shots)
+
+
+def remembering():
+    """Within this block, classifiers of one setup tokenise and look up each text once. Never time anything in it."""
+    stock, known = Reader.encode, {}
+
+    def encode(reader, texts, blocks):
+        if new := [text for text in texts if text not in known]:
+            states, _ = stock(reader, new, range(len(reader.setup.blocks)))
+            known.update({text: {block: own[row] for block, own in states.items()} for row, text in enumerate(new)})
+        return {block: torch.stack([known[text][block] for text in texts]) for block in blocks}, 0
+
+    return mock.patch.object(Reader, "encode", encode)
 
 
 def seconds(action, *given):

@@ -1,14 +1,9 @@
 """Accuracy and speed of the presets and of single models, from nothing but texts and labels."""
 
 import numpy as np
+from draws import arguments, draw, read, remembering, seconds
 from openprompt_lleinc import PromptClassifier
-from openprompt_lleinc.classifier import prompts
-from openprompt_lleinc.classifier.corpus import Corpus, Row, distinct
-from openprompt_lleinc.classifier.fitted import Fitted
-from openprompt_lleinc.classifier.reader import Reader
-from openprompt_lleinc.classifier.setups import PRESETS, choose
-
-from draws import arguments, draw, read, seconds
+from openprompt_lleinc.classifier.setups import PRESETS
 
 SHOTS = {"sst2": 16, "agnews": 4, "trec": 4, "banking77": 8, "tnews": 16}
 MODELS = [
@@ -19,22 +14,16 @@ MODELS = [
 ]
 
 
-def rows(table):
-    return distinct(list(map(Row, table.text, table.label)))
-
-
 def accuracy(args, task, model, preset):
-    """The mean of ten draws. It calls what PromptClassifier calls, but reads each text only once."""
+    """The mean of ten draws, without and with early answers."""
     pool, test = read(args, task)
-    reader = Reader(*choose(model, preset, None, 256, list(pool.text)), args.cache)
-    words = prompts.label_words(sorted(set(pool.label)), None)
-    corpus = Corpus().with_rows(rows(pool), lambda texts: reader.states(texts, False))
-    fits = [
-        Fitted(corpus.with_rows(rows(draw(pool, SHOTS[task], seed)), None), reader, "lleinc", words, True)
-        for seed in range(10)
-    ]
-    features = fits[0].features(reader, reader.states(list(test.text), False))
-    return 100 * np.mean([np.array(fit.classes)[fit.logits(features).argmax(dim=1)] == test.label for fit in fits])
+    classifier, scores = PromptClassifier(model, preset=preset, cache=args.cache, progress=False), []
+    with remembering():
+        for seed in range(10):
+            train = draw(pool, SHOTS[task], seed)
+            classifier.fit(train.text, train.label)
+            scores.append([classifier.set_params(early=early).score(test.text, test.label) for early in (False, True)])
+    return "{:.1f} / {:.1f}".format(*100 * np.mean(scores, axis=0))
 
 
 def speed(args, model, preset):
@@ -54,7 +43,7 @@ def main():
     args = parser.parse_args()
     for name in args.models:
         choice = (None, name) if name in PRESETS else (name, None)
-        figures = [f"{task} {accuracy(args, task, *choice):.1f}" for task in args.tasks]
+        figures = [f"{task} {accuracy(args, task, *choice)}" for task in args.tasks]
         print(name, *figures, "" if args.no_speed else speed(args, *choice), sep=" | ", flush=True)
 
 

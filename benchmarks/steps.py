@@ -3,14 +3,13 @@
 import tempfile
 import time
 
+from draws import arguments
 from openprompt_lleinc.experiments.config import read_settings, resolve
 from openprompt_lleinc.experiments.data import draw
 from openprompt_lleinc.experiments.frozen import fit_frozen
 from openprompt_lleinc.experiments.settings import merge
 from openprompt_lleinc.experiments.workbench import Workbench
 from openprompt_lleinc.verbalizers.inference import views_read
-
-from draws import arguments
 
 METHODS = ["lleinc", "lleinc-views", "lleinc-templates", "lleinc-full", "lleinc-unlabeled"]
 ROWS = 100  # to predict, and unlabelled
@@ -20,8 +19,10 @@ def times(data, method, cache):
     declared = read_settings("recipe")["sweep"]["datasets"]["trec"]
     dataset = {"name": "trec", "path": str(data), "max_test_rows": ROWS, "unlabeled": ROWS * ("unlabeled" in method)}
     shots = {"num_examples_per_label": 4}
-    config = resolve({"method": method, "cache": cache, "dataset": merge(declared, dataset), "sampling_from_train": shots})
-    bench = Workbench(config)
+    config = resolve(
+        {"method": method, "cache": cache, "dataset": merge(declared, dataset), "sampling_from_train": shots}
+    )
+    bench = Workbench()
     bench.weights(config)  # loads the model, and reads all of it once
     start = time.perf_counter()
     verbalizer = fit_frozen(config, bench, draw(config, bench.data(config), 13)[0], 13)

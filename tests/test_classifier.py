@@ -149,7 +149,7 @@ def test_shares_are_those_of_ridge_regression_and_sum_to_one(make):
 
     decision = classifier._fitted.decision
     X = decision.scorer._scaler([block.double() for block in classifier._saved.corpus.states]).numpy()
-    ((_, rows),) = classifier._features(NEW[:1])
+    rows = next(classifier._answers(NEW[:1])).features
     assert whole.score == pytest.approx(float(decision.scores(rows).max()))
     weights = np.linalg.solve(X @ X.T + np.eye(len(X)), X @ decision.scorer._scaler(rows.views)[0].numpy())[:5]
     expected = dict(zip(TEXTS, weights / weights.sum() * (1 - whole.label_words)))

@@ -1,34 +1,30 @@
 """``PromptClassifier``."""
 
 import copy
-import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.examples import Features
-from ..core.selection import most_informative
 from ..verbalizers.config import refuse_unknown
-from . import prompts, storage
+from . import prompts, storage, suggestions
 from .corpus import Corpus, Row, distinct
 from .fitted import METHODS, Explanation, Fitted, classes_of
 from .inputs import Text, column_names, identity, label_key, note, read_labels, read_texts
 from .reader import Reader
 from .reopening import relocated, reopen
 from .setups import choose
+from .stages import Answers, Stage, answer, early_stages
 from .storage import Saved
 
 UNSURE = "unsure"
-_MOST_CANDIDATES = 5000  # suggest compares every pair
 
 
 class PromptClassifier(ClassifierMixin, BaseEstimator):
@@ -47,7 +43,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default), each for English or
             Chinese examples.
         threshold: Below this confidence, :meth:`predict` answers ``"unsure"``. It may be changed after fitting.
+        early: Whether a text is answered as soon as the models and templates that have read it are sure. ``False``
+            has all of them read every text. It may be changed after fitting.
         max_length: The most tokens in a prompt. Only the text is shortened, from its end.
+        dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, or ``"auto"`` for the model's own. By default
+            ``"auto"`` on a CUDA GPU and float32 elsewhere.
+        device_map: As for transformers and Accelerate, for a model larger than one device. By default the whole
+            model goes to the GPU or to Apple silicon, if there is one.
         cache: A folder in which to keep hidden states, so that other fits and processes reuse them.
         progress: Whether to show a progress bar once the work has taken a second.
 
@@ -58,6 +60,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     """
 
     _open_reader: Reader | None = None
+    _early_stages: list[Stage] | None = None  # fitted when first needed
 
     def __init__(
         self,
@@ -68,7 +71,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         *,
         preset: str | None = None,
         threshold: float | None = None,
+        early: bool = True,
         max_length: int = 256,
+        dtype: str | None = None,
+        device_map: Any = None,
         cache: str | Path | None = None,
         progress: bool = True,
     ) -> None:
@@ -78,7 +84,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.method = method
         self.preset = preset
         self.threshold = threshold
+        self.early = early
         self.max_length = max_length
+        self.dtype = dtype
+        self.device_map = device_map
         self.cache = cache
         self.progress = progress
 
@@ -107,7 +116,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         refuse_unknown([self.method], METHODS, "the methods")
         prompts.note_unused_words(classes, self.label_words)
         self._check_threshold(classes)
-        reader = Reader(*choose(self.model, self.preset, self.templates, self.max_length, examples), self.cache)
+        reader = Reader(*choose(self, examples), self.cache)
         usable = (
             earlier and earlier.setup == reader.setup and reader.agrees(earlier.corpus.texts, earlier.corpus.states)
         )
@@ -130,6 +139,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         fitted = Fitted(saved.corpus, reader, saved.method, saved.words, saved.adaptive)
         self._saved, self._fitted, self._open_reader = replace(saved, word_scores=fitted.word_scores), fitted, reader
         self.classes_, self.estimate_ = np.array(fitted.classes), fitted.estimate()
+        self._early_stages = None
         return self
 
     def _require_fitted(self) -> None:
@@ -139,7 +149,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def _reader(self) -> Reader:
         self._require_fitted()
         if self._open_reader is None:
-            self._open_reader = reopen(self._saved, self.cache)
+            self._open_reader = reopen(self._saved, self.cache, self.device_map)
         return self._open_reader
 
     @property
@@ -150,14 +160,20 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def _read(self, texts: Any) -> list[Text]:
         return read_texts(texts, self._pairs)
 
-    def _features(self, texts: Any) -> Iterator[tuple[list[Text], Features]]:
-        for chunk, states in self._reader.chunks(self._read(texts), self.progress):
-            yield chunk, self._fitted.features(self._reader, states)
+    def _answers(self, texts: list[Text]) -> Iterator[Answers]:
+        reader = self._reader
+        if self.early and self._early_stages is None:
+            self._early_stages = early_stages(self._saved, reader, self._fitted)
+        stages = self._early_stages if self.early and self._early_stages else []
+        return answer([*stages, Stage(self._fitted)], reader, texts, self.progress)
 
     def predict_proba(self, texts: Any) -> NDArray[np.float64]:
         """(texts, classes) probabilities, calibrated on the held-out examples."""
-        logits = [self._fitted.logits(rows) for _, rows in self._features(texts)]
-        return torch.cat(logits).exp().numpy() if logits else np.zeros((0, len(self.classes_)))
+        texts = self._read(texts)
+        probabilities = np.zeros((len(texts), len(self.classes_)))
+        for some in self._answers(texts):
+            probabilities[some.positions] = some.logits.exp().numpy()
+        return probabilities
 
     def predict(self, texts: Any) -> NDArray[Any]:
         """The most probable label of each text, or ``"unsure"`` below the threshold."""
@@ -191,12 +207,16 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         Returns:
             Objects with ``text``, ``prediction``, ``confidence``, ``score``, ``examples`` (each with ``text``,
-            ``label``, ``share`` and ``guessed``), ``other_examples`` and ``label_words``. The shares sum to 1.
+            ``label``, ``share`` and ``guessed``), ``other_examples``, ``label_words`` and ``early``. The
+            shares sum to 1.
 
         Raises:
             ValueError: If the method is ``"proto"``.
         """
-        return [each for features in self._features(texts) for each in self._fitted.explain(*features, top)]
+        texts, found = self._read(texts), dict[int, Explanation]()
+        for positions, fitted, features, _ in self._answers(texts):
+            found.update(zip(positions, fitted.explain([texts[position] for position in positions], features, top)))
+        return [found[position] for position in range(len(texts))]
 
     def audit(self) -> pd.DataFrame:
         """Every example, judged without itself, with the most probably mislabelled first.
@@ -214,19 +234,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def suggest(self, texts: Any = None, count: int = 10) -> list[Text]:
         """The ``count`` texts whose labels would teach the most, best first; by default among ``unlabeled``."""
         reader, corpus = self._reader, self._saved.corpus
-        if not isinstance(count, Integral) or count < 1:
-            raise ValueError(f"count must be a positive whole number, not {count!r}.")
         offered = corpus.texts if texts is None else self._read(texts)
-        labelled = {identity(row.text) for row in self._fitted.rows}
-        rows = distinct([Row(text, None) for text in offered if identity(text) not in labelled])
-        if not rows:
-            raise ValueError("There is no unlabelled text to choose from. Pass some that is not among the examples.")
-        if len(rows) > _MOST_CANDIDATES:
-            note(f"Choosing among a random {_MOST_CANDIDATES:,} of the {len(rows):,} unlabelled texts.")
-            rows = random.Random(0).sample(rows, _MOST_CANDIDATES)
-        pool = corpus.with_rows(rows, lambda new: reader.states(new, self.progress))
-        features = self._fitted.features(reader, pool.states)
-        return [rows[index].text for index in most_informative(self._fitted.logits(features), features.views, count)]
+        return suggestions.suggest(self._fitted, corpus, reader, offered, count, self.progress)
 
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
         """Add examples, of old or new classes. Only new texts are encoded, and the result equals a fresh fit."""
@@ -257,27 +266,27 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """Write the classifier, **training texts included**, to a folder. A crash leaves the old one whole."""
         self._require_fitted()
         self._check_threshold(self._fitted.classes)
-        storage.write(Path(folder), self._saved, self.threshold)
+        storage.write(Path(folder), self._saved, {"threshold": self.threshold, "early": bool(self.early)})
 
     @classmethod
-    def load(cls, folder: str | Path, *, model: str | Path | Sequence[str | Path] | None = None) -> "PromptClassifier":
+    def load(
+        cls, folder: str | Path, *, model: str | Path | Sequence[str | Path] | None = None, device_map: Any = None
+    ) -> "PromptClassifier":
         """Open a saved folder and load its language model. Nothing in the folder is run.
 
         Args:
             folder: What :meth:`save` wrote.
             model: Where the same language model is now, if it has moved; for joined models, a list in order.
+            device_map: As for the constructor.
 
         Raises:
             ValueError: If the folder is damaged or newer than this release, or its model has changed.
             OSError: If the folder or the model cannot be found.
         """
-        saved, threshold = storage.read(Path(folder))
-        saved = saved if model is None else relocated(saved, model)
-        names, templates = saved.setup.arguments()
-        classifier = cls(
-            names, templates, saved.label_words, saved.method, threshold=threshold, max_length=saved.setup.max_length
-        )
-        return classifier._become(saved, reopen(saved, None))
+        saved, answering = storage.read(Path(folder))
+        saved = saved if model is None else relocated(saved, model, device_map)
+        arguments = {"label_words": saved.label_words, "method": saved.method, **saved.setup.arguments(), **answering}
+        return cls(**arguments, device_map=device_map)._become(saved, reopen(saved, None, device_map))
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle, as joblib makes, leaves the language model behind and loads it when needed."""

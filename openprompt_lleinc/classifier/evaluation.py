@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
@@ -78,11 +77,13 @@ def evaluate(classifier: PromptClassifier, texts: Any, labels: Any) -> Evaluatio
     index.update({label_key(name): len(classes) + position for position, name in enumerate(unknown)})
     truth = np.array([index[label_key(label)] for label in given])
 
-    logits, scores = [], []
-    for _, rows in classifier._features(texts):
-        scores.append(fitted.decision.scorer.scores(rows.views))
-        logits.append(fitted.decision.logits(scores[-1] + fitted.decision.word_scores(rows.words)))
-    confidence, best = (part.numpy() for part in torch.cat(logits).exp().max(dim=1))
+    probabilities, scores = np.zeros((2, len(texts), len(classes)))
+    for positions, stage, features, logits in classifier._answers(texts):
+        probabilities[positions], scores[positions] = (
+            logits.exp().numpy(),
+            stage.decision.scorer.scores(features.views).numpy(),
+        )
+    confidence, best = probabilities.max(axis=1), probabilities.argmax(axis=1)
     predicted = np.where(classifier._is_unsure(confidence), -1, best)
     worst = [row for row in np.argsort(-confidence, kind="stable") if predicted[row] not in (-1, truth[row])][
         :_MISTAKES
@@ -95,4 +96,4 @@ def evaluate(classifier: PromptClassifier, texts: Any, labels: Any) -> Evaluatio
         explanations = [Explanation(texts[row], classes[best[row]], confidence[row], 0, [], 0, 0) for row in worst]
     names = classes + unknown
     mistakes = [(names[truth[row]], explanation) for row, explanation in zip(worst, explanations)]
-    return Evaluation(names, texts, truth, predicted, torch.cat(scores).numpy(), mistakes)
+    return Evaluation(names, texts, truth, predicted, scores, mistakes)

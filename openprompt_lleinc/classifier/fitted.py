@@ -1,5 +1,6 @@
 """The mathematics of one fit, tied to the examples' texts and labels."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from ..core.examples import Features, check_classes
 from ..core.prototypes import CrossFittedPrototypes
 from ..core.recipe import Recipe, adapt
 from ..core.selection import label_margins
-from ..core.unlabelled import guess, refit
+from ..core.unlabelled import Guesses, guess, refit
 from .corpus import Corpus, Row
 from .estimate import Estimate, estimate
 from .inputs import Label, Text
@@ -44,6 +45,7 @@ class Explanation:
         examples: The examples of that class with the largest shares, largest first.
         other_examples: The total share of the class's remaining examples.
         label_words: The label words' share.
+        early: Whether the text was answered before all models and templates had read it.
     """
 
     text: Text
@@ -53,6 +55,7 @@ class Explanation:
     examples: list[Evidence]
     other_examples: float
     label_words: float
+    early: bool = False
 
 
 def classes_of(rows: list[Row]) -> tuple[list[Any], Tensor]:
@@ -69,45 +72,58 @@ def classes_of(rows: list[Row]) -> tuple[list[Any], Tensor]:
 class Fitted:
     """A classifier over a corpus. It keeps no reference to the language models.
 
+    Args:
+        blocks: The indices of the only blocks to use.
+        guesses: Another classifier's guesses at the corpus's unlabelled rows, to use in place of its own.
+
     Attributes:
         rows, labels: The labelled rows, and their indices into ``classes``.
-        guessed: The unlabelled texts that joined the fit, after those rows.
-        decision: What predicts. The estimate and the audit come from a fit without any guess.
+        plain: The fit without any guess, from which the estimate and the audit come.
+        guessed: The unlabelled texts that joined the fit, after the labelled rows.
+        decision: What predicts.
     """
 
     def __init__(
-        self, corpus: Corpus, reader: Reader, method: str, label_words: list[list[str]] | None, adaptive: bool
+        self,
+        corpus: Corpus,
+        reader: Reader,
+        method: str,
+        label_words: list[list[str]] | None,
+        adaptive: bool,
+        blocks: list[int] | None = None,
+        guesses: Guesses | None = None,
     ) -> None:
         labelled = corpus.where(lambda row: row.label is not None)
-        self.rows, self.words = labelled.rows, label_words
+        self.rows, self.words, self.is_early = labelled.rows, label_words, blocks is not None
+        self.blocks = blocks or list(range(len(corpus.states)))
         self.classes, self.labels = classes_of(self.rows)
-        examples = self.features(reader, labelled.states)
+        examples, weights = self.features(reader, labelled.states), reader.setup.weights(self.blocks)
         self.word_scores = [] if examples.words is None else examples.words[:2].tolist()
-        weights = reader.setup.weights
-        recipe = adapt(examples.views, self.labels, weights) if adaptive else Recipe(weights)
-        decide = partial(_decide, method, recipe)
-        self._plain = self.decision = decide(examples, self.labels)
-        self.guessed: list[Text] = []
+        self.recipe = adapt(examples.views, self.labels, weights) if adaptive else Recipe(weights)
+        decide = partial(_decide, method, self.recipe)
+        self.plain = self.decision = decide(examples, self.labels)
+        self.guesses, self.guessed = guesses, list[Text]()
         if adaptive and (rest := corpus.where(lambda row: row.label is None)).rows:
             unlabelled = self.features(reader, rest.states)
-            guesses = guess(examples, self.labels, unlabelled, recipe)
-            self.decision = refit(decide, self._plain, unlabelled, guesses)
-            self.guessed = [rest.rows[index].text for index in guesses.rows.tolist()]
+            self.guesses = guesses or guess(examples, self.labels, unlabelled, self.recipe)
+            self.decision = refit(decide, self.plain, unlabelled, self.guesses)
+            self.guessed = [rest.rows[index].text for index in self.guesses.rows.tolist()]
 
-    def features(self, reader: Reader, states: list[Tensor]) -> Features:
-        return Features.of(states, reader.word_scores(states, self.words) if self.words else None)
+    def features(self, reader: Reader, states: Sequence[Tensor] | Mapping[int, Tensor]) -> Features:
+        own = {block: states[block] for block in self.blocks}
+        return Features.of(list(own.values()), reader.word_scores(own, self.words) if self.words else None)
 
     def logits(self, rows: Features) -> Tensor:
         return self.decision.logits(self.decision.scores(rows))
 
     def estimate(self) -> Estimate:
-        held_out = None if self._plain.held_out is None else self._plain.example_scores.argmax(dim=1)
+        held_out = None if self.plain.held_out is None else self.plain.example_scores.argmax(dim=1)
         return estimate(self.classes, self.labels, held_out)
 
     def audit(self) -> pd.DataFrame:
-        if self._plain.held_out is None:
+        if self.plain.held_out is None:
             raise ValueError(f"There are too few examples to audit. Label at least {MIN_SHOTS} for most classes.")
-        logits = self._plain.logits(self._plain.example_scores)
+        logits = self.plain.logits(self.plain.example_scores)
         margins, rivals = label_margins(logits, self.labels)
         table = pd.DataFrame(
             {
@@ -141,7 +157,9 @@ class Fitted:
             ]
             rest, word_share = sum(shares[len(examples) :], 0.0), float(from_words[row, best]) / (score or 1.0)
             explanations.append(
-                Explanation(text, label, float(logits[row, best].exp()), score, examples, rest, word_share)
+                Explanation(
+                    text, label, float(logits[row, best].exp()), score, examples, rest, word_share, self.is_early
+                )
             )
         return explanations
 

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -14,15 +15,16 @@ from tqdm.auto import tqdm
 
 from ..encoding import Encoder, View
 from ..encoding.cache import StateCache
+from ..encoding.devices import device_of
 from ..encoding.head import vocabulary_logits
 from ..encoding.templates import MasklessTemplate, check_template, expand, is_causal, tokenize
 from ..encoding.views import HEAD_INPUT
 from . import prompts
 from .inputs import Shortened, Text, identity
 from .models import LanguageModel
-from .setups import SENTENCE, Block, Setup
+from .setups import SENTENCE, Setup
 
-_CHUNK = 128  # enough texts to sort by length, and few enough for a lively progress bar
+_CHUNK = 256  # enough texts to sort by length, and few enough for a lively progress bar
 _MOST_CHARACTERS_A_TOKEN = 64  # so that a huge text is not tokenised only to be cut
 
 
@@ -65,7 +67,9 @@ class _Prompter:
     def word_likelihoods(self, head_input: Tensor, words: list[list[str]]) -> Tensor:
         """(texts, classes): the label words' log-probabilities at the first mask."""
         plm = self._model.plm
-        manual = ManualVerbalizer(self._model.tokenizer, label_words=words, multi_token_handler="mean").to(plm.device)
+        manual = ManualVerbalizer(self._model.tokenizer, label_words=words, multi_token_handler="mean").to(
+            device_of(plm)
+        )
         parts = head_input.unflatten(1, (self._masks, -1))[:, :1].split(_CHUNK)
         logits = (vocabulary_logits(plm, part, manual.label_words_ids.flatten())[:, 0] for part in parts)
         return torch.cat([manual.process_logits(part).cpu() for part in logits])
@@ -78,11 +82,27 @@ class _Prompter:
         return normalize(sentences) @ torch.stack([torch.stack([known[w] for w in own]).mean(0) for own in words]).T
 
 
+@dataclass
+class Chunk:
+    """The texts at some positions, and how many of them have had to be shortened."""
+
+    reader: "Reader"
+    texts: list[Text]
+    positions: Sequence[int]
+    shortened: int = 0
+
+    def encode(self, positions: Sequence[int], blocks: Sequence[int]) -> dict[int, Tensor]:
+        states, count = self.reader.encode([self.texts[position] for position in positions], blocks)
+        self.shortened = max(self.shortened, count)
+        return states
+
+
 class Reader:
     """Reads texts under one setup, whose templates must have been checked to hold no code."""
 
     def __init__(self, setup: Setup, models: list[LanguageModel], cache: str | Path | None = None) -> None:
         self.setup, self.models = setup, models
+        self.tolerance = 1e-3 if all(model.dtype == "float32" for model in setup.models) else 5e-2
         store = None if cache is None else StateCache(Path(cache).expanduser())
         for block in setup.blocks:
             if block.view.pooling == "mask":
@@ -94,47 +114,49 @@ class Reader:
 
     def states(self, texts: list[Text], progress: bool) -> list[Tensor]:
         """One (texts, width) tensor for each block."""
-        return [torch.cat(parts) for parts in zip(*(states for _, states in self.chunks(texts, progress)))]
+        blocks = range(len(self.setup.blocks))
+        parts = [chunk.encode(chunk.positions, blocks) for chunk in self.chunks(texts, progress)]
+        return [torch.cat([part[block] for part in parts]) for block in blocks]
 
-    def chunks(self, texts: list[Text], progress: bool) -> Iterator[tuple[list[Text], list[Tensor]]]:
-        """The texts with their states, a few at a time. A note says how many were shortened."""
+    def chunks(self, texts: list[Text], progress: bool) -> Iterator[Chunk]:
+        """A few texts at a time. A note says how many were shortened."""
         shortened = 0
         with tqdm(total=len(texts), desc="encoding", unit="text", delay=1, disable=not progress) as bar:
             for start in range(0, len(texts), _CHUNK):
-                chunk = texts[start : start + _CHUNK]
-                states, count = self._encode(chunk)
-                shortened += count
-                bar.update(len(chunk))
-                yield chunk, states
+                yield (chunk := Chunk(self, texts, range(start, min(start + _CHUNK, len(texts)))))
+                shortened += chunk.shortened
+                bar.update(len(chunk.positions))
         if shortened:
             warnings.warn(Shortened(shortened), stacklevel=2)
 
-    def _encode(self, texts: Sequence[Text]) -> tuple[list[Tensor], int]:
-        found: dict[Block, Tensor] = {}
-        shortened = 0
+    def encode(self, texts: Sequence[Text], blocks: Sequence[int]) -> tuple[dict[int, Tensor], int]:
+        """The texts' states in these blocks, and how many texts were shortened."""
+        found: dict[int, Tensor] = {}
+        every, shortened = self.setup.blocks, 0
         for key, prompter in self._prompters.items():
-            blocks = [block for block in self.setup.blocks if (block.model, block.template) == key]
-            states, count = prompter.encode(texts, [block.view for block in blocks])
-            found.update(zip(blocks, states))
-            shortened = max(shortened, count)
-        return [found[block] for block in self.setup.blocks], shortened
+            if own := [index for index in blocks if (every[index].model, every[index].template) == key]:
+                states, count = prompter.encode(texts, [every[index].view for index in own])
+                found.update(zip(own, states))
+                shortened = max(shortened, count)
+        return found, shortened
 
     @torch.no_grad()
-    def word_scores(self, states: Sequence[Tensor], words: list[list[str]]) -> Tensor:
-        """(texts, models * classes): what each model makes of the label words, averaged over its templates."""
+    def word_scores(self, states: Mapping[int, Tensor], words: list[list[str]]) -> Tensor:
+        """(texts, models * classes): what each model of these blocks makes of the words, over its templates."""
         scores: list[list[Tensor]] = [[] for _ in self.models]
-        for block, vectors in zip(self.setup.blocks, states):
+        for index, vectors in states.items():
+            block = self.setup.blocks[index]
             prompter = self._prompters[block.model, block.template]
             if block.view == HEAD_INPUT:
                 scores[block.model].append(prompter.word_likelihoods(vectors, words))
             elif block.view == SENTENCE:
                 scores[block.model].append(prompter.word_cosines(vectors, words))
-        return torch.cat([torch.stack(own).mean(dim=0) for own in scores], dim=1).double()
+        return torch.cat([torch.stack(own).mean(dim=0) for own in scores if own], dim=1).double()
 
     def agrees(self, texts: Sequence[Text], states: Sequence[Tensor]) -> bool:
         """Whether the models still give the first texts their stored states, up to another device's rounding."""
-        fresh, _ = self._encode(texts[:2])
+        fresh, _ = self.encode(texts[:2], range(len(states)))
         return all(
-            new.shape == old[:2].shape and (new - old[:2]).norm() <= 1e-3 * new.norm()
-            for new, old in zip(fresh, states)
+            new.shape == states[index][:2].shape and (new - states[index][:2]).norm() <= self.tolerance * new.norm()
+            for index, new in fresh.items()
         )

@@ -1,6 +1,5 @@
 """Which models read a text, under which templates: the presets, and the blocks that follow from a user's choices."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -53,31 +52,35 @@ class Setup:
     def names(self) -> str:
         return " and ".join(model.name for model in self.models)
 
-    @property
-    def weights(self) -> list[float]:
-        """The blocks' weights in the fit: every model counts the same, however many blocks it has."""
-        return [1 / sum(other.model == block.model for other in self.blocks) for block in self.blocks]
+    def weights(self, blocks: list[int]) -> list[float]:
+        """These blocks' starting weights: every model counts the same, however many of them it has."""
+        models = [self.blocks[index].model for index in blocks]
+        return [1 / models.count(model) for model in models]
 
-    def arguments(self) -> tuple[str | list[str], list[str] | None]:
-        """A ``model`` and ``templates`` that would choose this setup."""
+    def arguments(self) -> dict[str, Any]:
+        """The arguments with which a ``PromptClassifier`` would choose this setup."""
         names = [model.name for model in self.models]
         prompted = [block for block in self.blocks if block.view != SENTENCE] or self.blocks
         each = {tuple(dict.fromkeys(b.template for b in prompted if b.model == block.model)) for block in prompted}
-        # Only the default templates differ from model to model.
-        return names if names[1:] else names[0], list(each.pop()) if len(each) == 1 else None
+        dtypes = {model.dtype for model in self.models}
+        return {
+            "model": names if names[1:] else names[0],
+            "templates": list(each.pop()) if len(each) == 1 else None,  # only the defaults differ by model
+            "max_length": self.max_length,
+            "dtype": dtypes.pop() if len(dtypes) == 1 else "auto",
+        }
 
 
-def model_names(model: Any) -> list[str | Path]:
+def model_names(model: Any) -> list[str]:
     names = [model] if isinstance(model, str | Path) else model
     if not isinstance(names, list | tuple) or not all(isinstance(name, str | Path) and name for name in names):
         raise ValueError(f"model must be a hub name, a folder or a list of them, not {model!r}.")
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(map(str, names)))
 
 
-def choose(
-    model: Any, preset: str | None, templates: Sequence[str] | None, max_length: int, examples: list[Text]
-) -> tuple[Setup, list[LanguageModel]]:
-    """The setup that a classifier's arguments ask for, with its models loaded."""
+def choose(options: Any, examples: list[Text]) -> tuple[Setup, list[LanguageModel]]:
+    """The setup that a ``PromptClassifier``'s arguments ask for, with its models loaded."""
+    model, preset, templates, max_length = options.model, options.preset, options.templates, options.max_length
     if not isinstance(max_length, Integral) or max_length < 8:
         raise ValueError(f"max_length must be a whole number of at least 8, not {max_length!r}.")
     if model and preset:
@@ -89,7 +92,7 @@ def choose(
         prompts.check_literal(template, pairs)
     # A sentence encoder says little about how two texts relate.
     names = model or PRESETS[preset or DEFAULT_PRESET][prompts.language(examples)][: 1 if pairs else None]
-    models = [load_model(name) for name in model_names(names)]
+    models = [load_model(Checkpoint(name, None, options.dtype), options.device_map) for name in model_names(names)]
     prompted = not all(each.is_sentence_encoder for each in models)
 
     blocks = []

@@ -49,8 +49,11 @@ class NewerFormat(ValueError):
     """A folder that a later release wrote."""
 
 
-def write(folder: Path, saved: Saved, threshold: float | None) -> None:
-    """The states get a new name and the index then switches to them, so a crash leaves one whole version."""
+def write(folder: Path, saved: Saved, answering: dict[str, Any]) -> None:
+    """The states get a new name and the index then switches to them, so a crash leaves one whole version.
+
+    ``answering`` holds the classifier's ``threshold`` and ``early``.
+    """
     content = safetensors.torch.save({str(index): block for index, block in enumerate(saved.corpus.states)})
     digest = xxhash.xxh3_64_hexdigest(content)
     words = saved.label_words
@@ -65,7 +68,7 @@ def write(folder: Path, saved: Saved, threshold: float | None) -> None:
             "method": saved.method,
             "max_length": saved.setup.max_length,
             "label_words": list(words.items()) if isinstance(words, Mapping) else words,
-            "threshold": threshold,
+            **answering,
             "adaptive": saved.adaptive,
         },
         "classes": classes_of(saved.corpus.rows)[0],
@@ -96,7 +99,7 @@ def _states_path(folder: Path, digest: str) -> Path:
     return folder / f"states-{digest}.safetensors"
 
 
-def read(folder: Path) -> tuple[Saved, float | None]:
+def read(folder: Path) -> tuple[Saved, dict[str, Any]]:
     """What :func:`write` was given. Nothing in the folder is run."""
     if not (folder / INDEX).is_file():
         raise FileNotFoundError(f"There is no saved classifier in {folder}: it has no {INDEX}.")
@@ -107,7 +110,8 @@ def read(folder: Path) -> tuple[Saved, float | None]:
                 f"{folder} is in format {index['format']}, which is newer than this release's {FORMAT}. Upgrade "
                 "openprompt_lleinc."
             )
-        return _parse(folder, index), index["recipe"]["threshold"]
+        recipe = index["recipe"]
+        return _parse(folder, index), {"threshold": recipe["threshold"], "early": recipe.get("early", False)}
     except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{folder / INDEX} is cut short or damaged ({error}). Restore it, or fit again.") from error
 
@@ -127,7 +131,10 @@ def _parse(folder: Path, index: dict[str, Any]) -> Saved:
         raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
     tensors = safetensors.torch.load(content)
     states = [tensors[str(position)] for position in range(len(blocks))]
-    models, recipe = tuple(Checkpoint(own["name"], own["revision"]) for own in index["models"]), index["recipe"]
+    models, recipe = (
+        tuple(Checkpoint(own["name"], own["revision"], own.get("dtype", "float32")) for own in index["models"]),
+        index["recipe"],
+    )
     if {block.model for block in blocks} != set(range(len(models))):
         raise LookupError("its blocks do not match its models")
     if _texts_digest(texts) != index["texts"] or recipe["method"] not in METHODS:

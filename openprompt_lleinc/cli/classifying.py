@@ -17,6 +17,8 @@ LabelColumn = Annotated[str | None, Option(help="The column of labels, if its na
 Encoding = Annotated[str, Option(help="The encoding of a text file, such as cp1252 or gb18030.")]
 Threshold = Annotated[float | None, Option(min=0, max=1, help="Answer 'unsure' below this confidence.")]
 Moved = Annotated[list[str] | None, Option(help="Where the language model is now, if it has moved. May be repeated.")]
+DeviceMap = Annotated[str | None, Option(help="For a model larger than one device: auto, as in Accelerate.")]
+Thorough = Annotated[bool, Option("--no-early", help="Read every text with every model and template.")]
 Out = Annotated[Path | None, Option(help=f"{_TABLE} to write.")]
 Verbatim = Annotated[bool, Option("--verbatim", help="Do not escape CSV cells that look like formulas.")]
 
@@ -49,6 +51,8 @@ def fit(
     threshold: Threshold = None,
     max_length: Annotated[int, Option(help="The most tokens in a prompt.")] = 256,
     encoding: Encoding = "utf-8",
+    dtype: Annotated[str | None, Option(help="float32, bfloat16, float16, or auto for the model's own.")] = None,
+    device_map: DeviceMap = None,
 ) -> None:
     """Fit a classifier to labelled texts, and estimate its accuracy.
 
@@ -59,7 +63,7 @@ def fit(
 
         source = workflows.Source(train, encoding, text_column, text_b_column, label_column)
         options = {"templates": template, "method": method, "threshold": threshold, "max_length": max_length}
-        workflows.fit(source, unlabeled, out, model=model, preset=preset, **options)
+        workflows.fit(source, unlabeled, out, model=model, preset=preset, dtype=dtype, device_map=device_map, **options)
 
 
 @commands.command()
@@ -70,17 +74,21 @@ def predict(
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
     threshold: Threshold = None,
+    thorough: Thorough = False,
     explain: Annotated[bool, Option("--explain", help="Add the example that counted most, and its share.")] = False,
     verbatim: Verbatim = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
+    device_map: DeviceMap = None,
 ) -> None:
     """Write the input's rows and columns, plus a prediction and a confidence."""
     with reporting():
-        from . import workflows
+        from . import predicting, workflows
 
         source = workflows.Source(texts, encoding, text_column, text_b_column)
-        workflows.predict(workflows.load(folder, model, threshold), source, out, explain, verbatim)
+        predicting.predict(
+            workflows.load(folder, model, device_map, threshold, thorough), source, out, explain, verbatim
+        )
 
 
 @commands.command()
@@ -92,15 +100,17 @@ def evaluate(
     text_b_column: SecondColumn = None,
     label_column: LabelColumn = None,
     threshold: Threshold = None,
+    thorough: Thorough = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
+    device_map: DeviceMap = None,
 ) -> None:
     """Measure the accuracy and macro-F1 on labelled texts, overall and by class."""
     with reporting():
         from . import workflows
 
         source = workflows.Source(test, encoding, text_column, text_b_column, label_column)
-        workflows.evaluate(workflows.load(folder, model, threshold), source, html)
+        workflows.evaluate(workflows.load(folder, model, device_map, threshold, thorough), source, html)
 
 
 @commands.command()
@@ -110,12 +120,13 @@ def audit(
     out: Annotated[Path | None, Option(help=f"{_TABLE} to write all the examples to, most suspect first.")] = None,
     verbatim: Verbatim = False,
     model: Moved = None,
+    device_map: DeviceMap = None,
 ) -> None:
     """List the examples that are probably mislabelled."""
     with reporting():
         from . import workflows
 
-        workflows.audit(workflows.load(folder, model), top, out, verbatim)
+        workflows.audit(workflows.load(folder, model, device_map), top, out, verbatim)
 
 
 @commands.command()
@@ -129,10 +140,11 @@ def suggest(
     verbatim: Verbatim = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
+    device_map: DeviceMap = None,
 ) -> None:
     """Choose the unlabelled texts whose labels would teach the classifier the most."""
     with reporting():
         from . import workflows
 
         source = workflows.Source(texts, encoding, text_column, text_b_column)
-        workflows.suggest(workflows.load(folder, model), source, count, out, verbatim)
+        workflows.suggest(workflows.load(folder, model, device_map), source, count, out, verbatim)

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,7 +23,7 @@ def reporting() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.showwarning = _show_our_warning
             yield
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
+    except (BrokenPipeError, typer.Exit):  # a reader such as `head` has had enough, or a helper has finished
         raise
     except (Exception, SystemExit) as error:  # OpenPrompt reports some failures by exit(0)
         if os.environ.get("LLEINC_DEBUG"):
@@ -32,6 +32,18 @@ def reporting() -> Iterator[None]:
         message = str(error) if expected else f"{type(error).__name__}: {error} (LLEINC_DEBUG=1 shows where)"
         typer.echo(f"Error: {printable(message)}", err=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def sharing(work: Callable[..., Any]) -> Iterator[Any]:
+    """Yields a ``team.Share`` in the first process. Any other does its part of the work, and ends here."""
+    from ..team import is_helper, leading, serve
+
+    if is_helper():
+        serve(work)
+        raise typer.Exit
+    with leading(work) as share:
+        yield share
 
 
 def _show_our_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:

@@ -1,17 +1,29 @@
 """The commands for experiment configs."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from .console import reporting
+from .console import reporting, sharing
 
 commands = typer.Typer()
 _ANY_FLAG = {"allow_extra_args": True, "ignore_unknown_options": True}
 Config = Annotated[str, typer.Option("--config_yaml", help="A YAML file, or the name of a shipped config.")]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
+
+
+@contextmanager
+def _workbench() -> Iterator[Any]:
+    """One that shares out the encoding, if there are several processes."""
+    from ..experiments.workbench import Workbench
+
+    bench = Workbench()
+    with sharing(bench.encode) as bench.share:
+        yield bench
 
 
 @commands.command(context_settings=_ANY_FLAG)
@@ -29,7 +41,8 @@ def run(
         from ..experiments.config import read_settings, resolve
         from ..experiments.run import run
 
-        results, path = run(resolve(read_settings(config_yaml, context.args)), resume, test)
+        with _workbench() as bench:
+            results, path = run(resolve(read_settings(config_yaml, context.args)), bench, resume, test)
         for name, mean in results["mean"].items():
             typer.echo(f"{name}: {100 * mean:.1f} ({100 * results['std'][name]:.1f})")
         typer.echo(f"Seeds: {len(results['seeds'])}. Test rows: {results['test_rows']}. Results: {path}")
@@ -46,7 +59,8 @@ def sweep(context: typer.Context, config_yaml: Config, out: Out) -> None:
         from ..experiments.config import read_settings
         from ..experiments.sweep import sweep
 
-        results = sweep(read_settings(config_yaml, context.args), out)
+        with _workbench() as bench:
+            results = sweep(read_settings(config_yaml, context.args), bench, out)
         typer.echo((out / "results.md").read_text("utf-8"))
         typer.echo(
             f"Trials: {len(results['trials'])}, of which {results['reused_trials']} were already done. "

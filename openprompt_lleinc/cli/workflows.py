@@ -1,18 +1,15 @@
 """What the classifier's commands do."""
 
-import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import typer
-from tqdm.auto import tqdm
 
 from ..classifier import PromptClassifier, storage
 from ..classifier.evaluation import evaluate as measure
-from ..classifier.inputs import Shortened, Text, joined
+from ..classifier.inputs import Text, joined
 from ..files import write_text
 from .columns import Columns, find_columns
 from .console import show_table, tell
@@ -47,8 +44,15 @@ class Source:
         return pd.DataFrame(texts, columns=columns.text), pd.Series(labels, name=columns.label)
 
 
-def load(folder: Path, model: list[str] | None, threshold: float | None = None) -> PromptClassifier:
-    classifier = PromptClassifier.load(folder, model=model or None)
+def load(
+    folder: Path,
+    model: list[str] | None,
+    device_map: str | None,
+    threshold: float | None = None,
+    thorough: bool = False,
+) -> PromptClassifier:
+    classifier = PromptClassifier.load(folder, model=model or None, device_map=device_map)
+    classifier.early = classifier.early and not thorough
     return classifier if threshold is None else classifier.set_params(threshold=threshold)
 
 
@@ -97,72 +101,6 @@ def _unlabelled_texts(path: Path, encoding: str, names: list[str]) -> list[Text]
     table = TableFile(path, encoding).whole()
     columns = find_columns(table, None, None, None, labelled=False, trained={"text": names}, pairs=len(names) == 2)
     return [text for text in columns.texts(table) if text is not None]
-
-
-def predict(classifier: PromptClassifier, source: Source, out: Path | None, explain: bool, verbatim: bool) -> None:
-    check_output(out, source.path)
-    file = source.file()
-    classifier.progress = False
-    empty = 0
-
-    def frames() -> Iterator[pd.DataFrame]:
-        nonlocal empty
-        columns = None
-        names: dict[str, str] = {}
-        for table in file.chunks():
-            columns = columns or source.columns(table, False, classifier)
-            texts = columns.texts(table)
-            answers = _answers(classifier, [text for text in texts if text is not None], explain)
-            names = names or {name: _free_name(name, table) for name in answers}
-            for name, values in answers.items():
-                if names[name] in table.columns:
-                    raise ValueError(f"A later row has its own {names[name]!r}. Rename that key.")
-                remaining = iter(values)
-                cells = [None if text is None else next(remaining) for text in texts]
-                table[names[name]] = pd.Series(cells, index=table.index, dtype=object)
-            empty += texts.count(None)
-            bar.update(len(table))
-            yield table
-
-    bar = tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None)
-    with bar, warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", Shortened)
-        write_table(frames(), out, verbatim, like=file)
-    if counts := [note.message.args[0] for note in notes if isinstance(note.message, Shortened)]:
-        tell(f"Note: {Shortened(sum(counts))}")
-    if empty:
-        tell(f"Note: {empty} rows have no text, and so no prediction.")
-    if out:
-        tell(f"Wrote {bar.n} rows to {out}.")
-
-
-def _answers(classifier: PromptClassifier, texts: list[Text], explain: bool) -> dict[str, list[Any]]:
-    reasons: dict[str, list[Any]] = {}
-    if explain:
-        explanations = classifier.explain(texts, top=1)
-        labels, confidences = [each.prediction for each in explanations], [each.confidence for each in explanations]
-        reasons = {
-            "example": [joined(each.examples[0].text) for each in explanations],
-            "example_share": [round(each.examples[0].share, 4) for each in explanations],
-        }
-        if classifier._fitted.guessed:
-            reasons["example_guessed"] = [each.examples[0].guessed for each in explanations]
-    else:
-        probabilities = classifier.predict_proba(texts)
-        labels = classifier.classes_[probabilities.argmax(axis=1)].tolist()
-        confidences = probabilities.max(axis=1).tolist()
-    answers = classifier._with_threshold(labels, confidences).tolist()
-    return {"prediction": answers, "confidence": [round(value, 4) for value in confidences], **reasons}
-
-
-def _free_name(name: str, table: pd.DataFrame) -> str:
-    free, number = name, 1
-    while free in table.columns:
-        number += 1
-        free = f"{name}_{number}"
-    if free != name:
-        tell(f"Note: the input has a column {name!r}, so the new one is {free!r}.")
-    return free
 
 
 def evaluate(classifier: PromptClassifier, source: Source, html: Path | None) -> None:

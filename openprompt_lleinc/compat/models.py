@@ -1,4 +1,4 @@
-"""Loading any masked, causal or encoder-decoder model, in float32 and with a pad token."""
+"""Loading any masked, causal or encoder-decoder model, by default in float32, and with a pad token."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +17,8 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
 )
+
+_DTYPES = ("float32", "bfloat16", "float16", "auto")
 
 
 def repair() -> None:
@@ -57,7 +59,13 @@ def _seeded() -> Iterator[None]:
 
 
 def load_plm(
-    model_name: str, model_path: str, specials_to_add: list[str] | None = None, *, revision: str | None = None
+    model_name: str,
+    model_path: str,
+    specials_to_add: list[str] | None = None,
+    *,
+    revision: str | None = None,
+    dtype: Any = None,
+    device_map: Any = None,
 ) -> tuple[Any, Any, Any, Any]:
     """OpenPrompt's ``load_plm``, for every model type.
 
@@ -66,20 +74,25 @@ def load_plm(
         model_path: A hub name or a folder.
         specials_to_add: As in OpenPrompt. A missing pad token is supplied in any case.
         revision: A commit of a hub model.
+        dtype: As for transformers, such as ``"bfloat16"`` or ``"auto"``; by default float32.
+        device_map: As for transformers and Accelerate, for a model larger than one device.
 
     Returns:
-        The model in float32, its tokenizer, its config and the tokenizer wrapper class. The model's
+        The model, its tokenizer, its config and the tokenizer wrapper class. The model's
         ``random_parameters`` names those that its checkpoint lacks.
     """
+    if dtype is not None and str(dtype).removeprefix("torch.") not in _DTYPES:
+        raise ValueError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}.")
     options = {"revision": revision, "trust_remote_code": False}
     if model_name == "auto":
         classes = _auto_classes(AutoConfig.from_pretrained(model_path, **options))
     else:
         classes = get_model_class(model_name)
     config = classes.config.from_pretrained(model_path, **options)
+    placement = {"dtype": dtype or torch.float32, "device_map": device_map}
     with _seeded():  # a sentence encoder's checkpoint has no head
         model, report = classes.model.from_pretrained(
-            model_path, config=config, dtype=torch.float32, output_loading_info=True, **options
+            model_path, config=config, output_loading_info=True, **placement, **options
         )
     model.random_parameters = sorted(report["missing_keys"])
     tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
@@ -99,4 +112,8 @@ def load_plm(
 
 def load_plm_from_config(config: Any) -> tuple[Any, Any, Any, Any]:
     """:func:`load_plm` with the arguments in ``config.plm``."""
-    return load_plm(config.plm.model_name or "auto", config.plm.model_path, config.plm.specials_to_add)
+    plm = config.plm
+    device_map = dict(plm.device_map) if isinstance(plm.get("device_map"), dict) else plm.get("device_map")
+    return load_plm(
+        plm.model_name or "auto", plm.model_path, plm.specials_to_add, dtype=plm.get("dtype"), device_map=device_map
+    )

@@ -99,8 +99,8 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most probable label of each row of ``X`` (rows, width)."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        views = self._views(X)
+        return self.classes_[self._reembedding.scores(views).argmax(dim=1).numpy()]
 
     def _views(self, X: ArrayLike) -> list[torch.Tensor]:
         check_is_fitted(self, "classes_")

@@ -9,13 +9,14 @@ import torch
 from torch import nn
 
 from .batching import Prompt
+from .devices import device_of
 from .shortcuts import last_layer_only_at
 from .views import Stack, View, read
 
 
 def read_views(plm: Any, template: Any, batch: Prompt, views: Sequence[View]) -> list[torch.Tensor]:
     """Run a trimmed batch through the template and the backbone, in the caller's mode and with gradients."""
-    batch = {key: values.to(plm.device) for key, values in batch.items()}
+    batch = {key: values.to(device_of(plm)) for key, values in batch.items()}
     tokens, masks = batch["attention_mask"] > 0, batch["loss_ids"] > 0
     inputs = template.process_batch(dict(batch))
     if "decoder_input_ids" in inputs:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 import xxhash
+from accelerate.utils import align_module_device
 
 from .batching import Prompt
 from .views import View
@@ -39,6 +40,10 @@ def fingerprint(module: Any) -> bytes:
         settings = {**module.config.to_dict(), "_name_or_path": None, "transformers_version": None}
         digest.update(json.dumps(settings, sort_keys=True, default=str).encode())
     for name, tensor in module.state_dict().items():
+        if tensor.is_meta:
+            owner, _, own_name = name.rpartition(".")
+            with align_module_device(module.get_submodule(owner), "cpu"):
+                tensor = getattr(module.get_submodule(owner), own_name).detach()
         digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
         digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
     return digest.digest()

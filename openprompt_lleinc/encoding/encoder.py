@@ -8,8 +8,9 @@ import torch
 from tqdm.auto import tqdm
 
 from .backbone import evaluating, read_views
-from .batching import by_length, collate, trim
+from .batching import Prompt, by_length, collate, trim
 from .cache import StateCache, fingerprint, prompt_digest, state_key
+from .devices import device_of, is_out_of_memory
 from .shortcuts import keep_freed_memory
 from .views import View
 
@@ -42,20 +43,30 @@ class Encoder:
         found = {digest: vectors for digest in prompts if (vectors := self._cached(digest, views))}
         missing = [digest for digest in prompts if digest not in found]
         lengths = [len(prompts[digest]["input_ids"]) for digest in missing]
-        budget = max_tokens or (_CPU_TOKENS if self.plm.device.type == "cpu" else _ACCELERATOR_TOKENS)
+        budget = max_tokens or (_CPU_TOKENS if device_of(self.plm).type == "cpu" else _ACCELERATOR_TOKENS)
         bar = tqdm(total=len(missing), desc="encoding", unit="text", delay=1, disable=not self.progress)
         keep_freed_memory()
         with bar, evaluating(self.plm, self.template):
             for indices in by_length(lengths, budget):
                 names = [missing[index] for index in indices]
-                batch = collate([prompts[name] for name in names], self.template.tokenizer.pad_token_id)
-                states = [vectors.cpu() for vectors in read_views(self.plm, self.template, batch, views)]
-                fresh = dict(zip(names, zip(*states)))
+                fresh = dict(zip(names, zip(*self._read([prompts[name] for name in names], views))))
                 self._store(fresh, views)
                 found.update(fresh)
                 self.encoded += len(names)
                 bar.update(len(names))
         return [torch.stack([found[digest][index] for digest in digests]) for index in range(len(views))]
+
+    def _read(self, prompts: list[Prompt], views: Sequence[View]) -> list[torch.Tensor]:
+        """One batch, in halves if it does not fit in memory."""
+        try:
+            batch = collate(prompts, self.template.tokenizer.pad_token_id)
+            return [vectors.cpu() for vectors in read_views(self.plm, self.template, batch, views)]
+        except RuntimeError as error:
+            if len(prompts) == 1 or not is_out_of_memory(error):
+                raise
+        # Out here, the traceback no longer holds the failed activations.
+        halves = prompts[: len(prompts) // 2], prompts[len(prompts) // 2 :]
+        return [torch.cat(parts) for parts in zip(*(self._read(half, views) for half in halves))]
 
     def _cached(self, digest: bytes, views: Sequence[View]) -> Sequence[torch.Tensor] | None:
         if self.cache is None:

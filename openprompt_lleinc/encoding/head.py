@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from .devices import device_of
+
 
 def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None = None) -> torch.Tensor:
     """The logits that the model gives for states that its backbone has already computed.
@@ -31,7 +33,7 @@ def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None 
             f"{type(plm).__name__} has no vocabulary head, so it cannot score label words. Load the model "
             "with its head, or leave the label words out."
         )
-    given = _Given(states.to(plm.device, plm.dtype))
+    given = _Given(states.to(device_of(plm), plm.dtype))
     backbone = plm.base_model
     stacks = [backbone, getattr(backbone, "encoder", None), getattr(backbone, "decoder", None)]
     forwards: dict[Any, Callable[..., Any]] = {stack: given.forward for stack in stacks if stack is not plm}
@@ -39,7 +41,7 @@ def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None 
     is_projection = isinstance(projection, nn.Linear) and len(projection.weight) == plm.config.vocab_size
     if rows is not None and is_projection and not projection.weight.is_meta:
         forwards[projection] = lambda inputs: _project_rows(projection, inputs, rows.unique())
-    tokens = torch.zeros(states.shape[:2], dtype=torch.long, device=plm.device)
+    tokens = torch.zeros(states.shape[:2], dtype=torch.long, device=device_of(plm))
     decoder = {"decoder_input_ids": tokens} if plm.config.is_encoder_decoder else {}
     return _rewired(plm, forwards)(input_ids=tokens, **decoder).logits.float()
 

@@ -26,7 +26,7 @@ def analyse(settings: Settings, folder: Path) -> None:
     require_matplotlib()
     settings = merge(settings, {"method": "proto", "verbalizer": "proto_verbalizer"})
     config = resolve(settings)
-    bench = Workbench(config)
+    bench = Workbench()
     classes, label_words = bench.data(config).classes, task_words(with_names_as_words(bench.data(config)))
     words = _whole_words(bench.model(config).tokenizer)[: config.analysis.vocabulary]
 

@@ -40,7 +40,7 @@ _OURS: Settings = {
     "cache": None,
     "contrastive": {"temperature": None},
     "dataset": {"max_test_rows": None, "noisy_labels": 0, "unlabeled": 0, "majority": None, "join_templates": False},
-    "plm": {"model_name": "auto"},
+    "plm": {"model_name": "auto", "dtype": None, "device_map": None},
     "train": {"train_verblizer": "pre"},
     "template": "manual_template",
     "plain_template": {"parent_config": "template"},

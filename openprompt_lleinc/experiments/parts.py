@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from openprompt import PromptDataLoader, plms
 from openprompt.data_utils import InputExample
 from openprompt.prompts import load_template, load_verbalizer
@@ -14,6 +13,7 @@ from openprompt.utils.reproduciblity import set_seed
 from transformers import PretrainedConfig
 
 from ..core.lleinc import MOST_NEIGHBORS
+from ..encoding.devices import best_device, device_of
 from ..encoding.templates import check_template, expand, is_causal, tokenize
 from .baselines import PlainTemplate
 from .data import Data
@@ -36,8 +36,9 @@ class Model:
         if actual and named not in (None, "auto", actual):  # it would load with random weights
             raise ValueError(f"{path} is a {actual} model, but plm.model_name is {name}. Pass --plm.model_name auto.")
         plm, tokenizer, _, wrapper = plms.load_plm_from_config(config)
-        use_gpu = config.environment.num_gpus > 0 and torch.cuda.is_available()
-        return cls(plm.to("cuda" if use_gpu else "cpu"), tokenizer, wrapper)
+        if config.environment.num_gpus > 0 and not config.plm.device_map:
+            plm.to(best_device())
+        return cls(plm, tokenizer, wrapper)
 
     @property
     def loader_arguments(self) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def build_template(config: Any, model: Model, data: Data) -> Any:
     set_seed(config.reproduce.seed)
     template = load_template(config, **model.loader_arguments)
     check_template(template, causal)
-    return template.to(model.plm.device)
+    return template.to(device_of(model.plm))
 
 
 def _plain_text(model: Model, data: Data) -> str:
@@ -94,7 +95,7 @@ def build_verbalizer(config: Any, model: Model, data: Data, train: Sequence[Inpu
     }
     _fill_in(config.verbalizer, config[config.verbalizer], data, paper)
     set_seed(config.reproduce.seed)
-    return load_verbalizer(config, classes=data.classes, **model.loader_arguments).to(model.plm.device)
+    return load_verbalizer(config, classes=data.classes, **model.loader_arguments).to(device_of(model.plm))
 
 
 def task_words(data: Data) -> list[list[str]]:

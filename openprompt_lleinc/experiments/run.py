@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _INCIDENTAL = ("logging.", "cache", "sweep.", "analysis.", "dataset.path", "sampling_from_train.seed")
 
 
-def run(config: Any, resume: Path | None = None, test: Path | None = None) -> tuple[dict[str, Any], Path]:
+def run(config: Any, bench: Workbench, resume: Path | None, test: Path | None) -> tuple[dict[str, Any], Path]:
     """Run every seed, and return the results with the file that holds them."""
     if resume and test:
         raise ValueError("--resume and --test cannot be used together.")
@@ -33,7 +33,6 @@ def run(config: Any, resume: Path | None = None, test: Path | None = None) -> tu
     folder = test or resume
     if folder and not folder.is_dir():
         raise FileNotFoundError(f"There is no log folder {folder} to {mode}.")
-    bench = Workbench(config)
     data = bench.data(config)
     if folder is None:
         Path(config.logging.path_base).mkdir(parents=True, exist_ok=True)
@@ -110,6 +109,8 @@ def run_trial(
     train, dev = draw(config, bench.data(config), seed)
     if is_frozen(config):
         return run_frozen(config, bench, train, seed, folder, test_only=mode == "test")
+    if config.plm.device_map:
+        raise ValueError("plm.device_map needs a frozen model and template. Use a frozen method.")
     if config.dataset.join_templates or config.dataset.unlabeled:
         raise ValueError(
             "dataset.join_templates and dataset.unlabeled need a frozen model and template. Use a frozen method."

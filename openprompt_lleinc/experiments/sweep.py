@@ -20,11 +20,10 @@ from .workbench import Workbench
 _AXES = ("tasks", "methods", "shots", "templates", "seeds", "vary")
 
 
-def sweep(settings: Settings, folder: Path) -> dict[str, Any]:
+def sweep(settings: Settings, bench: Workbench, folder: Path) -> dict[str, Any]:
     """Run the trials that ``folder`` does not yet hold, and write the results, the tables and the plot."""
     require_matplotlib()
     plan = list(_plan(settings))
-    bench = Workbench(plan[0][1])
     trials, reused = [], 0
     for place, config in tqdm(plan, desc="trials", unit="trial"):
         path = folder / "trials" / f"{trial_key(config, bench, place['seed'])}.json"

@@ -6,11 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 from openprompt.data_utils import InputExample
 
 from ..encoding import Encoder, View
+from ..encoding.batching import Prompt, trim
 from ..encoding.cache import StateCache, fingerprint
 from ..encoding.templates import is_causal
+from ..team import Share, is_helper
 from ..verbalizers.inference import MaskStates
 from .data import Data, load_data, note_small_classes
 from .parts import Model, build_template, tokenized
@@ -24,11 +27,12 @@ class Workbench:
     """Keeps the latest of each thing. Hidden states also go to the cache on disk.
 
     Attributes:
+        share: Hands out :meth:`encode`'s work; by default all to this process.
         encoded: How many prompts a frozen model has had to encode.
     """
 
-    def __init__(self, config: Any) -> None:
-        self._cache = StateCache(Path(config.cache or Path(config.logging.path_base) / "states").expanduser())
+    def __init__(self) -> None:
+        self.share: Share = lambda rows, *common: [self.encode(rows, *common)]
         self._kept: dict[str, OrderedDict[str, Any]] = {}
         self.encoded = 0
 
@@ -74,24 +78,44 @@ class Workbench:
         return replace(each[0], templates=[states.templates[0] for states in each])
 
     def _states(self, config: Any, examples: Sequence[InputExample], views: Sequence[View]) -> MaskStates:
-        model, data = self.model(config), self.data(config)
-        key = _model_key(config), data.digest, config.template, config[config.template], config.reproduce
-        encoder = self.keep(
-            "encoder",
-            key,
-            lambda: Encoder(model.plm, build_template(config, model, data), self._cache),
-            room=_TEMPLATES,
-        )
-
         def read() -> MaskStates:
-            before = encoder.encoded
-            states = MaskStates.read(encoder, tokenized(config, model, encoder.template, examples), views)
-            self.encoded += encoder.encoded - before
-            return states
+            model = self.model(config)
+            rows = tokenized(config, model, self._encoder(config).template, examples)
 
-        rows = [(row.text_a, row.text_b, row.label, row.meta) for row in examples]
-        return self.keep("states", (key, config.dataloader, rows, views), read, room=4 * _TEMPLATES)
+            def encode(wanted: list[View]) -> list[torch.Tensor]:
+                states, counts = zip(*self.share(list(map(trim, rows)), config, wanted))
+                self.encoded += sum(counts)
+                return [torch.cat(parts) for parts in zip(*states)]
+
+            return MaskStates.of_rows(model.plm, encode, rows, views)
+
+        texts = [(row.text_a, row.text_b, row.label, row.meta) for row in examples]
+        key = self._template_key(config), config.dataloader, texts, views
+        return self.keep("states", key, read, room=4 * _TEMPLATES)
+
+    def encode(self, prompts: list[Prompt], config: Any, views: list[View]) -> tuple[list[torch.Tensor], int]:
+        """The prompts' views, and how many were not in the cache."""
+        encoder = self._encoder(config)
+        before = encoder.encoded
+        return encoder.encode(prompts, views), encoder.encoded - before
+
+    def _encoder(self, config: Any) -> Encoder:
+        def build() -> Encoder:
+            model = self.model(config)
+            cache = StateCache(Path(config.cache or Path(config.logging.path_base) / "states").expanduser())
+            return Encoder(model.plm, build_template(config, model, self.data(config)), cache, not is_helper())
+
+        return self.keep("encoder", self._template_key(config), build, room=_TEMPLATES)
+
+    def _template_key(self, config: Any) -> Any:
+        return _model_key(config), self.data(config).digest, config.template, config[config.template], config.reproduce
 
 
 def _model_key(config: Any) -> Any:
-    return config.plm.model_name, config.plm.model_path, config.environment.num_gpus > 0
+    return (
+        config.plm.model_name,
+        config.plm.model_path,
+        config.plm.dtype,
+        config.plm.device_map,
+        config.environment.num_gpus > 0,
+    )

@@ -13,12 +13,14 @@ from transformers.modeling_outputs import MaskedLMOutput
 from ..encoding import Encoder, View
 from ..encoding.backbone import evaluating, read_views
 from ..encoding.batching import trim
+from ..encoding.devices import device_of
 from ..encoding.head import vocabulary_logits
 from ..encoding.views import HEAD_INPUT
 from .memory import row_key
 
 NO_TOKENS = torch.zeros(0, dtype=torch.long)
 _ALWAYS_READ = (View(), HEAD_INPUT)
+Read = Callable[[list[View]], list[Tensor]]
 
 
 @dataclass
@@ -44,8 +46,11 @@ class MaskStates:
 
     @classmethod
     def read(cls, encoder: Encoder, rows: Sequence[Mapping[str, Any]], views: Sequence[View] = ()) -> "MaskStates":
-        found = _by_view(lambda wanted: encoder.encode(rows, wanted), views, rows[0]["loss_ids"])
-        return cls(encoder.plm, [found], rows)
+        return cls.of_rows(encoder.plm, partial(encoder.encode, rows), rows, views)
+
+    @classmethod
+    def of_rows(cls, plm: Any, read: Read, rows: Sequence[Mapping[str, Any]], views: Sequence[View]) -> "MaskStates":
+        return cls(plm, [_by_view(read, views, rows[0]["loss_ids"])], rows)
 
     @classmethod
     def of_batch(cls, model: Any, batch: Any) -> "MaskStates":
@@ -87,7 +92,7 @@ class MaskStates:
         if tokens is None or len(tokens):
             each = [vocabulary_logits(self.plm, own[HEAD_INPUT], tokens) for own in self.templates]
             logits = each[0] if len(each) == 1 else sum(own[:, :1] for own in each) / len(each)
-        place = self.plm.device, self.plm.dtype
+        place = device_of(self.plm), self.plm.dtype
         templates = [{view: states.to(*place) for view, states in own.items()} for own in self.templates]
         outputs = ViewedOutput(logits=logits, hidden_states=(templates[0][View()],), templates=templates)
         gathered = verbalizer.gather_outputs(outputs)
@@ -100,7 +105,7 @@ class MaskStates:
         return torch.cat(parts).float().cpu()
 
 
-def _by_view(read: Callable[[list[View]], list[Tensor]], views: Sequence[View], loss_ids: Tensor) -> dict[View, Tensor]:
+def _by_view(read: Read, views: Sequence[View], loss_ids: Tensor) -> dict[View, Tensor]:
     wanted, masks = list(dict.fromkeys([*_ALWAYS_READ, *views])), int((loss_ids > 0).sum())
     return {
         view: states.unflatten(1, (masks if view.pooling == "mask" else 1, -1))

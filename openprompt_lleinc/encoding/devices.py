@@ -1,0 +1,23 @@
+"""Where a model runs."""
+
+import os
+from typing import Any
+
+import torch
+
+
+def best_device() -> torch.device:
+    """A CUDA GPU, one for each process of a machine; or else Apple silicon; or else the CPU."""
+    if torch.cuda.is_available():
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def device_of(plm: Any) -> torch.device:
+    """Where a model's inputs go. The weights that Accelerate has offloaded are on no device."""
+    return torch.device("cpu") if plm.device.type == "meta" else plm.device
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has a class for it."""
+    return "out of memory" in str(error) or "can't allocate memory" in str(error)

@@ -1,0 +1,69 @@
+"""Sharing work among the processes that ``torchrun`` or ``accelerate launch`` started.
+
+The first process does all the reading, deciding and writing. The others only do what it hands them, so they cannot
+fall out of step, and if one dies the first fails before its output is whole.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from torch import distributed
+
+Share = Callable[..., list[Any]]
+"""``share(items, *common)`` gives ``work(part, *common)`` for consecutive, non-empty parts of the items, in order."""
+
+
+def is_helper() -> bool:
+    return _size() > 1 and int(os.environ["RANK"]) > 0
+
+
+def _size() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ and "MASTER_ADDR" in os.environ else 1
+
+
+@contextmanager
+def leading(work: Callable[..., Any]) -> Iterator[Share]:
+    """For the first process, or the only one. Every other must call :func:`serve` with the same work."""
+    if _size() == 1:
+        yield lambda items, *common: [work(items, *common)] if items else []
+        return
+
+    def share(items: Sequence[Any], *common: Any) -> list[Any]:
+        bounds = [-(-len(items) * rank // _size()) for rank in range(_size() + 1)]
+        parts = [(items[start:end], *common) for start, end in zip(bounds, bounds[1:])]
+        return [result for part, result in zip(parts, _round(work, parts) or []) if part[0]]
+
+    with _joined():
+        yield share
+        _round(work, [None] * _size())
+
+
+def serve(work: Callable[..., Any]) -> None:
+    """Do the first process's bidding until it has finished."""
+    with _joined():
+        while _round(work, None) is not None:
+            pass
+
+
+@contextmanager
+def _joined() -> Iterator[None]:
+    # A helper may wait for as long as the first process tunes a model or reads its input.
+    distributed.init_process_group("gloo", timeout=timedelta(days=30))
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
+
+
+def _round(work: Callable[..., Any], parts: list[Any] | None) -> list[Any] | None:
+    """Hand out the parts and collect the results, which only the first process gets; ``None`` at the end."""
+    own: list[Any] = [None]
+    distributed.scatter_object_list(own, parts)
+    if own[0] is None:
+        return None
+    results = [None] * _size()
+    distributed.gather_object(work(*own[0]) if own[0][0] else None, None if parts is None else results)
+    return results
