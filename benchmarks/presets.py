@@ -14,16 +14,16 @@ MODELS = [
 ]
 
 
-def accuracy(args, task, model, preset):
+def accuracy(args, task, shots, model=None, preset=None):
     """The mean of ten draws, without and with early answers."""
     pool, test = read(args, task)
     classifier, scores = PromptClassifier(model, preset=preset, cache=args.cache, progress=False), []
     with remembering():
         for seed in range(10):
-            train = draw(pool, SHOTS[task], seed)
+            train = draw(pool, shots, seed)
             classifier.fit(train.text, train.label)
             scores.append([classifier.set_params(early=early).score(test.text, test.label) for early in (False, True)])
-    return "{:.1f} / {:.1f}".format(*100 * np.mean(scores, axis=0))
+    return 100 * np.mean(scores, axis=0)
 
 
 def speed(args, model, preset):
@@ -43,7 +43,9 @@ def main():
     args = parser.parse_args()
     for name in args.models:
         choice = (None, name) if name in PRESETS else (name, None)
-        figures = [f"{task} {accuracy(args, task, *choice)}" for task in args.tasks]
+        figures = [
+            "{} {:.1f} / {:.1f}".format(task, *accuracy(args, task, SHOTS[task], *choice)) for task in args.tasks
+        ]
         print(name, *figures, "" if args.no_speed else speed(args, *choice), sep=" | ", flush=True)
 
 

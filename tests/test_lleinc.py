@@ -154,6 +154,13 @@ def test_blocks_do_not_change_the_answer(settings, monkeypatch):
     np.testing.assert_allclose(LLEINC(**settings).fit(X, y).predict_proba(Q), whole, atol=1e-9)
 
 
+def test_a_large_fit_needs_no_table_of_inner_products(monkeypatch):
+    X, y = np.random.default_rng(0).normal(size=(40, 9)), np.arange(40) % 3
+    expected = LLEINC(**PAPER).fit(X[:30], y[:30]).transform(X)
+    monkeypatch.setattr(neighbours, "_MOST_TABULATED", 0)
+    np.testing.assert_allclose(LLEINC(**PAPER).fit(X[:30], y[:30]).transform(X), expected, atol=1e-9)
+
+
 def test_a_tied_vote_goes_to_the_more_similar_class():
     X, y, Q, _ = blobs((20, 20), gap=0.2)
     model = LLEINC(8, 5, 8, 2, intra_class=False).fit(X, y)

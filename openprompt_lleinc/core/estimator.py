@@ -104,8 +104,9 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
 
     def _views(self, X: ArrayLike) -> list[torch.Tensor]:
         check_is_fitted(self, "classes_")
-        return [_tensor(validate_data(self, X, dtype=np.float64, reset=False))]
+        # Subtracting the centre widens float32 a block at a time.
+        return [_tensor(validate_data(self, X, dtype=[np.float64, np.float32], reset=False))]
 
 
-def _tensor(vectors: NDArray[np.float64]) -> torch.Tensor:
+def _tensor(vectors: NDArray[Any]) -> torch.Tensor:
     return torch.from_numpy(np.require(vectors, requirements=["C", "W"]))

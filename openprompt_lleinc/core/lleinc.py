@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .examples import Views, balanced_folds, canonical_order, equal_lengths, one_hot
 from .manifold import embed
-from .neighbours import WideNeighbourhood, blocks, local_weights
+from .neighbours import LocalNeighbourhood, WideNeighbourhood, blocks
 from .scaling import ViewScaler
 from .scorer import Scorer
 from .settings import ManifoldSettings
@@ -29,14 +29,18 @@ class Reembedding(Scorer):
         self.settings = settings
         order = canonical_order(views[0], labels)
         self._restore = order.argsort()
-        views, self._labels = [view[order] for view in views], labels[order]
-        self._members, self._folds = one_hot(self._labels), balanced_folds(views[0], self._labels)
+        self._labels, self._folds = labels[order], balanced_folds(views[0], labels)[order]
+        self._members = one_hot(self._labels)
         self._wide = settings.query_neighbors is None
         # The paper works on the vectors as they are. Centring changes none of its results, but spares digits.
-        self._scaler = ViewScaler(views, self._labels, weights) if self._wide else None
+        self._scaler = ViewScaler(views, labels, weights) if self._wide else None
         self._centre = torch.cat([view.mean(dim=0) for view in views])
-        self._examples = self._prepare(views)
-        if self._wide:
+        self._examples = self._centre.new_empty(len(labels), len(self._centre))
+        for rows in blocks(*self._examples.shape):
+            self._examples[rows] = self._prepare([view[order[rows]] for view in views])
+        if settings.query_neighbors:
+            self._local = LocalNeighbourhood(self._examples, settings.query_neighbors, settings.reg or LOCAL_REG)
+        else:
             self._neighbourhood = WideNeighbourhood(self._examples, settings.reg or WIDE_REG)
             self._directions = self._neighbourhood.directions(self._targets)
 
@@ -69,10 +73,7 @@ class Reembedding(Scorer):
             yield self._prepare([view[rows] for view in views])
 
     def _weights(self, queries: Tensor) -> Tensor:
-        if self.settings.query_neighbors is None:
-            return self._neighbourhood.weights(queries)
-        reg = self.settings.reg or LOCAL_REG
-        return local_weights(queries, self._examples, self.settings.query_neighbors, reg)
+        return (self._neighbourhood if self._wide else self._local).weights(queries)
 
     def transform(self, views: Views) -> Tensor:
         """The rows' coordinates, (rows, n_components), by formula 10."""
@@ -106,10 +107,9 @@ class Reembedding(Scorer):
         scores = torch.full_like(self._members, torch.nan)
         residuals = self._members - self._examples @ self._directions
         folds = self._folds
-        whole_map = self._neighbourhood.map()
         for fold in range(int(folds.max()) + 1):
             rows = (folds == fold).nonzero()[:, 0]
-            maps, examples = whole_map[rows], self._examples[rows]
+            maps, examples = self._neighbourhood.map(rows), self._examples[rows]
             errors = torch.linalg.solve(torch.eye(len(rows)) - examples @ maps.T, residuals[rows])
             directions = self._directions - maps.T @ errors
             scores[rows] = examples @ directions * equal_lengths(directions.norm(dim=0))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .examples import one_hot
-from .neighbours import local_weights
+from .neighbours import LocalNeighbourhood
 
 
 def embed(examples: Tensor, groups: Tensor, n_neighbors: int, n_components: int, reg: float) -> Tensor:
@@ -19,7 +19,7 @@ def embed(examples: Tensor, groups: Tensor, n_neighbors: int, n_components: int,
         groups: (examples,) group indices.
         n_neighbors: Neighbours for each row; a smaller group uses all that it has.
         n_components: How many vectors to return.
-        reg: See :func:`local_weights`.
+        reg: See :class:`LocalNeighbourhood`.
     """
     indicators = one_hot(groups)
     first_rows = indicators.argmax(dim=0)
@@ -40,8 +40,8 @@ def _within_groups(examples: Tensor, members: list[Tensor], n_neighbors: int, co
         size = len(rows)
         if size == 1:
             continue
-        points = examples[rows]
-        weights = local_weights(points, points, min(n_neighbors, size - 1), reg, own=torch.arange(size))
+        points = examples[rows] - examples[rows].mean(dim=0)
+        weights = LocalNeighbourhood(points, min(n_neighbors, size - 1), reg).weights(points, own=torch.arange(size))
         centred = _complement(points.new_ones(size))
         # The singular values of I - W resolve small eigenvalues of M that forming M would round away.
         _, values, vectors = torch.linalg.svd(centred - weights @ centred, full_matrices=False)

@@ -6,41 +6,56 @@ import torch
 from torch import Tensor
 
 _BLOCK = 2**21  # numbers in the largest temporary array
+_ROWS = 128  # enough for a fast matrix product, and few enough to stay in the processor's cache
+_MOST_TABULATED = 4096  # examples whose inner products are all kept
 
 
 def blocks(rows: int, numbers_per_row: int) -> Iterator[slice]:
     """Slices of the rows, small enough to keep memory bounded."""
-    size = max(1, _BLOCK // numbers_per_row)
+    size = max(1, min(_ROWS, _BLOCK // numbers_per_row))
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
-def local_weights(queries: Tensor, examples: Tensor, count: int, reg: float, own: Tensor | None = None) -> Tensor:
-    """The weights that rebuild each query from its nearest examples and sum to one (formulas 3-5 and 9).
+class LocalNeighbourhood:
+    """Rebuilds a point from its nearest examples, by weights that sum to one (formulas 3-5 and 9).
 
     Args:
-        queries: (queries, width).
-        examples: (examples, width).
+        examples: (examples, width), near the origin.
         count: How many neighbours to use.
         reg: The share of the local Gram matrix's trace that is added to its diagonal.
-        own: For queries that are examples, their indices, so that none is its own neighbour.
-
-    Returns:
-        (queries, examples), zero outside each query's neighbours.
     """
-    lengths = examples.square().sum(dim=1)
-    weights = []
-    for rows in blocks(len(queries), max(len(examples), count * max(count, examples.shape[1]))):
-        distances = lengths - 2 * queries[rows].detach() @ examples.T
+
+    def __init__(self, examples: Tensor, count: int, reg: float) -> None:
+        self._examples, self._count, self._reg = examples, count, reg
+        self._lengths = examples.square().sum(dim=1)
+        self._products = examples @ examples.T if len(examples) <= _MOST_TABULATED else None
+
+    def weights(self, queries: Tensor, own: Tensor | None = None) -> Tensor:
+        """(queries, examples), zero outside each query's neighbours, which exclude the query's ``own`` index."""
+        count, width = self._count, self._examples.shape[1]
+        parts = blocks(len(queries), max(len(self._examples), count * max(count, width)))
+        return torch.cat([self._solve(queries[rows], None if own is None else own[rows]) for rows in parts])
+
+    def _solve(self, queries: Tensor, own: Tensor | None) -> Tensor:
+        products, squares = queries @ self._examples.T, queries.square().sum(dim=1)
+        distances = torch.add(self._lengths, products.detach(), alpha=-2)
         if own is not None:
-            distances.scatter_(1, own[rows, None], torch.inf)
-        nearest = distances.topk(count, largest=False).indices
-        offsets = examples[nearest] - queries[rows, None]
-        gram = offsets @ offsets.mT
+            distances.scatter_(1, own[:, None], torch.inf)
+        nearest = distances.topk(self._count, largest=False).indices
+        if self._products is None:
+            among = (neighbours := self._examples[nearest]) @ neighbours.mT
+        else:
+            among = self._products[nearest[:, :, None], nearest[:, None]]
+        across = products.gather(1, nearest)
+        gram = among - across[:, :, None] - across[:, None] + squares[:, None, None]
         trace = gram.diagonal(dim1=1, dim2=2).sum(dim=1)
-        gram = gram + (reg * torch.where(trace > 0, trace, 1.0))[:, None, None] * torch.eye(count)
-        solved = torch.linalg.solve(gram, gram.new_ones(len(gram), count, 1))[..., 0]
-        weights.append(torch.zeros_like(distances).scatter(1, nearest, solved / solved.sum(1, keepdim=True)))
-    return torch.cat(weights)
+        # Neighbours that all coincide with the query leave only rounding errors, and share equally.
+        apart = trace > 1e-10 * squares
+        gram = gram * apart[:, None, None] + torch.where(apart, self._reg * trace, 1.0)[:, None, None] * torch.eye(
+            self._count
+        )
+        solved = torch.linalg.solve(gram, gram.new_ones(len(gram), self._count, 1))[..., 0]
+        return torch.zeros_like(distances).scatter_(1, nearest, solved / solved.sum(1, keepdim=True))
 
 
 class WideNeighbourhood:
@@ -68,6 +83,9 @@ class WideNeighbourhood:
         """``B.T @ targets``, which takes a query straight to its weighted sum of the (examples, any) targets."""
         return self._examples.T @ self._solve(targets) if self._dual else self._solve(self._examples.T @ targets)
 
-    def map(self) -> Tensor:
-        """``B`` itself."""
-        return self._solve(self._examples) if self._dual else self._solve(self._examples.T).T
+    def map(self, rows: Tensor) -> Tensor:
+        """These rows of ``B``."""
+        if self._dual:
+            chosen = torch.nn.functional.one_hot(rows, len(self._examples)).to(self._examples)
+            return self._solve(chosen.T).T @ self._examples
+        return self._solve(self._examples[rows].T).T

@@ -33,7 +33,7 @@ class ViewScaler:
 
     def __call__(self, views: Views) -> Tensor:
         units = [
-            torch.nn.functional.normalize((view - centre) / scale, dim=1, eps=1e-4) * length
+            torch.nn.functional.normalize((view - centre).div_(scale), dim=1, eps=1e-4) * length
             for view, centre, scale, length in zip(views, self.centres, self.scales, self.lengths)
         ]
         return torch.cat(units, dim=1)

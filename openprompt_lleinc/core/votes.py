@@ -22,9 +22,9 @@ def vote(queries: Tensor, examples: Tensor, members: Tensor, n_votes: int, seats
     """
     similarity = normalize(queries.detach(), dim=1) @ normalize(examples, dim=1).T
     last = similarity.topk(n_votes).values[:, -1:]
-    inside = (similarity > last + _TIE).double()
-    tied = ((similarity - last).abs() <= _TIE).double()
-    ballots = inside + tied * (n_votes - inside.sum(1, keepdim=True)) / tied.sum(1, keepdim=True)
+    inside, reaching = similarity > last + _TIE, similarity >= last - _TIE
+    taken, contending = (rows.sum(dim=1, keepdim=True).double() for rows in (inside, reaching))
+    ballots = (reaching * ((n_votes - taken) / (contending - taken))).masked_fill_(inside, 1)
     shares = ballots @ members / seats
     leading = shares >= shares.amax(dim=1, keepdim=True) - _TIE
     closeness = ((ballots * similarity) @ members / seats).masked_fill(~leading, -torch.inf)

@@ -1,0 +1,159 @@
+"""Speed and memory, each as a ratio measured in this run. Run nothing else meanwhile."""
+
+import multiprocessing
+import tempfile
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import openprompt_lleinc
+import pandas as pd
+import torch
+from draws import arguments, draw, read, seconds
+from openprompt import PromptDataLoader, PromptForClassification
+from openprompt.data_utils import InputExample
+from openprompt.plms import load_plm
+from openprompt.prompts import ManualTemplate, ManualVerbalizer
+from openprompt_lleinc import LLEINC, PromptClassifier
+from openprompt_lleinc.cli import app
+from openprompt_lleinc.encoding.devices import best_device
+from presets import accuracy
+from sklearn.manifold import LocallyLinearEmbedding
+from sklearn.neighbors import KNeighborsClassifier
+
+
+def encoding(args, rounds=4):
+    """The contenders take turns, since a shared machine's speed drifts."""
+    plm, tokenizer, config, wrapper = load_plm("auto", "FacebookAI/roberta-base")
+    template = ManualTemplate(tokenizer, '{"placeholder": "text_a"} It was {"mask"}.')
+    verbalizer = ManualVerbalizer(tokenizer, num_classes=2, label_words=["terrible", "great"])
+    model = PromptForClassification(plm, template, verbalizer, freeze_plm=True).to(best_device()).eval()
+    rows = [InputExample(text_a=text) for text in read(args, "sst2")[1].text]
+
+    def loader(rows, length=256):
+        options = {"tokenizer": tokenizer, "tokenizer_wrapper_class": wrapper, "batch_size": 4}
+        return PromptDataLoader(rows, template, max_seq_length=length, **options)
+
+    @torch.no_grad()
+    def stock(rows, length):
+        return [model(batch.to(plm.device)).cpu() for batch in loader(rows, length)]
+
+    def ours(rows):
+        return openprompt_lleinc.predict_logits(model, loader(rows), progress=False)
+
+    lengths = np.array([int(row["attention_mask"].sum()) for row in loader(rows).tensor_dataset])
+    width, layers, matrix = config.hidden_size, config.num_hidden_layers, torch.randn(2048, 2048, device=plm.device)
+    # The last layer needs every token's key and value, but all else only at the mask.
+    products = ((layers - 1) * 12 + 2) * width**2 * lengths + 10 * width**2 + (layers - 1) * 2 * width * lengths**2
+    short, taken = int(lengths.max()) + 1, Counter()
+    ours(rows[:16]), stock(rows[:4], 256)
+    for turn in range(rounds):
+        part = rows[turn::rounds]
+        taken["256"] += seconds(stock, part[:8], 256) / 8
+        taken["product"] += seconds(lambda: [float((matrix @ matrix)[0, 0]) for _ in range(10)]) / (10 * 2048**3)
+        taken["ours"] += seconds(ours, part) / len(part)
+        taken["short"] += seconds(stock, part[:24], short) / 24
+    print(f"Encoding on {plm.device}: {rounds / taken['ours']:.1f} texts a second")
+    print(f"Against stock OpenPrompt at length 256: {taken['256'] / taken['ours']:.1f}")
+    print(f"Against stock OpenPrompt at length {short}: {taken['short'] / taken['ours']:.1f}")
+    share, rate = products.mean() * taken["product"] / taken["ours"], 2e-9 * rounds / taken["product"]
+    print(f"Useful arithmetic, against matrix products at {rate:.0f} GFLOPS: {share:.0%}")
+
+
+def setfit(args):
+    from against_setfit import compare
+
+    compare(args)
+
+
+def early(args):
+    """The default preset at 16 shots. The time is for one draw and 96 texts, and the accuracy for ten and all."""
+    for task in ("sst2", "agnews", "trec"):
+        (pool, test), scores = read(args, task), accuracy(args, task, 16)
+        train = draw(pool, 16, 0)
+        with tempfile.TemporaryDirectory() as folder:
+            PromptClassifier(cache=args.cache, progress=False).fit(train.text, train.label).save(folder)
+            classifier = PromptClassifier.load(folder).set_params(progress=False)  # now without the cache
+        whole, quick = (seconds(classifier.set_params(early=on).predict, test.text[:96]) for on in (False, True))
+        print(f"Early answers on {task}: {whole / quick:.2f}, at an accuracy of {scores[1]:.2f} for {scores[0]:.2f}")
+
+
+def clusters(classes, *counts):
+    random = np.random.default_rng(0)
+    centres = 0.3 * random.standard_normal((classes, 1024), dtype=np.float32)
+    labels = [np.arange(count) % classes for count in counts]
+    return [(centres[own] + random.standard_normal((len(own), 1024), dtype=np.float32), own) for own in labels]
+
+
+def estimator(args):
+    (X, y), (queries, _) = clusters(66, 66 * 16, 10_000)
+
+    def scikit_learn():
+        embedding = LocallyLinearEmbedding(n_neighbors=15, n_components=65)
+        KNeighborsClassifier(15, metric="cosine").fit(embedding.fit_transform(X), y).predict(
+            embedding.transform(queries)
+        )
+
+    ours = (lambda model=model: model.fit(X, y).predict(queries) for model in (LLEINC(), LLEINC(15, 65, 15, 15)))
+    contenders = [scikit_learn, *ours]
+    theirs, default, paper = np.median([[seconds(each) for each in contenders] for _ in range(5)], axis=0)
+    print(f"LLEINC against scikit-learn's {theirs:.1f} s: {theirs / default:.1f}; as published, {theirs / paper:.1f}")
+
+
+def alone(function, *given):
+    """A function's result in a new process, and that process's peak memory in GB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *given).result()
+
+
+def _with_peak(function, *given):
+    result = function(*given)
+    # Unlike getrusage, this does not count what the parent held when it started the process.
+    (line,) = (line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+    return result, int(line.split()[1]) * 1024 / 1e9
+
+
+def _predict(folder):
+    command = ["predict", f"{folder}/saved", f"{folder}/in.csv", "--out", f"{folder}/out.csv"]
+    PromptClassifier.load(f"{folder}/saved")  # so that the time leaves out the imports and the model
+    return seconds(lambda: app(command, standalone_mode=False))
+
+
+def rows(args):
+    pool, test = read(args, "banking77")
+    train, figures = draw(pool, 4, 0), []
+    with tempfile.TemporaryDirectory() as folder:
+        classifier = PromptClassifier("sentence-transformers/all-MiniLM-L6-v2", progress=False)
+        classifier.fit(train.text, train.label).save(f"{folder}/saved")
+        for count in (1000, 10_000):
+            texts = [f"{test.text[row % len(test)]} {row // len(test)}" for row in range(count)]
+            pd.DataFrame({"text": texts}).to_csv(f"{folder}/in.csv", index=False)
+            figures.append(alone(_predict, folder))
+    (time, memory), (more_time, more_memory) = figures
+    print(
+        f"Ten times the rows: {more_time / time:.1f} times {time:.1f} s, {more_memory / memory:.2f} times {memory:.1f} GB"
+    )
+
+
+def _fit_many():
+    ((X, y),) = clusters(150, 20_000)
+    return seconds(lambda: LLEINC().fit(X, y).predict_proba(X[:1]))
+
+
+def examples(args):
+    print("Fitting and calibrating 20,000 examples of 150 classes: {:.0f} s, {:.1f} GB".format(*alone(_fit_many)))
+
+
+def main():
+    parts = {part.__name__: part for part in (encoding, setfit, early, estimator, rows, examples)}
+    parser = arguments(__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--setfit-draws", type=int, default=1)
+    args = parser.parse_args()
+    for name in args.only:
+        parts[name](args)
+
+
+if __name__ == "__main__":
+    main()
