@@ -68,14 +68,14 @@ def setfit(args):
 
 
 def early(args):
-    """The default preset at 16 shots. The time is for one draw and 96 texts, and the accuracy for ten and all."""
+    """The default preset at 16 shots. The time is for one draw and 64 texts, and the accuracy for ten and all."""
     for task in ("sst2", "agnews", "trec"):
         (pool, test), scores = read(args, task), accuracy(args, task, 16)
         train = draw(pool, 16, 0)
         with tempfile.TemporaryDirectory() as folder:
             PromptClassifier(cache=args.cache, progress=False).fit(train.text, train.label).save(folder)
             classifier = PromptClassifier.load(folder).set_params(progress=False)  # now without the cache
-        whole, quick = (seconds(classifier.set_params(early=on).predict, test.text[:96]) for on in (False, True))
+        whole, quick = (seconds(classifier.set_params(early=on).predict, test.text[:64]) for on in (False, True))
         print(f"Early answers on {task}: {whole / quick:.2f}, at an accuracy of {scores[1]:.2f} for {scores[0]:.2f}")
 
 
@@ -131,9 +131,8 @@ def rows(args):
             pd.DataFrame({"text": texts}).to_csv(f"{folder}/in.csv", index=False)
             figures.append(alone(_predict, folder))
     (time, memory), (more_time, more_memory) = figures
-    print(
-        f"Ten times the rows: {more_time / time:.1f} times {time:.1f} s, {more_memory / memory:.2f} times {memory:.1f} GB"
-    )
+    print(f"Ten times the rows: {more_time / time:.1f} times the {time:.1f} s of 1,000")
+    print(f"Their peak memory: {more_memory / memory:.2f} times {memory:.1f} GB")
 
 
 def _fit_many():

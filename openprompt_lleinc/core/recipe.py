@@ -42,8 +42,8 @@ def adapt(views: Views, labels: Tensor, weights: Sequence[float] | None = None) 
     kernels = [_cosines(view[kept], labels) for view in views]
     errors = torch.stack([_error(KernelRidge(each, labels, WIDE_REG).held_out(folds), labels) for each in kernels])
     # With two classes an example tells little about a view, so the weights stay near their start.
-    shares = (errors.min() / errors) ** min(2 * (classes - 1), 8) * errors.new_tensor(weights or 1.0)
-    shares = (shares / shares.sum()).tolist()
+    merits = (errors.min() / errors) ** min(2 * (classes - 1), 8) * errors.new_tensor(weights or 1.0)
+    shares = (merits / merits.sum()).tolist()
     kernel = torch.stack([share * each for share, each in zip(shares, kernels)]).sum(dim=0)
     return Recipe(shares, may_curve and _curve_wins(kernel, labels, folds))
 

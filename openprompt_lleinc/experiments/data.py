@@ -6,7 +6,6 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -176,7 +175,7 @@ def draw_unlabelled(config: Any, pool: list[InputExample], train: list[InputExam
     rest = [position for position, row in enumerate(pool) if (row.text_a, row.text_b) not in examples]
     if share is None or not rest:
         return rest
-    if not isinstance(share, Real) or not 0 < share <= 1:
+    if not isinstance(share, int | float) or not 0 < share <= 1:
         raise ValueError(f"dataset.majority must be a share above 0 and at most 1, not {share!r}.")
     label = random.Random(seed).choice(sorted({pool[position].label for position in rest}))
     major = [position for position in rest if pool[position].label == label]
