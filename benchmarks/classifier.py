@@ -25,10 +25,12 @@ def calibration_error(confidence, right, bins=10):
 
 def calibration(classifier, pool, test, seed):
     train = draw(pool, 16, seed)
-    probabilities = classifier.fit(train.text, train.label).predict_proba(test.text)
-    right = classifier.classes_[probabilities.argmax(axis=1)] == test.label.to_numpy()
-    error = calibration_error(probabilities.max(axis=1), right)
-    return {"test": 100 * right.mean(), "leave-one-out": 100 * classifier.estimate_.overall.accuracy, "ECE": error}
+    figures = {"leave-one-out": 100 * classifier.fit(train.text, train.label).estimate_.overall.accuracy}
+    for early, name in ((False, "ECE without early answers"), (True, "ECE")):
+        probabilities = classifier.set_params(early=early).predict_proba(test.text)
+        right = classifier.classes_[probabilities.argmax(axis=1)] == test.label.to_numpy()
+        figures[name] = calibration_error(probabilities.max(axis=1), right)
+    return {**figures, "test": 100 * right.mean()}
 
 
 def suggestions(classifier, pool, test, seed):
@@ -55,8 +57,17 @@ def audit(classifier, pool, seed):
 
 
 def main():
-    args = arguments(__doc__).parse_args()
+    parser = arguments(__doc__)
+    parser.add_argument("--only", choices=["quality", "times"])
+    args = parser.parse_args()
     classifier = PromptClassifier(cache=args.cache, progress=False)
+    if args.only != "times":
+        quality(classifier, args)
+    if args.only != "quality":
+        times(classifier, args)
+
+
+def quality(classifier, args):
     results = {}
     for task in TASKS:
         given = classifier, *read(args, task)
@@ -68,6 +79,8 @@ def main():
     found = np.mean([audit(classifier, read(args, "agnews")[0], seed) for seed in SEEDS])
     print(f"Flipped AG News labels in the first fifth of the audit: {found:.0%}")
 
+
+def times(classifier, args):
     pool, test = read(args, "banking77")
     train, unseen = draw(pool, 8, 0), test.tail(5)
     classifier.fit(train.text, train.label)

@@ -21,7 +21,9 @@ def is_helper() -> bool:
 
 
 def _size() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ and "MASTER_ADDR" in os.environ else 1
+    """A cluster may set the other variables for a lone command, but only a launcher sets the local rank."""
+    launched = {"LOCAL_RANK", "RANK", "MASTER_ADDR"} <= set(os.environ)
+    return int(os.environ.get("WORLD_SIZE", 1)) if launched else 1
 
 
 @contextmanager
@@ -34,36 +36,36 @@ def leading(work: Callable[..., Any]) -> Iterator[Share]:
     def share(items: Sequence[Any], *common: Any) -> list[Any]:
         bounds = [-(-len(items) * rank // _size()) for rank in range(_size() + 1)]
         parts = [(items[start:end], *common) for start, end in zip(bounds, bounds[1:])]
-        return [result for part, result in zip(parts, _round(work, parts) or []) if part[0]]
+        return [result for part, result in zip(parts, _round(group, work, parts) or []) if part[0]]
 
-    with _joined():
+    with _joined() as group:
         yield share
-        _round(work, [None] * _size())
+        _round(group, work, [None] * _size())
 
 
 def serve(work: Callable[..., Any]) -> None:
     """Do the first process's bidding until it has finished."""
-    with _joined():
-        while _round(work, None) is not None:
+    with _joined() as group:
+        while _round(group, work, None) is not None:
             pass
 
 
 @contextmanager
-def _joined() -> Iterator[None]:
-    # A helper may wait for as long as the first process tunes a model or reads its input.
-    distributed.init_process_group("gloo", timeout=timedelta(days=30))
+def _joined() -> Iterator[Any]:
+    distributed.init_process_group("gloo")  # which waits half an hour for the others
     try:
-        yield
+        # A helper may wait for as long as the first process tunes a model or reads its input.
+        yield distributed.new_group(timeout=timedelta(days=30))
     finally:
         distributed.destroy_process_group()
 
 
-def _round(work: Callable[..., Any], parts: list[Any] | None) -> list[Any] | None:
+def _round(group: Any, work: Callable[..., Any], parts: list[Any] | None) -> list[Any] | None:
     """Hand out the parts and collect the results, which only the first process gets; ``None`` at the end."""
     own: list[Any] = [None]
-    distributed.scatter_object_list(own, parts)
+    distributed.scatter_object_list(own, parts, group=group)
     if own[0] is None:
         return None
     results = [None] * _size()
-    distributed.gather_object(work(*own[0]) if own[0][0] else None, None if parts is None else results)
+    distributed.gather_object(work(*own[0]) if own[0][0] else None, None if parts is None else results, group=group)
     return results

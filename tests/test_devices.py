@@ -48,6 +48,7 @@ def test_a_run_on_a_model_on_disk_shares_the_cache_of_one_in_memory(toy, model_f
         results = workspace.read_json("out/results.json")
         assert (results["encoded"], results["summary"][0]["mean"]["accuracy"]) == (encoded, 1)
     assert run("--plm.dtype", "bfloat16")["mean"]["accuracy"] == 1
+    assert run("--plm.dtype", "bfloat16", "--method", "soft", name="soft")["test_rows"] == 12
     flags = "--method", "manual-tuned", "--plm.device_map", "auto"
     assert "needs a frozen model" in lleinc("run", "--config_yaml", "config.yaml", *flags, status=1).stderr
 
@@ -58,7 +59,7 @@ def test_half_precision_is_saved_with_the_classifier(model_folder, tmp_path):
     loaded = PromptClassifier.load(tmp_path)
     assert (loaded.dtype, loaded._reader.models[0].plm.dtype) == ("bfloat16", torch.bfloat16)
     assert loaded.predict(NEW).tolist() == TRUTH
-    with pytest.raises((OSError, ValueError), match="dtype must be one of"):
+    with pytest.raises(ValueError, match="dtype must be one of"):
         classifier.set_params(dtype="int8").fit(TEXTS, LABELS)
 
 

@@ -41,6 +41,7 @@ def test_one_template_may_answer_for_two(make):
     alone = [make(["roberta"], [own]).fit(TEXTS, LABELS).predict_proba(NEW[:1]).max() for own in TEMPLATES]
     assert why.early
     assert min(abs(why.confidence - each) for each in alone) < 1e-5
+    assert not classifier.set_params(threshold=(why.confidence + 1) / 2).explain(NEW[:1])[0].early
 
 
 @pytest.mark.parametrize("method", ["lleinc", "proto"])

@@ -106,6 +106,19 @@ def test_the_command_takes_a_file_of_them(model_folder, tmp_path, monkeypatch):
     lleinc("predict", "saved", "train.csv", "--explain", "--out", "out.csv")
     answers = pd.read_csv("out.csv")
     assert answers["example_guessed"].equals(answers["example"].isin(POOL))
+    for content, message in (("id,note,x\n1,a,b\n", "pool.csv must name its texts"), ("said\n", "has no text")):
+        (tmp_path / "pool.csv").write_text(content)
+        assert message in lleinc("fit", "train.csv", "--out", "saved", *flags, status=1).stderr
+
+
+def test_a_verbalizer_says_when_it_cannot_use_them(kit, load):
+    model, rows = kit.model(LLEINCVerbalizer(kit.tokenizer, tiny.CLASSES)), tiny.examples(2)
+    with pytest.warns(UserWarning, match="No unlabelled text joined"):
+        model.verbalizer.fit(model, kit.loader(rows), unlabeled=kit.loader(rows))
+    with pytest.raises(ValueError, match="another template"):
+        model.verbalizer.fit(
+            model, kit.loader(rows), unlabeled=load(text='{"mask"} {"placeholder":"text_a"}').loader(rows)
+        )
 
 
 @pytest.mark.parametrize("kind", ["lleinc", "proto", "ensemble"])
@@ -145,7 +158,8 @@ def test_a_run_takes_the_rest_of_the_training_split(toy, flags, counts):
     ("flags", "message"),
     [
         ("--method manual --dataset.unlabeled 10", "cannot learn from dataset.unlabeled"),
-        ("--method lleinc-tuned --dataset.unlabeled 10", "need a frozen model"),
+        ("--method lleinc-tuned --dataset.unlabeled 10", "needs a frozen model"),
+        ("--dataset.majority 0.8", "Set dataset.unlabeled too"),
         ("--dataset.unlabeled true", "a number of rows"),
         ("--dataset.unlabeled 10 --dataset.majority 80", "must be a share"),
     ],

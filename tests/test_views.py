@@ -57,8 +57,9 @@ def test_a_token_mean_is_that_of_stock_transformers_and_passes_gradients(kit):
     tokens = row["input_ids"][row["attention_mask"] > 0][None]
     expected = kit.plm.eval()(tokens, output_hidden_states=True).hidden_states[1][0].mean(dim=0)
     torch.testing.assert_close(member.state_dict()["example_states"][0, :32], expected)
-    again = make()[0]
+    again, restored = make()
     again.load_state_dict(model.state_dict())
+    restored.example_logits()  # before it has seen how wide the views are
     assert predict_logits(again, loader).equal(predict_logits(model, loader))
     batch = next(iter(kit.loader(tiny.examples(1, start=20))))
     torch.nn.functional.cross_entropy(model.train()(batch), batch["label"]).backward()
@@ -116,6 +117,13 @@ def test_a_sentence_encoder_is_read_by_its_token_mean(model_folder):
     assert PromptClassifier(folder, ["this {text}"]).fit(TEXTS, LABELS).score(NEW, TRUTH) == 1
     pairs = PromptClassifier(folder).fit([("the", text) for text in TEXTS], LABELS)
     assert pairs.score([("the", text) for text in NEW], TRUTH) == 1
+
+
+def test_a_run_reads_a_sentence_encoder_but_refuses_its_label_words(toy, model_folder):
+    workspace.write_config(model_folder("sentence"), lleinc_verbalizer={"views": [{"pooling": "mean"}]})
+    assert run()["mean"]["accuracy"] == 1
+    failed = lleinc("run", "--config_yaml", "config.yaml", "--method", "lleinc-words", status=1)
+    assert "no vocabulary head" in failed.stderr
 
 
 def test_joined_models_explain_add_save_and_move(model_folder, tmp_path):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ..core.unlabelled import NONE_GUESSED
 from ..verbalizers.config import refuse_unknown
 from . import prompts, storage, suggestions
 from .corpus import Corpus, Row, distinct
@@ -132,7 +133,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         corpus = saved.corpus.with_rows(distinct(rows), lambda texts: reader.states(texts, self.progress))
         self._become(replace(saved, corpus=corpus, words=words), reader)
         if saved.adaptive and len(corpus.rows) > len(self._fitted.rows) and not self._fitted.guessed:
-            note("No unlabelled text joined the fit: there are too few, or the examples are too often mistaken.")
+            note(NONE_GUESSED)
         return self
 
     def _become(self, saved: Saved, reader: Reader) -> "PromptClassifier":
@@ -162,10 +163,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def _answers(self, texts: list[Text]) -> Iterator[Answers]:
         reader = self._reader
+        self._check_threshold(self._fitted.classes)
         if self.early and self._early_stages is None:
             self._early_stages = early_stages(self._saved, reader, self._fitted)
         stages = self._early_stages if self.early and self._early_stages else []
-        return answer([*stages, Stage(self._fitted)], reader, texts, self.progress)
+        return answer([*stages, Stage(self._fitted)], reader, texts, self.threshold or 0, self.progress)
 
     def predict_proba(self, texts: Any) -> NDArray[np.float64]:
         """(texts, classes) probabilities, calibrated on the held-out examples."""

@@ -10,7 +10,9 @@ from huggingface_hub import try_to_load_from_cache
 from openprompt import plms
 from transformers.utils import logging
 
+from ..compat.models import check_dtype
 from ..encoding.devices import best_device
+from ..encoding.head import lacks_head
 
 
 class Checkpoint(NamedTuple):
@@ -38,6 +40,7 @@ class LanguageModel:
 
 def load_model(wanted: Checkpoint, device_map: Any = None) -> LanguageModel:
     """The latest two models stay loaded, so that cross-validation and refits share them."""
+    check_dtype(wanted.dtype)
     folder, placement = Path(wanted.name).expanduser(), json.dumps(device_map, default=str)
     # Half precision is safe for a model that was published in it, but only a GPU gains by it.
     dtype = str(wanted.dtype or ("auto" if best_device().type == "cuda" else "float32")).removeprefix("torch.")
@@ -58,8 +61,7 @@ def _load(name: str, revision: str | None, dtype: str, placement: str, files: tu
         raise OSError(f"The model {name!r} could not be loaded: {str(error).splitlines()[0]}") from error
     finally:
         logging.set_verbosity(verbosity)
-    body = f"{plm.base_model_prefix}."
-    headless = any(key.endswith("weight") and not key.startswith(body) for key in plm.random_parameters)
+    headless = lacks_head(plm)
     plm = (plm.base_model if headless else plm).eval()
     checkpoint = Checkpoint(name, _commit(name, revision), str(plm.dtype).removeprefix("torch."))
     return LanguageModel(checkpoint, plm if device_map else plm.to(best_device()), tokenizer, wrapper, headless)

@@ -20,7 +20,7 @@ PROMPT_LEAD = 0.6  # afterwards, times the share of the templates that have not
 
 class Stage(NamedTuple):
     fitted: Fitted
-    lead: float = -1.0  # the last stage answers every text
+    lead: float = 0.0
 
 
 class Answers(NamedTuple):
@@ -54,8 +54,10 @@ def early_stages(saved: Saved, reader: Reader, whole: Fitted) -> list[Stage]:
     return stages
 
 
-def answer(stages: list[Stage], reader: Reader, texts: list[Text], progress: bool) -> Iterator[Answers]:
-    """Each text once, from the first stage that is sure of it. No text's stage depends on another text."""
+def answer(
+    stages: list[Stage], reader: Reader, texts: list[Text], threshold: float, progress: bool
+) -> Iterator[Answers]:
+    """Each text once, from the first stage that is sure of it, or else the last. No other text has a say in that."""
     for chunk in reader.chunks(texts, progress):
         pending, states = torch.tensor(chunk.positions), dict[int, Tensor]()
         for fitted, lead in stages:
@@ -63,7 +65,7 @@ def answer(stages: list[Stage], reader: Reader, texts: list[Text], progress: boo
             features = fitted.features(reader, states)
             logits = fitted.logits(features)
             first, second = logits.exp().topk(2, dim=1).values.T
-            sure = first - second >= lead
+            sure = (first - second >= lead) & (first >= threshold) | (not fitted.is_early)
             if sure.any():
                 yield Answers(pending[sure].tolist(), fitted, features[sure], logits[sure])
             if sure.all():

@@ -73,7 +73,7 @@ def fit(source: Source, unlabelled: Path | None, out: Path, **settings: Any) -> 
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
     texts, labels = source.examples()
-    further = _unlabelled_texts(unlabelled, source.encoding, list(texts.columns)) if unlabelled else None
+    further = _unlabelled_texts(unlabelled, list(texts.columns), source.encoding) if unlabelled else None
     try:
         earlier, _ = storage.read(out)
     except storage.NewerFormat:
@@ -97,10 +97,18 @@ def fit(source: Source, unlabelled: Path | None, out: Path, **settings: Any) -> 
     typer.echo(f"Saved to {out}, with {classifier._saved.setup.names}.")
 
 
-def _unlabelled_texts(path: Path, encoding: str, names: list[str]) -> list[Text]:
+def _unlabelled_texts(path: Path, names: list[str], encoding: str) -> list[Text]:
     table = TableFile(path, encoding).whole()
-    columns = find_columns(table, None, None, None, labelled=False, trained={"text": names}, pairs=len(names) == 2)
-    return [text for text in columns.texts(table) if text is not None]
+    try:
+        columns = find_columns(table, None, None, None, labelled=False, trained={"text": names}, pairs=len(names) == 2)
+    except ValueError:
+        raise ValueError(
+            f"The first row of --unlabeled {path} must name its texts as the training table does: {names}. Its "
+            f"columns are {list(table.columns)}. For plain lines, use a .txt file."
+        ) from None
+    if not (texts := [text for text in columns.texts(table) if text is not None]):
+        raise ValueError(f"--unlabeled {path} has no text.")
+    return texts
 
 
 def evaluate(classifier: PromptClassifier, source: Source, html: Path | None) -> None:

@@ -50,6 +50,11 @@ def _auto_classes(config: Any) -> Any:
     )
 
 
+def check_dtype(dtype: Any) -> None:
+    if dtype is not None and str(dtype).removeprefix("torch.") not in _DTYPES:
+        raise ValueError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}.")
+
+
 @contextmanager
 def _seeded() -> Iterator[None]:
     """A fixed seed makes every load the same model, as a cache needs."""
@@ -81,8 +86,7 @@ def load_plm(
         The model, its tokenizer, its config and the tokenizer wrapper class. The model's
         ``random_parameters`` names those that its checkpoint lacks.
     """
-    if dtype is not None and str(dtype).removeprefix("torch.") not in _DTYPES:
-        raise ValueError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}.")
+    check_dtype(dtype)
     options = {"revision": revision, "trust_remote_code": False}
     if model_name == "auto":
         classes = _auto_classes(AutoConfig.from_pretrained(model_path, **options))

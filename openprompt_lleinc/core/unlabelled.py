@@ -13,6 +13,7 @@ from .recipe import Recipe
 SHARES = (0.3, 0.5, 0.7)  # of the rows that each class wins, round by round
 MIN_ODDS = 4.0  # of a held-out example getting its own class rather than any given other
 MOST_ROWS = 3000  # each round costs the cube of this
+NONE_GUESSED = "No unlabelled text joined the fit: there are too few, or the examples are too often mistaken."
 
 
 class Guesses(NamedTuple):

@@ -26,6 +26,8 @@ def analyse(settings: Settings, folder: Path) -> None:
     require_matplotlib()
     settings = merge(settings, {"method": "proto", "verbalizer": "proto_verbalizer"})
     config = resolve(settings)
+    if config.dataset.join_templates:
+        raise ValueError("The analyses read one template. Turn dataset.join_templates off.")
     bench = Workbench()
     classes, label_words = bench.data(config).classes, task_words(with_names_as_words(bench.data(config)))
     words = _whole_words(bench.model(config).tokenizer)[: config.analysis.vocabulary]

@@ -166,6 +166,8 @@ def unlabelled_pool(config: Any, data: Data) -> list[InputExample]:
     count = config.dataset.unlabeled
     if not isinstance(count, int) or isinstance(count, bool) or count < 0:
         raise ValueError(f"dataset.unlabeled must be a number of rows, such as 3000, not {count!r}.")
+    if config.dataset.majority is not None and not count:
+        raise ValueError("dataset.majority applies to unlabelled rows. Set dataset.unlabeled too.")
     return random.Random(0).sample(data.train, min(count, len(data.train)))
 
 

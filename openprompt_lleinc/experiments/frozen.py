@@ -8,10 +8,11 @@ from openprompt.data_utils import InputExample
 from openprompt.prompts import ManualVerbalizer
 
 from ..compat.adamw import AdamW
+from ..encoding.head import lacks_head
 from ..files import replacing, write_text
 from ..verbalizers.ensemble import EnsembleVerbalizer, teach
 from ..verbalizers.hidden import HiddenStateVerbalizer
-from ..verbalizers.inference import MaskStates, views_read
+from ..verbalizers.inference import MaskStates, tokens_read, views_read
 from .data import draw_unlabelled, unlabelled_pool
 from .metrics import measure
 from .parts import build_verbalizer
@@ -29,7 +30,7 @@ def is_frozen(config: Any) -> bool:
 def fit_frozen(config: Any, bench: Workbench, train: list[InputExample], seed: int) -> Any:
     model = bench.model(config)
     verbalizer = build_verbalizer(config, model, bench.data(config), train)
-    _check_can_use(config, verbalizer)
+    _check_can_use(config, model.plm, verbalizer)
     if train:
         states, pool = bench.states(config, train, views_read(verbalizer)), unlabelled_pool(config, bench.data(config))
         positions = draw_unlabelled(config, pool, train, seed)
@@ -44,8 +45,13 @@ def fit_frozen(config: Any, bench: Workbench, train: list[InputExample], seed: i
     return verbalizer
 
 
-def _check_can_use(config: Any, verbalizer: Any) -> None:
-    """Refuse templates or rows that the verbalizer would pass over."""
+def _check_can_use(config: Any, plm: Any, verbalizer: Any) -> None:
+    """Refuse label words that would be noise, and templates or rows that the verbalizer would pass over."""
+    if lacks_head(plm) and ((tokens := tokens_read(verbalizer)) is None or len(tokens)):
+        raise ValueError(
+            f"{config.plm.model_path} has no vocabulary head, so it cannot score label words. Use a method without "
+            "them, such as lleinc-views."
+        )
     members = verbalizer.verbalizers if isinstance(verbalizer, EnsembleVerbalizer) else [verbalizer]
     ours = [isinstance(member, HiddenStateVerbalizer) for member in members]
     if config.dataset.unlabeled and not any(ours):

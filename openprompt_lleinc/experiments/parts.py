@@ -95,7 +95,8 @@ def build_verbalizer(config: Any, model: Model, data: Data, train: Sequence[Inpu
     }
     _fill_in(config.verbalizer, config[config.verbalizer], data, paper)
     set_seed(config.reproduce.seed)
-    return load_verbalizer(config, classes=data.classes, **model.loader_arguments).to(device_of(model.plm))
+    verbalizer = load_verbalizer(config, classes=data.classes, **model.loader_arguments)
+    return verbalizer.to(device_of(model.plm), model.plm.dtype)
 
 
 def task_words(data: Data) -> list[list[str]]:

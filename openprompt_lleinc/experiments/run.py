@@ -109,12 +109,14 @@ def run_trial(
     train, dev = draw(config, bench.data(config), seed)
     if is_frozen(config):
         return run_frozen(config, bench, train, seed, folder, test_only=mode == "test")
-    if config.plm.device_map:
-        raise ValueError("plm.device_map needs a frozen model and template. Use a frozen method.")
-    if config.dataset.join_templates or config.dataset.unlabeled:
-        raise ValueError(
-            "dataset.join_templates and dataset.unlabeled need a frozen model and template. Use a frozen method."
-        )
+    frozen_only = {
+        "plm.dtype": config.plm.dtype not in (None, "float32"),
+        "plm.device_map": config.plm.device_map,
+        "dataset.join_templates": config.dataset.join_templates,
+        "dataset.unlabeled": config.dataset.unlabeled,
+    }
+    if key := next((key for key, used in frozen_only.items() if used), None):
+        raise ValueError(f"{key} needs a frozen model and template. Use a frozen method.")
     return run_tuned(config, bench, train, dev, folder, mode)
 
 

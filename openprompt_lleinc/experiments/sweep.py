@@ -1,7 +1,9 @@
 """``lleinc sweep``: a grid of trials, each kept on disk as soon as it is done."""
 
+import difflib
 import itertools
 import json
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,10 @@ from .plots import plot_sweep, require_matplotlib
 from .run import run_trial, seeds_of, trial_key, versions
 from .settings import Settings, leaves, merge, nested
 from .tables import markdown, paired_tests, summarise
+from .tasks import built_in
 from .workbench import Workbench
 
+log = logging.getLogger(__name__)
 _AXES = ("tasks", "methods", "shots", "templates", "seeds", "vary")
 
 
@@ -57,6 +61,10 @@ def _plan(settings: Settings) -> Iterator[tuple[dict[str, Any], Any]]:
     for key, values in {**{f"sweep.{axis}": grid.get(axis) or [] for axis in _AXES[:-1]}, **varied}.items():
         if not isinstance(values, list):
             raise ValueError(f"{key} should be a list, not {values!r}.")
+
+    for name in set(grid.get("datasets") or {}) - {*built_in(), *(grid.get("tasks") or [])}:
+        for nearest in difflib.get_close_matches(name, set(grid.get("tasks") or []) - set(grid["datasets"]), n=1):
+            log.warning("sweep.datasets.%s has no effect. Did you mean %s?", name, nearest)
 
     def axis(name: str, key: str) -> list[Settings]:
         return [nested(key, value) for value in grid.get(name) or []] or [{}]

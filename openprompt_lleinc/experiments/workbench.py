@@ -68,7 +68,7 @@ class Workbench:
         if section.get("text") or section.get("file_path") or section.get("choice"):
             raise ValueError(
                 f"dataset.join_templates reads all of dataset.templates, so {config.template} may not set a text, "
-                "a file or a choice. Put the templates that you want in dataset.templates."
+                "a file or a choice, as sweep.templates does. Put the templates that you want in dataset.templates."
             )
         each = []
         for choice in range(len(self.data(config).task.templates_for(is_causal(self.model(config).wrapper))) or 1):

@@ -61,6 +61,8 @@ class LearningVerbalizer(Verbalizer):
         for loader in loaders:
             check_loader(loader)
             check_template(loader.template, is_causal(type(loader.tokenizer_wrapper)))
+        if loaders[-1].template.text != dataloader.template.text:
+            raise ValueError("The unlabelled texts have another template than the examples. Use one for both loaders.")
         self.learn(*(read_loader(model, loader, progress, self) for loader in loaders))
         return self
 

@@ -14,7 +14,7 @@ from ..core.examples import Features, Views, rank_in_class
 from ..core.fusion import check_scaling
 from ..core.recipe import Recipe, adapt
 from ..core.scorer import Scorer
-from ..core.unlabelled import guess, refit
+from ..core.unlabelled import NONE_GUESSED, guess, refit
 from ..encoding import View
 from .base import LearningVerbalizer
 from .config import from_section
@@ -106,11 +106,13 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         """The last layer's states or the views, with the vocabulary logits if there are label words."""
         if isinstance(outputs, ViewedOutput):
             views = [own[view].flatten(1) for own in outputs.templates for view in self.views or [View()]]
-            states, self._widths = torch.cat(views, dim=1)[:, None], [view.shape[1] for view in views]
+            states, widths = torch.cat(views, dim=1)[:, None], [view.shape[1] for view in views if len(views) > 1]
         elif self.views:
             raise ValueError("A verbalizer with views needs PromptForClassification's forward, or predict_logits.")
         else:
-            states, self._widths = last_layer(outputs), []
+            states, widths = last_layer(outputs), []
+        if widths != self._widths:  # loaded examples do not say where their views part
+            self._widths, self.memory.fitted = widths, None
         return states if self.manual is None else (states, outputs.logits)
 
     def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
@@ -139,6 +141,8 @@ class HiddenStateVerbalizer(LearningVerbalizer):
             memory.unlabelled = {"states": further.states, "scores": further.scores} if len(further.keys) else {}
         memory.fitted = self._decide(memory.examples, memory.unlabelled)
         self.memory = memory
+        if unlabelled is not None and len(memory.fitted.labels) == len(memory.examples.labels):
+            warnings.warn(NONE_GUESSED, stacklevel=3)
         if conflicts := len(memory.examples.keys) - len(memory.examples.keys.unique()):
             warnings.warn(f"{conflicts} examples repeat another's text with a different label.", stacklevel=3)
 
