@@ -39,6 +39,24 @@ def test_a_folder_of_format_1_opens_whole():
     assert (classifier.threshold, classifier.label_words) == (0.51, {"billing": ["payment"]})
 
 
+def test_format_1_keeps_its_recipe_when_saved_again(tmp_path):
+    texts = ["I was billed twice.", "Hello."]
+    classifier = PromptClassifier.load(FIXTURES / "format-1")
+    classifier.save(tmp_path)
+    same(PromptClassifier.load(tmp_path), classifier, texts)
+    recipe = json.loads((tmp_path / "classifier.json").read_text("utf-8"))["recipe"]
+    assert (recipe["adaptive"], recipe["early"]) == (False, False)
+
+
+def test_a_folder_of_format_2_opens_whole():
+    """Never regenerate this one either. It has two models, unlabelled rows and early answers."""
+    classifier = PromptClassifier.load(FIXTURES / "format-2")
+    texts = ["I was billed twice.", "My parcel is lost.", "Hello."]
+    np.testing.assert_allclose(classifier.predict_proba(texts)[:, 0], [0.9958, 0.0199, 0.3455], atol=1e-3)
+    assert [each.early for each in classifier.explain(texts)] == [True, True, False]
+    assert (len(classifier.suggest()), classifier.threshold) == (6, 0.51)
+
+
 def test_one_call_restores_everything(saved):
     classifier, folder = saved
     loaded = PromptClassifier.load(folder)
