@@ -30,7 +30,7 @@ sweep:
       templates:
         - '{"placeholder": "text_a", "shortenable": False} {text_b} {"placeholder": "text_a", "shortenable": False} is a {mask}.'
     trec:
-      templates: ['{text} It was {mask}.', '[ Topic : {mask} ] {text}']
+      templates: ['{text} It was {mask}.', '{text} The answer is a {mask}.']
       label_words:
         {abbreviation: abbreviation, description: definition, entity: thing, human: person, location: place, number: number}
     rte:
