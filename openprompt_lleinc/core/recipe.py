@@ -15,6 +15,7 @@ from .scorer import Scorer
 from .settings import ManifoldSettings
 
 MOST_CURVED = 4000  # examples; the curved kernel costs the cube of this
+_MANY = 400  # examples
 _MOST_JUDGES = 1500  # examples that the choices are made on
 
 
@@ -59,10 +60,10 @@ def _error(held_out: Tensor, labels: Tensor) -> Tensor:
 
 
 def _curve_wins(kernel: Tensor, labels: Tensor, folds: Tensor) -> bool:
-    """A sign test at two standard deviations, since on most tasks the curve does a little harm."""
+    """A sign test, since on most tasks the curve does a little harm. With many examples, a false win costs less."""
     flat, curved = (
         KernelRidge(own, labels, reg).held_out(folds).argmax(dim=1) == labels
         for own, reg in ((kernel, WIDE_REG), (curve(kernel), CURVED_REG))
     )
     wins, losses = int((curved & ~flat).sum()), int((flat & ~curved).sum())
-    return wins - losses > 2 * (wins + losses) ** 0.5
+    return wins - losses > (2 if len(labels) < _MANY else 1) * (wins + losses) ** 0.5
