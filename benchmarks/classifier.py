@@ -83,12 +83,12 @@ def quality(classifier, args):
 def times(classifier, args):
     pool, test = read(args, "banking77")
     train, unseen = draw(pool, 8, 0), test.tail(5)
-    classifier.fit(train.text, train.label)
-    # A number from the clock makes each text new to the cache.
-    added = [
-        seconds(classifier.add, [f"{row.text} {time.time_ns() % 10**6}"], [row.label]) for row in unseen.itertuples()
-    ]
-    print(f"Adding an example to 77 classes at 8 shots: {np.median(added):.2f} s, the median of five")
+    for preset in ("fast", "balanced", "best"):
+        classifier.set_params(preset=preset).fit(train.text, train.label)
+        # A number from the clock makes each text new to the cache.
+        texts = [f"{text} {time.time_ns() % 10**6}" for text in unseen.text]
+        added = [seconds(classifier.add, [text], [label]) for text, label in zip(texts, unseen.label)]
+        print(f"Adding an example to 77 classes at 8 shots, {preset}: {np.median(added):.2f} s, the median of five")
     command = [Path(sys.executable).with_name("lleinc"), "--help"]
     helped = [seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(5)]
     print(f"lleinc --help: {np.median(helped):.2f} s, the median of five")

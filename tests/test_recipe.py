@@ -65,4 +65,4 @@ def test_the_choice_ignores_the_order_of_rows_and_classes(counts, seed):
     views = [noise(len(labels)) + strength * torch.eye(12)[labels] for strength in (1, 3)]
     rows, classes = torch.randperm(len(labels)), torch.randperm(len(counts))
     first, second = adapt(views, labels, [1, 1]), adapt([view[rows] for view in views], classes[labels[rows]], [1, 1])
-    assert (first.weights, first.curved) == (pytest.approx(second.weights), second.curved)
+    assert (first.weights, first.curved) == (pytest.approx(second.weights, abs=1e-5), second.curved)

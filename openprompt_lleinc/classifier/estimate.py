@@ -1,6 +1,7 @@
 """How accurate a classifier is likely to be, from its held-out examples."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from scipy.stats import binomtest
@@ -41,6 +42,12 @@ class Estimate:
         return "\n".join([self.headline, *(lines if self.overall.accuracy is not None else [])])
 
 
+@lru_cache(maxsize=1024)  # many classes have the same counts, and the test is slow
+def _accuracy(right: int, count: int) -> Accuracy:
+    interval = binomtest(right, count).proportion_ci(method="wilson")
+    return Accuracy(count, right / count, (float(interval.low), float(interval.high)))
+
+
 def estimate(classes: list[Any], labels: Tensor, held_out: Tensor | None) -> Estimate:
     """``held_out`` is each example's class as predicted without it, or ``None`` if the examples are too few."""
 
@@ -48,9 +55,7 @@ def estimate(classes: list[Any], labels: Tensor, held_out: Tensor | None) -> Est
         count = int(rows.sum())
         if held_out is None or count < MIN_SHOTS:
             return Accuracy(count)
-        right = int((held_out == labels)[rows].sum())
-        interval = binomtest(right, count).proportion_ci(method="wilson")
-        return Accuracy(count, right / count, (float(interval.low), float(interval.high)))
+        return _accuracy(int((held_out == labels)[rows].sum()), count)
 
     # A class's only example cannot be held out.
     overall = accuracy(labels.bincount()[labels] > 1)

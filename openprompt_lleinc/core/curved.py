@@ -24,7 +24,9 @@ class KernelRidge:
 
     def __init__(self, kernel: Tensor, labels: Tensor, reg: float) -> None:
         self._members, self._reg = one_hot(labels), reg
-        self.inverse = torch.linalg.inv(kernel + reg * torch.eye(len(kernel), dtype=kernel.dtype))
+        self.inverse = torch.cholesky_inverse(
+            torch.linalg.cholesky(kernel + reg * torch.eye(len(kernel), dtype=kernel.dtype))
+        )
         self.coefficients = self.inverse @ self._members
         self.gains = self._gains(self.coefficients)
 

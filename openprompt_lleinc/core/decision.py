@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from .calibration import default_sharpness, enough_to_hold_out, fit_sharpness
@@ -49,9 +48,11 @@ class Decision:
     @cached_property
     def example_scores(self) -> Tensor:
         """The examples' scores: held out where that is possible."""
-        scores = self.scorer.scores(self.examples.views)
-        if self.held_out is not None:
-            scores = torch.where(self.held_out.isnan(), scores, self.held_out)
+        if self.held_out is None:
+            return self.scores(self.examples)
+        scores, alone = self.held_out.clone(), self.held_out.isnan().any(dim=1)
+        if alone.any():
+            scores[alone] = self.scorer.scores(self.examples[alone].views)
         return self._fuse(scores, self.examples.words)
 
     def logits(self, scores: Tensor) -> Tensor:

@@ -50,8 +50,8 @@ def adapt(views: Views, labels: Tensor, weights: Sequence[float] | None = None) 
 
 
 def _cosines(view: Tensor, labels: Tensor) -> Tensor:
-    rows = ViewScaler([view], labels)([view])
-    return rows @ rows.T
+    rows = ViewScaler([view], labels)([view]).float()  # precise enough to choose by, and twice as fast
+    return (rows @ rows.T).double()
 
 
 def _error(held_out: Tensor, labels: Tensor) -> Tensor:
