@@ -83,14 +83,19 @@ def rank_in_class(labels: Tensor) -> Tensor:
     return ranks[order.argsort()]
 
 
-def balanced_folds(rows: Tensor, labels: Tensor) -> Tensor:
-    """Folds with one row of every class, whatever the rows' order. The only row of a class is in fold -1.
+def folds_in_order(labels: Tensor) -> Tensor:
+    """Folds with one row of every class, as the rows come. The only row of a class is in fold -1.
 
     A row that left alone would be judged by a fit in which its own class is the smallest, which is badly
     pessimistic at few shots.
     """
+    return rank_in_class(labels).masked_fill(labels.bincount()[labels] == 1, -1)
+
+
+def balanced_folds(rows: Tensor, labels: Tensor) -> Tensor:
+    """:func:`folds_in_order` of the rows in canonical order, so that their given order does not matter."""
     order = canonical_order(rows, labels)
-    return rank_in_class(labels[order])[order.argsort()].masked_fill(labels.bincount()[labels] == 1, -1)
+    return folds_in_order(labels[order])[order.argsort()]
 
 
 def equal_lengths(lengths: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .examples import Views, balanced_folds, canonical_order, equal_lengths, one_hot
+from .examples import Views, canonical_order, equal_lengths, folds_in_order, one_hot
 from .manifold import embed
 from .neighbours import LocalNeighbourhood, WideNeighbourhood, blocks
 from .scaling import ViewScaler
@@ -29,7 +29,7 @@ class Reembedding(Scorer):
         self.settings = settings
         order = canonical_order(views[0], labels)
         self._restore = order.argsort()
-        self._labels, self._folds = labels[order], balanced_folds(views[0], labels)[order]
+        self._labels = labels[order]
         self._members = one_hot(self._labels)
         self._wide = settings.query_neighbors is None
         # The paper works on the vectors as they are. Centring changes none of its results, but spares digits.
@@ -106,7 +106,7 @@ class Reembedding(Scorer):
             return None
         scores = torch.full_like(self._members, torch.nan)
         residuals = self._members - self._examples @ self._directions
-        folds = self._folds
+        folds = folds_in_order(self._labels)
         for fold in range(int(folds.max()) + 1):
             rows = (folds == fold).nonzero()[:, 0]
             maps, examples = self._neighbourhood.map(rows), self._examples[rows]

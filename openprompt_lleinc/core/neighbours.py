@@ -87,5 +87,5 @@ class WideNeighbourhood:
         """These rows of ``B``."""
         if self._dual:
             chosen = torch.nn.functional.one_hot(rows, len(self._examples)).to(self._examples)
-            return self._solve(chosen.T).T @ self._examples
+            return self.directions(chosen.T).T
         return self._solve(self._examples[rows].T).T
