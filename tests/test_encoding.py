@@ -3,9 +3,10 @@ import torch
 from openprompt import PromptModel
 from openprompt.prompts import ManualTemplate, MixedTemplate, PtuningTemplate, SoftTemplate, SoftVerbalizer
 from openprompt_lleinc import LLEINCVerbalizer, View, encode, predict_logits
-from openprompt_lleinc.encoding import Encoder
+from openprompt_lleinc.encoding import Encoder, packing
 from openprompt_lleinc.encoding.cache import StateCache
 from openprompt_lleinc.encoding.head import vocabulary_logits
+from transformers import BertLMHeadModel
 
 import tiny
 
@@ -78,6 +79,31 @@ def test_views_of_a_headless_model_equal_plain_transformers(kit):
         close(upper[index], layers[2][0, -2])
     with pytest.raises(ValueError, match="no vocabulary head"):
         vocabulary_logits(kit.plm.base_model, upper[:, None])
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+@pytest.mark.parametrize("pooling", ["mask", "mean"])
+def test_packed_prompts_spend_nothing_on_padding_and_equal_the_plain_path(load, template, pooling, monkeypatch):
+    kit, tokens = load("roberta"), []
+    kit.template = TEMPLATES[template](kit)
+    model, loader = kit.model(kit.manual()), kit.loader(ROWS, create_token_type_ids=template != "soft")
+    for layer in kit.plm.roberta.encoder.layer:
+        layer.intermediate.register_forward_hook(lambda _, inputs, __: tokens.append(inputs[0].shape[:-1].numel()))
+    views = [View(layers, pooling) for layers in [(0,), (1,), "upper", "output"]]
+    packed = encode(model, loader, views)
+    real = sum(int(row["attention_mask"].sum()) + 3 * (template == "soft") for row in loader.tensor_dataset)
+    assert tokens == [real, real if pooling == "mean" else len(ROWS)]
+    monkeypatch.setattr(packing, "_BODIES", ())
+    close(packed, encode(model, loader, views))
+    assert tokens[-1] > real
+
+
+def test_a_bert_that_is_a_decoder_is_not_packed(model_folder):
+    plm = BertLMHeadModel.from_pretrained(model_folder("bert"), is_decoder=True)
+    kit = tiny.Kit.load("bert", model_folder("bert"))
+    (states,) = encode(PromptModel(plm, kit.template), kit.loader(ROWS[:1]))
+    inputs = kit.tokenizer(f"{ROWS[0].text_a} it was [MASK]", return_tensors="pt")
+    close(states[0], plm.bert(**inputs).last_hidden_state[0, -2])
 
 
 def test_a_prompt_without_a_mask_gives_a_mean_but_no_mask_state(kit):

@@ -87,7 +87,7 @@ class Reembedding(Scorer):
             # With the constraint a class's examples gather in one spot, so a class with fewer examples than
             # there are votes could never win unless its votes count against its size.
             seats = self._members.sum(dim=0).clamp(min=0 if self.settings.intra_class else n_votes, max=n_votes)
-            return vote(self._weights(queries) @ self._embedding, self._embedding, self._members, n_votes, seats)
+            return vote(self._weights(queries) @ self._embedding, self._embedding, self._labels, n_votes, seats)
         if self._wide:
             return queries @ self._directions * equal_lengths(self._directions.norm(dim=0))
         return self._weights(queries) @ self._targets

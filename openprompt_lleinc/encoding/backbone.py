@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import nn
 
 from .batching import Prompt
 from .devices import device_of
-from .shortcuts import last_layer_only_at
+from .packing import can_pack, packed_layers
 from .views import Stack, View, read
 
 
@@ -34,10 +34,11 @@ def read_views(plm: Any, template: Any, batch: Prompt, views: Sequence[View]) ->
         outputs = _call(plm.base_model, inputs)
         at_tokens = Stack(outputs.encoder_hidden_states, outputs.encoder_last_hidden_state, tokens)
         at_masks = Stack(outputs.decoder_hidden_states, outputs.last_hidden_state, masks)
+    elif can_pack(plm):
+        layers, places = packed_layers(plm, inputs, masks if all(view.pooling == "mask" for view in views) else None)
+        at_tokens, at_masks = (Stack(layers, layers[-1], positions, places) for positions in (tokens, masks))
     else:
-        masks_suffice = all(view.pooling == "mask" for view in views)
-        with last_layer_only_at(plm, masks) if masks_suffice else nullcontext():
-            outputs = _call(plm.base_model, inputs)
+        outputs = _call(plm.base_model, inputs)
         at_tokens = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
         at_masks = Stack(outputs.hidden_states, outputs.last_hidden_state, masks)
     return [read(view, at_masks if view.pooling == "mask" else at_tokens) for view in views]

@@ -1,4 +1,4 @@
-"""Where a model runs."""
+"""Where a model runs, and the memory there."""
 
 import os
 from typing import Any
@@ -21,3 +21,11 @@ def device_of(plm: Any) -> torch.device:
 def is_out_of_memory(error: RuntimeError) -> bool:
     """Only CUDA has a class for it."""
     return "out of memory" in str(error) or "can't allocate memory" in str(error)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning the activations to the system after each layer, only to fault them in again.
+
+    It keeps twice the largest block up to 32 MiB that it has seen freed, so show it one of that size.
+    """
+    torch.empty(2**25 - 2**16, dtype=torch.uint8)

@@ -10,8 +10,7 @@ from tqdm.auto import tqdm
 from .backbone import evaluating, read_views
 from .batching import Prompt, by_length, collate, trim
 from .cache import StateCache, fingerprint, prompt_digest, state_key
-from .devices import device_of, is_out_of_memory
-from .shortcuts import keep_freed_memory
+from .devices import device_of, is_out_of_memory, keep_freed_memory
 from .views import View
 
 # Padded tokens in one batch. A CPU is fastest while the activations stay in its cache.

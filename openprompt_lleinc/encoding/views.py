@@ -42,11 +42,15 @@ ALL_VIEWS = (HEAD_INPUT, View("upper"), View("upper", "mean"))
 
 @dataclass
 class Stack:
-    """The states of one transformer stack, each (batch, length, width), and the positions to pool."""
+    """The states of one transformer stack, each (batch, length, width), and the positions to pool.
+
+    With ``places``, a (batch, length) index into their rows, the states are (tokens, width).
+    """
 
     layers: Sequence[torch.Tensor]
     output: torch.Tensor
     positions: torch.Tensor
+    places: torch.Tensor | None = None
 
 
 def read(view: View, stack: Stack) -> torch.Tensor:
@@ -58,6 +62,7 @@ def read(view: View, stack: Stack) -> torch.Tensor:
         )
     pooled = []
     for states in _layers(view, stack):
+        states = states if stack.places is None else states[stack.places]
         # A soft prefix lengthens the states at the front.
         states = states[:, -stack.positions.shape[1] :]
         positions = stack.positions.to(states.device)

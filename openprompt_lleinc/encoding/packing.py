@@ -1,0 +1,57 @@
+"""A BERT-like model's own layers, run on prompts laid end to end, so that no arithmetic goes to padding."""
+
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+_BODIES = ("BertModel", "CamembertModel", "RobertaModel", "XLMRobertaModel")
+
+
+def can_pack(plm: Any) -> bool:
+    """Only on a CPU: attention takes one call for each length, which would leave a GPU idle."""
+    body, config = plm.base_model, plm.config
+    return (
+        type(body).__name__ in _BODIES
+        and type(body).__module__.startswith("transformers.")
+        and getattr(config, "position_embedding_type", "absolute") == "absolute"
+        and not (config.is_decoder or body.training or hasattr(plm, "hf_device_map"))
+        and plm.device.type == "cpu"
+    )
+
+
+def packed_layers(plm: Any, inputs: dict[str, Any], masks: Tensor | None) -> tuple[list[Tensor], Tensor]:
+    """The model's ``hidden_states``, each as (tokens, width), and the (batch, length) index of every token in them.
+
+    With ``masks``, the (batch, length) positions that will be read, the last layer is right only there.
+    """
+    body, real = plm.base_model, inputs["attention_mask"] > 0
+    places = (real.flatten().cumsum(0) - 1).view_as(real)
+    embedded = body.embeddings(**{key: inputs.get(key) for key in ("input_ids", "token_type_ids", "inputs_embeds")})
+    runs = [(len(list(equal)), length) for length, equal in groupby(real.sum(dim=1).tolist())]
+    read = None if masks is None else places[:, -masks.shape[1] :][masks]  # a soft prefix lengthens the front
+    layers = [embedded[real]]
+    for layer in body.encoder.layer:
+        layers.append(_layer(layer, layers[-1], runs, read if layer is body.encoder.layer[-1] else None))
+    return layers, places
+
+
+def _layer(layer: Any, states: Tensor, runs: list[tuple[int, int]], rows: Tensor | None) -> Tensor:
+    """``runs`` holds the number and the length of consecutive prompts. Keys and values are needed at all rows."""
+
+    def pick(values: Tensor) -> Tensor:
+        return values if rows is None else values[rows]
+
+    def spread(values: Tensor) -> Tensor:
+        return values if rows is None else values.new_zeros(states.shape).index_copy_(0, rows, values)
+
+    own, sizes = layer.attention.self, [count * length for count, length in runs]
+    projections = spread(own.query(pick(states))), own.key(states), own.value(states)
+    contexts = []
+    for run, *parts in zip(runs, *(values.split(sizes) for values in projections)):
+        heads = (part.view(*run, own.num_attention_heads, -1).transpose(1, 2) for part in parts)
+        contexts.append(scaled_dot_product_attention(*heads).transpose(1, 2).reshape(parts[0].shape))
+    attended = layer.attention.output(pick(torch.cat(contexts)), pick(states))
+    return spread(layer.output(layer.intermediate(attended), attended))
