@@ -17,6 +17,8 @@ from openprompt.plms import load_plm
 from openprompt.prompts import ManualTemplate, ManualVerbalizer
 from openprompt_lleinc import LLEINC, PromptClassifier
 from openprompt_lleinc.cli import app
+from openprompt_lleinc.core.examples import Features
+from openprompt_lleinc.core.recipe import adapt
 from openprompt_lleinc.encoding.devices import best_device
 from presets import accuracy
 from sklearn.manifold import LocallyLinearEmbedding
@@ -140,8 +142,16 @@ def _fit_many():
     return seconds(lambda: LLEINC().fit(X, y).predict_proba(X[:1]))
 
 
+def _fit_many_views():
+    """What the default preset does with its states: six views of roberta-large and one of the sentence encoder."""
+    labels = torch.arange(20_000) % 150
+    views = [torch.randn(20_000, width).add_(0.1 * torch.randn(150, width)[labels]) for width in [1024] * 6 + [768]]
+    return seconds(lambda: adapt(views, labels).decide(Features.of(views), labels).sharpness)
+
+
 def examples(args):
-    print("Fitting and calibrating 20,000 examples of 150 classes: {:.0f} s, {:.1f} GB".format(*alone(_fit_many)))
+    for name, fit in (("one view", _fit_many), ("the default preset's views", _fit_many_views)):
+        print("20,000 examples of 150 classes, from {}: {:.0f} s, {:.1f} GB".format(name, *alone(fit)))
 
 
 def main():

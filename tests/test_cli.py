@@ -53,7 +53,7 @@ def test_demo():
     assert int(re.search(r"(\d+) of 12 right", lleinc("demo").stdout)[1]) >= 9
 
 
-def test_fit_reports_and_a_refit_encodes_only_new_texts(fit, prompts_seen):  # noqa: F811
+def test_fit_reports_and_a_refit_encodes_only_new_texts(fit, prompts_seen):
     result = fit()
     assert "text is 'text', label is 'label'" in result.stderr
     assert re.search(r"food +5 +100% \(57% to 100%\)", result.stdout)

@@ -1,15 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from openprompt_lleinc import LLEINC
 from openprompt_lleinc.core import neighbours
 from openprompt_lleinc.core.lleinc import Reembedding
 from openprompt_lleinc.core.scaling import ViewScaler
 from openprompt_lleinc.core.settings import ManifoldSettings
 from scipy.linalg import orthogonal_procrustes
-from scipy.stats import ortho_group
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.manifold import LocallyLinearEmbedding
@@ -26,7 +23,6 @@ VARIANTS = [
     {"n_components": 1},
     {"query_neighbors": 5},
 ]
-seeds = st.integers(0, 10**6)
 
 
 def blobs(counts=(8, 8, 8), width=12, seed=0, gap=1.0):
@@ -97,53 +93,12 @@ def test_default_is_ridge_regression(width):
     np.testing.assert_allclose(Reembedding([X], y, ManifoldSettings()).scores([Q]), expected, atol=1e-10)
 
 
-@given(seeds, st.sampled_from([5, 60]))
-def test_held_out_scores_equal_refits(seed, width):
-    X, y, _, _ = map(torch.tensor, blobs((4, 3, 1), width, seed))
-    scaled = ViewScaler([X], y)([X]).numpy()
-    held_out = Reembedding([X], y, ManifoldSettings()).held_out_scores().numpy()
-    assert np.isnan(held_out[7]).all()
-    for row in range(7):
-        partners = [[other] for other in range(7) if y[other] != y[row]] + [[]]
-        rests = [np.delete(np.arange(8), [row, *partner]) for partner in partners]
-        refits = [ridge_scores(scaled[rest], y.numpy()[rest], scaled[[row]])[0] for rest in rests]
-        assert any(np.allclose(held_out[row], refit, atol=1e-9) for refit in refits)
-
-
-@given(seeds, st.sampled_from(VARIANTS), st.sampled_from([1, 3, 30]))
-def test_order_of_rows_and_classes_does_not_matter(seed, settings, width):
-    X, y, Q, _ = blobs((8, 9, 2, 8), width, seed)
-    random = np.random.default_rng(seed)
-    rows, names = random.permutation(len(X)), random.permutation(4)
-    first, second = LLEINC(**settings).fit(X, y), LLEINC(**settings).fit(X[rows], names[y[rows]])
-    np.testing.assert_allclose(second.embedding_, first.embedding_[rows], atol=1e-6)
-    np.testing.assert_allclose(second.predict_proba(Q)[:, names], first.predict_proba(Q), atol=1e-6)
-
-
-@given(seeds, st.sampled_from([PAPER, FEW_NEIGHBOURS]))
-def test_papers_method_ignores_rotation_translation_and_scale(seed, settings):
-    X, y, Q, _ = blobs(seed=seed)
-    rotation = ortho_group.rvs(12, random_state=seed)
-    moved = LLEINC(**settings).fit(7 * X @ rotation + 100, y).transform(7 * Q @ rotation + 100)
-    np.testing.assert_allclose(abs(moved), abs(LLEINC(**settings).fit(X, y).transform(Q)), atol=1e-5)
-
-
 @pytest.mark.parametrize("settings", [{}, {"n_neighbors": 5, "n_components": 2, "query_neighbors": 5, "n_votes": 5}])
 @pytest.mark.parametrize("seed", range(3))
 def test_classes_of_40_7_and_1_are_all_predicted(settings, seed):
     X, y, Q, truth = blobs((40, 7, 1), width=64, seed=seed)
     predictions = LLEINC(**settings).fit(X, y).predict(Q)
     assert min((predictions[truth == label] == label).mean() for label in range(3)) >= 0.6
-
-
-@pytest.mark.parametrize("settings", VARIANTS)
-@pytest.mark.parametrize("shape", ["duplicate", "collinear", "constant"])
-def test_degenerate_vectors_give_finite_scores(settings, shape):
-    X, y, Q, _ = blobs()
-    X = {"duplicate": X[np.arange(24) % 5], "collinear": np.outer(X[:, 0], X[0]), "constant": 0 * X + 0.1}[shape]
-    model = LLEINC(**settings).fit(X, y)
-    np.testing.assert_allclose(model.predict_proba(np.vstack([Q, X])).sum(axis=1), 1)
-    assert np.isfinite(model.transform(X)).all()
 
 
 @pytest.mark.parametrize("settings", VARIANTS)

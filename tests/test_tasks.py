@@ -102,8 +102,8 @@ def test_small_and_absent_classes_get_a_note(tmp_path, caplog):
     note_small_classes(config, data)
     assert data.classes == ["007", "NA"]
     assert sorted(row.label for row in draw(config, data, 0)[0]) == [0] + [1] * 16
-    assert "007 (1)" in caplog.text
-    assert "count as errors: new" in caplog.text
+    assert "'007' (1)" in caplog.text
+    assert "count as errors: 'new'" in caplog.text
     assert data.test[0].label == 2
 
 
@@ -119,7 +119,7 @@ def test_noise_changes_exactly_that_many_labels(toy):
     [
         (b'{"text": "a", "label": "fod"}', "Did you mean 'food'"),
         (b'{"body": "a", "label": "food"}', "test.jsonl: Row 1 has no 'text', only"),
-        (b'{"text": null, "label": "food"}', "Row 1 has no text"),
+        (b'{"text": null, "label": "food"}', "no rows with both"),
         (b'{"text": "a", "label": ["food", "sky"]}', "Multi-label"),
         (b'\n{"text": ', "Line 2 is not JSON"),
         (b'{"text": "\xe9", "label": "food"}', "Set `encoding`"),

@@ -7,7 +7,6 @@ import torch
 from openprompt.data_utils import InputExample
 from openprompt_lleinc import LLEINC, EnsembleVerbalizer, LLEINCVerbalizer, PromptClassifier, ProtoVerbalizer
 from openprompt_lleinc.core import unlabelled
-from openprompt_lleinc.core.decision import Decision
 from openprompt_lleinc.core.examples import Features
 from openprompt_lleinc.core.recipe import Recipe
 
@@ -22,8 +21,7 @@ def blobs(counts, seed, distance=3.5):
     return Features([noise + distance * torch.eye(40)[labels]]), labels
 
 
-def decide(examples, labels):
-    return Decision(Recipe().scorer(examples.views, labels), examples, labels)
+decide = Recipe().decide
 
 
 def test_the_guesses_are_those_of_plain_loops():
@@ -37,7 +35,7 @@ def test_the_guesses_are_those_of_plain_loops():
             won = [row for row in range(len(U)) if logits[row].argmax() == label]
             won.sort(key=lambda row, logits=logits: sorted(logits[row])[-2] - max(logits[row]))
             chosen.update(dict.fromkeys(won[: int(share * len(won))], label))
-    guesses = unlabelled.guess(examples, labels, pool, Recipe())
+    guesses = unlabelled.guess(decide(examples, labels), pool, Recipe())
     assert dict(zip(guesses.rows.tolist(), guesses.labels.tolist())) == chosen
 
 
@@ -47,7 +45,7 @@ def test_guesses_help_with_even_or_uneven_classes_and_keep_the_spread(counts, ga
     for seed in range(5):
         (examples, labels), (pool, _) = blobs([3, 3, 3], seed), blobs(counts, 10 + seed)
         plain = decide(examples, labels)
-        better = unlabelled.refit(decide, plain, pool, unlabelled.guess(examples, labels, pool, Recipe()))
+        better = unlabelled.learn_from(pool, plain, decide, Recipe())[0]
         before, after = ((each.scores(test).argmax(1) == truth).double().mean() for each in (plain, better))
         gains.append(after - before)
         spreads = [each.logits(each.scores(pool)).var(dim=1).mean() for each in (plain, better)]
@@ -57,14 +55,14 @@ def test_guesses_help_with_even_or_uneven_classes_and_keep_the_spread(counts, ga
 
 def test_examples_that_are_often_mistaken_guess_nothing():
     (examples, labels), (pool, _) = blobs([16, 16], 0, distance=0.7), blobs([80, 20], 1, distance=0.7)
-    assert not len(unlabelled.guess(examples, labels, pool, Recipe()).rows)
+    assert not len(unlabelled.guess(decide(examples, labels), pool, Recipe()).rows)
 
 
 def test_a_large_pool_is_sampled_whatever_its_order(monkeypatch):
     monkeypatch.setattr(unlabelled, "MOST_ROWS", 30)
     (examples, labels), (pool, _) = blobs([3, 3], 0), blobs([50, 50], 1)
     order = torch.randperm(100)
-    first, second = (unlabelled.guess(examples, labels, rows, Recipe()) for rows in (pool, pool[order]))
+    first, second = (unlabelled.guess(decide(examples, labels), rows, Recipe()) for rows in (pool, pool[order]))
     assert 18 < len(first.rows) <= 21
     assert order[second.rows].equal(first.rows)
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .inputs import Label, Text, identity, note
+from ..messages import note
+from .inputs import Label, Text, identity
 
 
 class Row(NamedTuple):
@@ -29,6 +30,8 @@ class Corpus:
 
     def where(self, wanted: Callable[[Row], bool]) -> "Corpus":
         kept = [index for index, row in enumerate(self.rows) if wanted(row)]
+        if len(kept) == len(self.rows):
+            return self
         return Corpus([self.rows[index] for index in kept], [block[kept] for block in self.states])
 
     def with_rows(self, rows: Sequence[Row], encode: Callable[[list[Text]], list[Tensor]]) -> "Corpus":

@@ -14,11 +14,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.unlabelled import NONE_GUESSED
-from ..verbalizers.config import refuse_unknown
+from ..messages import note, refuse_unknown
 from . import prompts, storage, suggestions
 from .corpus import Corpus, Row, distinct
 from .fitted import METHODS, Explanation, Fitted, classes_of
-from .inputs import Text, column_names, identity, label_key, note, read_labels, read_texts
+from .inputs import Text, column_names, identity, label_key, read_labels, read_texts
 from .reader import Reader
 from .reopening import relocated, reopen
 from .setups import choose
@@ -109,11 +109,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, texts: Any, labels: Any, unlabeled: Any, earlier: Saved | None) -> "PromptClassifier":
         """:meth:`fit`, with the states of an earlier fit wherever they still hold."""
-        examples = read_texts(texts)
+        examples = read_texts(texts, held=0)
         rows = list(map(Row, examples, read_labels(labels, len(examples))))
         classes, _ = classes_of(rows)
         if unlabeled is not None:
-            rows += [Row(text, None) for text in read_texts(unlabeled, pairs=not isinstance(examples[0], str))]
+            further = read_texts(unlabeled, pairs=not isinstance(examples[0], str), held=len(rows))
+            rows += [Row(text, None) for text in further]
         refuse_unknown([self.method], METHODS, "the methods")
         prompts.note_unused_words(classes, self.label_words)
         self._check_threshold(classes)
@@ -241,7 +242,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
         """Add examples, of old or new classes. Only new texts are encoded, and the result equals a fresh fit."""
-        examples = self._read(texts)
+        examples = read_texts(texts, self._pairs, len(self._saved.corpus.rows))
         rows = list(map(Row, examples, read_labels(labels, len(examples), self._fitted.classes)))
         return self._refit(self._saved, self._reader, self._saved.corpus.rows + rows)
 

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
+from ..messages import Shortened, note
 from .estimator import UNSURE, PromptClassifier
 from .fitted import Explanation
-from .inputs import Shortened, Text, identity, label_key, note, read_labels
+from .inputs import Text, identity, label_key, read_labels
 
 _MISTAKES = 20
 

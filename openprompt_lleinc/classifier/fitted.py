@@ -15,7 +15,7 @@ from ..core.examples import Features, check_classes
 from ..core.prototypes import CrossFittedPrototypes
 from ..core.recipe import Recipe, adapt
 from ..core.selection import label_margins
-from ..core.unlabelled import Guesses, guess, refit
+from ..core.unlabelled import Guesses, learn_from
 from .corpus import Corpus, Row
 from .estimate import Estimate, estimate
 from .inputs import Label, Text
@@ -100,13 +100,12 @@ class Fitted:
         examples, weights = self.features(reader, labelled.states), reader.setup.weights(self.blocks)
         self.word_scores = [] if examples.words is None else examples.words[:2].tolist()
         self.recipe = adapt(examples.views, self.labels, weights) if adaptive else Recipe(weights)
-        decide = partial(_decide, method, self.recipe)
+        decide = self.recipe.decide if method == "lleinc" else partial(_prototypes, self.recipe)
         self.plain = self.decision = decide(examples, self.labels)
         self.guesses, self.guessed = guesses, list[Text]()
         if adaptive and (rest := corpus.where(lambda row: row.label is None)).rows:
             unlabelled = self.features(reader, rest.states)
-            self.guesses = guesses or guess(examples, self.labels, unlabelled, self.recipe)
-            self.decision = refit(decide, self.plain, unlabelled, self.guesses)
+            self.decision, self.guesses = learn_from(unlabelled, self.plain, decide, self.recipe, guesses)
             self.guessed = [rest.rows[index].text for index in self.guesses.rows.tolist()]
 
     def features(self, reader: Reader, states: Sequence[Tensor] | Mapping[int, Tensor]) -> Features:
@@ -164,7 +163,5 @@ class Fitted:
         return explanations
 
 
-def _decide(method: str, recipe: Recipe, examples: Features, labels: Tensor) -> Decision:
-    if method == "lleinc":
-        return Decision(recipe.scorer(examples.views, labels), examples, labels)
+def _prototypes(recipe: Recipe, examples: Features, labels: Tensor) -> Decision:
     return Decision(CrossFittedPrototypes(examples.views, labels, recipe.weights), examples, labels)

@@ -1,7 +1,6 @@
 """Users' texts and labels, checked and put in one form."""
 
 import unicodedata
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,24 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..encoding.templates import plain_text
+from ..limits import CHARACTERS, ROWS
+from ..messages import note
 
 Text = str | tuple[str, str]
 Label = str | int | float | bool
-
-
-class Note(UserWarning):
-    """Something that the user should know about their data."""
-
-
-class Shortened(Note):
-    """Its one argument is the number of texts."""
-
-    def __str__(self) -> str:
-        return f"{self.args[0]} texts were longer than the prompt allows, and were shortened."
-
-
-def note(message: str) -> None:
-    warnings.warn(message, Note, stacklevel=3)
 
 
 def parts(text: Text) -> tuple[str, ...]:
@@ -58,16 +44,23 @@ def _as_list(values: Any, name: str) -> list[Any]:
     return list(values)
 
 
-def read_texts(values: Any, pairs: bool | None = None) -> list[Text]:
-    """Strings, or pairs of strings; ``pairs`` says which, or else the first decides."""
+def read_texts(values: Any, pairs: bool | None = None, held: int | None = None) -> list[Text]:
+    """Strings, or pairs of strings; ``pairs`` says which, or else the first decides.
+
+    Texts that a classifier is to keep, beside the ``held`` that it has, count toward the limit on rows.
+    """
     texts: list[Text] = []
-    for index, value in enumerate(_as_list(values, "texts")):
+    values = _as_list(values, "texts")
+    if held is not None:
+        ROWS.check(held + len(values), "The training set, with any unlabelled texts,")
+    for index, value in enumerate(values):
         is_pair = isinstance(value, tuple | list | np.ndarray)
         own = list(value) if is_pair else [value]
         if any(is_missing(part) for part in own):
             raise ValueError(f"Text {index} is empty or missing. Remove that row, or fill it in.")
         if len(own) != 1 + is_pair or not all(isinstance(part, str) for part in own):
             raise ValueError(f"Text {index} is {value!r:.60}, but a text must be a string or a pair of strings.")
+        CHARACTERS.check(max(map(len, own)), f"Text {index}")
         pairs = is_pair if pairs is None else pairs
         if is_pair != pairs:
             wanted = "a pair of strings" if pairs else "a single string"
@@ -91,7 +84,7 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = ()) -> list[La
     kinds = {"number" if type(label) in (int, float) else type(label).__name__ for label in [*known, *labels]}
     if len(kinds) > 1:
         raise ValueError(f"The labels are of several types ({', '.join(sorted(kinds))}). Use one type for all.")
-    return _merge_spellings(labels, known)
+    return merge_spellings(labels, known)
 
 
 def label_key(label: Label) -> str:
@@ -101,7 +94,8 @@ def label_key(label: Label) -> str:
     return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
 
 
-def _merge_spellings(labels: list[Label], known: Sequence[Label]) -> list[Label]:
+def merge_spellings(labels: Sequence[Any], known: Sequence[Label] = ()) -> list[Any]:
+    """Each label in its known spelling, or else its commonest. A note names the others."""
     spellings: dict[str, Counter[Label]] = defaultdict(Counter)
     for label in labels:
         spellings[label_key(label)][label] += 1

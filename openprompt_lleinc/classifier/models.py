@@ -31,12 +31,6 @@ class LanguageModel:
     wrapper: type
     is_sentence_encoder: bool
 
-    @property
-    def longest_prompt(self) -> int:
-        positions = getattr(self.plm.config, "max_position_embeddings", None)
-        # RoBERTa and its kin reserve two positions.
-        return min(self.tokenizer.model_max_length, positions - 2 if positions else self.tokenizer.model_max_length)
-
 
 def load_model(wanted: Checkpoint, device_map: Any = None) -> LanguageModel:
     """The latest two models stay loaded, so that cross-validation and refits share them."""

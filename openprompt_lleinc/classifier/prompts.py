@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..encoding.templates import literal_parts
-from ..verbalizers.config import refuse_unknown
-from .inputs import Label, Text, label_key, note, parts
+from ..messages import note, refuse_unknown
+from .inputs import Label, Text, label_key, parts
 
 # By language, whether the model is causal, and whether the texts are pairs.
 _TEMPLATES = {

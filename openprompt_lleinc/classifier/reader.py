@@ -1,6 +1,5 @@
 """The language models behind a classifier: texts in, states and label-word scores out."""
 
-import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,18 +13,18 @@ from torch.nn.functional import normalize
 from tqdm.auto import tqdm
 
 from ..encoding import Encoder, View
-from ..encoding.cache import StateCache
+from ..encoding.cache import StateCache, same_states
 from ..encoding.devices import device_of
 from ..encoding.head import vocabulary_logits
-from ..encoding.templates import MasklessTemplate, check_template, expand, is_causal, tokenize
+from ..encoding.templates import MasklessTemplate, as_text, check_template, expand, is_causal, tokenize
 from ..encoding.views import HEAD_INPUT
+from ..messages import Shortened
 from . import prompts
-from .inputs import Shortened, Text, identity
+from .inputs import Text, identity
 from .models import LanguageModel
 from .setups import SENTENCE, Setup
 
 _CHUNK = 256  # enough texts to sort by length, and few enough for a lively progress bar
-_MOST_CHARACTERS_A_TOKEN = 64  # so that a huge text is not tokenised only to be cut
 
 
 class _Prompter:
@@ -37,8 +36,6 @@ class _Prompter:
         check_template(template, is_causal(model.wrapper))
         self._encoder = Encoder(model.plm, template, store, progress=False)
         self._masks = 1 if is_causal(model.wrapper) else sum("mask" in part for part in template.text)
-        tokens = {*model.tokenizer.all_special_tokens, "<mask>", "<eos>", "<bos>", "<sep>", "<cls>", "<pad>"}
-        self._special = re.compile("|".join(map(re.escape, sorted(tokens))))
         self._embedded_words: dict[str, Tensor] = {}
 
     def encode(self, texts: Sequence[Text], views: Sequence[View]) -> tuple[list[Tensor], int]:
@@ -49,7 +46,7 @@ class _Prompter:
             decoder_max_length=self._masks + 2,
             truncate_method="balanced",
         )
-        examples = [InputExample(None, *map(self._defused, identity(text))) for text in texts]
+        examples = as_text((InputExample(None, *identity(text)) for text in texts), wrapper)
         try:
             rows = tokenize(self._encoder.template, wrapper, examples)
         except (ValueError, ZeroDivisionError):
@@ -58,11 +55,6 @@ class _Prompter:
                 "tokens. Raise max_length, or change the template."
             ) from None
         return self._encoder.encode(rows, views), wrapper.num_truncated_sentences
-
-    def _defused(self, text: str) -> str:
-        """A space inside anything that looks like a special token keeps it text."""
-        text = text[: self._max_length * _MOST_CHARACTERS_A_TOKEN].encode(errors="replace").decode()
-        return self._special.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
 
     def word_likelihoods(self, head_input: Tensor, words: list[list[str]]) -> Tensor:
         """(texts, classes): the label words' log-probabilities at the first mask."""
@@ -102,7 +94,7 @@ class Reader:
 
     def __init__(self, setup: Setup, models: list[LanguageModel], cache: str | Path | None = None) -> None:
         self.setup, self.models = setup, models
-        self.tolerance = 1e-3 if all(model.dtype == "float32" for model in setup.models) else 5e-2
+        self.full_precision = all(model.dtype == "float32" for model in setup.models)
         store = None if cache is None else StateCache(Path(cache).expanduser())
         for block in setup.blocks:
             if block.view.pooling == "mask":
@@ -156,7 +148,4 @@ class Reader:
     def agrees(self, texts: Sequence[Text], states: Sequence[Tensor]) -> bool:
         """Whether the models still give the first texts their stored states, up to another device's rounding."""
         fresh, _ = self.encode(texts[:2], range(len(states)))
-        return all(
-            new.shape == states[index][:2].shape and (new - states[index][:2]).norm() <= self.tolerance * new.norm()
-            for index, new in fresh.items()
-        )
+        return all(same_states(new, states[index][:2], self.full_precision) for index, new in fresh.items())

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..encoding.cache import tolerance
 from .models import load_model
 from .reader import Reader
 from .setups import model_names
@@ -29,7 +30,7 @@ def reopen(saved: Saved, cache: str | Path | None, device_map: Any) -> Reader:
     same = reader.agrees(examples.texts, examples.states)
     if same and saved.words:
         scores = reader.word_scores({index: own[:2] for index, own in enumerate(examples.states)}, saved.words)
-        same = np.allclose(scores, saved.word_scores, atol=10 * reader.tolerance)
+        same = np.allclose(scores, saved.word_scores, atol=10 * tolerance(reader.full_precision))
     if not same:
         raise ValueError(
             f"The model ({saved.setup.names}) has changed since this classifier was fitted: it no longer gives the "

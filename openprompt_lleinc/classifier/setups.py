@@ -5,9 +5,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from ..encoding.backbone import longest_prompt
 from ..encoding.templates import is_causal
 from ..encoding.views import ALL_VIEWS, View
-from ..verbalizers.config import refuse_unknown
+from ..limits import BLOCKS, TOKENS
+from ..messages import refuse_unknown
 from . import prompts
 from .inputs import Text
 from .models import Checkpoint, LanguageModel, load_model
@@ -47,6 +49,10 @@ class Setup:
     models: tuple[Checkpoint, ...]
     blocks: tuple[Block, ...]
     max_length: int
+
+    def __post_init__(self) -> None:
+        TOKENS.check(self.max_length, "A prompt")
+        BLOCKS.check(len(self.blocks), "The classifier")
 
     @property
     def names(self) -> str:
@@ -103,5 +109,5 @@ def choose(options: Any, examples: list[Text]) -> tuple[Setup, list[LanguageMode
             own = templates or prompts.default_templates(examples, is_causal(each.wrapper))
         views = [SENTENCE] if each.is_sentence_encoder else ALL_VIEWS
         blocks += [Block(index, template, view) for template in own for view in views]
-    length = min(int(max_length), *(each.longest_prompt for each in models))
+    length = min(int(max_length), *(longest_prompt(each.plm, each.tokenizer) for each in models))
     return Setup(tuple(each.checkpoint for each in models), tuple(blocks), length), models

@@ -12,6 +12,7 @@ import xxhash
 from .. import __version__
 from ..encoding import View
 from ..files import replacing, write_text
+from ..limits import INDEX_BYTES, STATES_BYTES
 from .corpus import Corpus, Row
 from .fitted import METHODS, classes_of
 from .inputs import Text, read_labels, read_texts
@@ -84,6 +85,8 @@ def write(folder: Path, saved: Saved, answering: dict[str, Any]) -> None:
     }
     text = json.dumps(index, indent=1, default=lambda number: number.item())  # numpy's scalars
     states = _states_path(folder, digest)
+    INDEX_BYTES.check(len(text) + 1, folder / INDEX)
+    STATES_BYTES.check(len(content), states)
     with replacing(states) as draft:
         draft.write_bytes(content)
     write_text(folder / INDEX, text + "\n")
@@ -95,6 +98,16 @@ def _texts_digest(texts: list[Text]) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(texts).encode())
 
 
+def _states_digest(path: Path) -> str:
+    """In parts, so that a large file that is not ours never fills the memory."""
+    STATES_BYTES.check(path.stat().st_size, path)
+    digest = xxhash.xxh3_64()
+    with path.open("rb") as file:
+        while part := file.read(2**20):
+            digest.update(part)
+    return digest.hexdigest()
+
+
 def _states_path(folder: Path, digest: str) -> Path:
     return folder / f"states-{digest}.safetensors"
 
@@ -103,6 +116,7 @@ def read(folder: Path) -> tuple[Saved, dict[str, Any]]:
     """What :func:`write` was given. Nothing in the folder is run."""
     if not (folder / INDEX).is_file():
         raise FileNotFoundError(f"There is no saved classifier in {folder}: it has no {INDEX}.")
+    INDEX_BYTES.check((folder / INDEX).stat().st_size, folder / INDEX)
     try:
         index = json.loads((folder / INDEX).read_bytes())
         if index["format"] > FORMAT:
@@ -112,7 +126,7 @@ def read(folder: Path) -> tuple[Saved, dict[str, Any]]:
             )
         recipe = index["recipe"]
         return _parse(folder, index), {"threshold": recipe["threshold"], "early": recipe.get("early", False)}
-    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError) as error:
+    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"{folder / INDEX} is cut short or damaged ({error}). Restore it, or fit again.") from error
 
 
@@ -126,11 +140,12 @@ def _parse(folder: Path, index: dict[str, Any]) -> Saved:
         check_literal(block.template, pairs=not isinstance(texts[0], str))
 
     path = _states_path(folder, f"{int(index['states'], 16):016x}")
-    content = path.read_bytes() if path.is_file() else b""
-    if xxhash.xxh3_64_hexdigest(content) != index["states"]:
+    if not path.is_file() or _states_digest(path) != index["states"]:
         raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
-    tensors = safetensors.torch.load(content)
+    tensors = safetensors.torch.load(path.read_bytes())
     states = [tensors[str(position)] for position in range(len(blocks))]
+    if any(block.shape[:-1] != (len(rows),) for block in states):
+        raise LookupError("its rows do not match its states")
     models, recipe = (
         tuple(Checkpoint(own["name"], own["revision"], own.get("dtype", "float32")) for own in index["models"]),
         index["recipe"],

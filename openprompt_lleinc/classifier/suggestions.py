@@ -4,9 +4,10 @@ import random
 from numbers import Integral
 
 from ..core.selection import most_informative
+from ..messages import note
 from .corpus import Corpus, Row, distinct
 from .fitted import Fitted
-from .inputs import Text, identity, note
+from .inputs import Text, identity
 from .reader import Reader
 
 _MOST_CANDIDATES = 5000  # every pair is compared

@@ -11,6 +11,8 @@ from typing import Any
 
 import typer
 
+from ..messages import Note
+
 
 @contextmanager
 def reporting() -> Iterator[None]:
@@ -47,7 +49,7 @@ def sharing(work: Callable[..., Any]) -> Iterator[Any]:
 
 
 def _show_our_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    if category.__module__.startswith("openprompt_lleinc."):
+    if issubclass(category, Note):
         tell(f"Note: {message}")
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .console import reporting, sharing
+from .console import printable, reporting, sharing
 
 commands = typer.Typer()
 _ANY_FLAG = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -61,7 +61,7 @@ def sweep(context: typer.Context, config_yaml: Config, out: Out) -> None:
 
         with _workbench() as bench:
             results = sweep(read_settings(config_yaml, context.args), bench, out)
-        typer.echo((out / "results.md").read_text("utf-8"))
+        typer.echo(printable((out / "results.md").read_text("utf-8")))
         typer.echo(
             f"Trials: {len(results['trials'])}, of which {results['reused_trials']} were already done. "
             f"Texts newly encoded for frozen methods: {results['encoded']}. Results: {out}"
@@ -76,7 +76,7 @@ def analyse(context: typer.Context, config_yaml: Config, out: Out) -> None:
         from ..experiments.config import read_settings
 
         analyse(read_settings(config_yaml, context.args), out)
-        typer.echo((out / "analysis.md").read_text("utf-8"))
+        typer.echo(printable((out / "analysis.md").read_text("utf-8")))
         typer.echo(f"Results: {out}")
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from ..classifier import PromptClassifier
-from ..classifier.inputs import Shortened, Text, joined
+from ..classifier.inputs import Text, joined
+from ..messages import Shortened
 from ..team import Share
 from .console import sharing, tell
 from .workflows import Source
@@ -34,10 +35,10 @@ def _stream(
         nonlocal empty, shortened
         columns = None
         names: dict[str, str] = {}
+        none = _answers(classifier, [], explain)
         for table in file.chunks():
             columns = columns or source.columns(table, False, classifier)
-            texts = columns.texts(table)
-            answers = _answers(classifier, [], explain)
+            texts, answers = columns.texts(table), none
             for part, count in share([text for text in texts if text is not None]):
                 answers, shortened = {name: values + part[name] for name, values in answers.items()}, shortened + count
             names = names or {name: _free_name(name, table) for name in answers}

@@ -4,21 +4,25 @@ import codecs
 import csv
 import io
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
+from pyarrow.parquet import read_metadata
 
+from ..limits import CELLS, CHARACTERS, ROWS, TABLE_BYTES
 from .console import tell
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "txt")
 CHUNK = 512
 LAYOUT = "The first row must name the columns, with no title or other line above it."
+_OPEN_QUOTE = re.compile(r'(^|[,;\t])"')
 
 
 def format_of(path: Path) -> str:
@@ -26,6 +30,15 @@ def format_of(path: Path) -> str:
     if kind not in FORMATS:
         raise ValueError(f"{path} must end in one of .{', .'.join(FORMATS)}, so that its format is known.")
     return kind
+
+
+class _Lines(io.TextIOWrapper):
+    """Refuses a line past the limit, without reading all of it. Iteration goes through ``readline`` too."""
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        line = super().readline(CHARACTERS.most + 1)
+        CHARACTERS.check(len(line), "A line of the input")
+        return line
 
 
 @dataclass
@@ -41,9 +54,17 @@ class TableFile:
     separator: str = ","
     marked: bool = False
 
-    def whole(self) -> pd.DataFrame:
-        first, *rest = self.chunks()
-        return pd.concat([first, *rest]) if rest else first
+    def whole(self, any_number: bool = False) -> pd.DataFrame:
+        """``any_number`` lifts the limit on rows, for a caller that takes only a sample."""
+        if self.path.is_file():
+            TABLE_BYTES.check(self.path.stat().st_size, self.path)
+        frames, rows = [], 0
+        for frame in self.chunks():
+            frames.append(frame)
+            rows += len(frame)
+            if not any_number:
+                ROWS.check(rows, self.path)
+        return pd.concat(frames) if frames[1:] else frames[0]
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         """At least one frame, indexed by the row numbers that a user sees. Text formats are streamed."""
@@ -69,7 +90,7 @@ class TableFile:
     def _open(self) -> Any:
         source: Any = sys.stdin.buffer if str(self.path) == "-" else self.path.open("rb")
         try:
-            return io.TextIOWrapper(source, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
+            return _Lines(source, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
         except LookupError:
             raise ValueError(f"--encoding {self.encoding} is not an encoding. Try utf-8, cp1252 or gb18030.") from None
 
@@ -77,6 +98,9 @@ class TableFile:
         with self._open() as file:
             self.marked = file.buffer.peek(3).startswith(codecs.BOM_UTF8) or self.encoding != "utf-8"
             header = next((line for line in iter(file.readline, "") if line.strip(",;\t\r\n ")), "")
+            # A column's name may have a line break in it.
+            while header.count('"') % 2 and _OPEN_QUOTE.search(header) and (more := file.readline()):
+                CHARACTERS.check(len(header := header + more), f"The first row of {self.path}")
             if "\0" in header:
                 raise UnicodeError
             unquoted = "".join(header.split('"')[::2])
@@ -84,6 +108,7 @@ class TableFile:
             self.separator = found if found in unquoted else "\t" if format_of(self.path) == "tsv" else ","
             width = unquoted.count(self.separator) + 1
             file.seek(0)
+            csv.field_size_limit(CHARACTERS.most)
             options = {"dtype": object, "keep_default_na": False, "skip_blank_lines": False, "engine": "python"}
             frames = pd.read_csv(file, sep=self.separator, names=range(width), chunksize=CHUNK, **options)
             for frame in _with_header(frames):
@@ -94,6 +119,8 @@ class TableFile:
 
     def _workbook(self) -> Iterator[pd.DataFrame]:
         try:
+            with ZipFile(self.path) as archive:
+                TABLE_BYTES.check(sum(part.file_size for part in archive.infolist()), self.path)
             book = pd.ExcelFile(self.path, engine="openpyxl")
         except (BadZipFile, KeyError):
             raise ValueError(f"{self.path} is not an xlsx workbook. Save it again as one, or as CSV.") from None
@@ -103,10 +130,18 @@ class TableFile:
             # book.parse would blank out cells such as #N/A.
             sheet = book.book.worksheets[0]
             sheet.reset_dimensions()
-            table = pd.DataFrame(list(sheet.iter_rows(values_only=True)), dtype=object)
+            rows, widest = [], 0
+            for row in sheet.iter_rows(values_only=True):
+                # Formatting alone can stretch a row over thousands of empty cells.
+                rows.append(row[: max((i + 1 for i, cell in enumerate(row) if cell is not None), default=0)])
+                widest = max(widest, len(rows[-1]))
+                CELLS.check(len(rows) * widest, self.path)
+            table = pd.DataFrame(rows, dtype=object)
         yield from _with_header([table.loc[: table.last_valid_index()]])
 
     def _parquet(self) -> Iterator[pd.DataFrame]:
+        sizes = read_metadata(self.path)
+        TABLE_BYTES.check(sum(sizes.row_group(i).total_byte_size for i in range(sizes.num_row_groups)), self.path)
         table = pd.read_parquet(self.path, dtype_backend="pyarrow")
         table = table.reset_index(drop=isinstance(table.index, pd.RangeIndex) and not table.index.name)
         yield table.set_axis(table.index + 1)
@@ -120,7 +155,7 @@ class TableFile:
     def _record(self, line: str, number: int) -> dict[str, Any]:
         try:
             record = json.loads(line)
-        except json.JSONDecodeError:
+        except (json.JSONDecodeError, RecursionError):
             record = None
         if not isinstance(record, dict):
             raise ValueError(f'Line {number} of {self.path} is not one JSON object, such as {{"text": "..."}}.')

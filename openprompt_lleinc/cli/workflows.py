@@ -143,7 +143,7 @@ def audit(classifier: PromptClassifier, top: int | None, out: Path | None, verba
 def suggest(classifier: PromptClassifier, source: Source, count: int, out: Path | None, verbatim: bool) -> None:
     check_output(out, source.path)
     file = source.file()
-    table = file.whole()
+    table = file.whole(any_number=True)
     texts = source.columns(table, False, classifier).texts(table)
     chosen = classifier.suggest([text for text in texts if text is not None], count)
     positions = [texts.index(text) for text in chosen]

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import json
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -17,6 +18,8 @@ def repair() -> None:
     prompt_base.exit = sys.exit  # the built-in one would close standard input as well
     for template in (prompt_base.Template, MixedTemplate):
         around(template, "parse_text")(_raise_on_bad_syntax)
+    around(prompt_base.Template, "_check_template_format")(_suggest_a_mask)
+    around(prompt_base.Template, "safe_on_text_set")(_forget_the_old_flags)
     around(SoftTemplate, "post_processing_outputs")(_trim_hidden_states)
     for template in (MixedTemplate, PtuningTemplate, SoftTemplate):
         around(template, "process_batch")(_leave_batch_intact)
@@ -32,9 +35,38 @@ def _raise_on_bad_syntax(stock: Any, self: Any, text: str) -> Any:
 
 
 def corrected(text: str) -> str:
-    """The template with straight quotes for curly ones, or else an example of a valid template."""
-    straight = text.translate(str.maketrans("“”‘’", "\"\"''"))
+    """The template with plain marks for curly and full-width ones, or else an example of a valid template."""
+    straight = text.translate(str.maketrans("“”‘’｛｝：", "\"\"''{}:"))
     return straight if straight != text else '{"placeholder": "text_a"} It was {"mask"}.'
+
+
+def shown(parts: list[dict[str, Any]]) -> str:
+    """A parsed template as text."""
+
+    def source(part: dict[str, Any]) -> str:
+        if "mask" in part:
+            return '{"mask"}'
+        settings = {key: value for key, value in part.items() if key not in ("add_prefix_space", "post_processing")}
+        return part.get("text", json.dumps(settings, ensure_ascii=False, default=str))
+
+    return "".join(part.get("add_prefix_space", " ") + source(part) for part in parts).strip()
+
+
+def _suggest_a_mask(stock: Any, self: Any) -> None:
+    try:
+        stock(self)
+    except RuntimeError:
+        text = self.text if isinstance(self.text, str) else shown(self.text)
+        better = corrected(text) if "｛" in text else f'{text} {{"mask"}}'
+        raise RuntimeError(f"'mask' position not found in the template '{text}'. Try '{better}'.") from None
+
+
+def _forget_the_old_flags(stock: Any, self: Any) -> None:
+    """A template keeps the flags of the first text that it was used with, which then mark the wrong tokens."""
+    if vars(self).get("_had_text"):
+        self.loss_ids = self.shortenable_ids = None
+    stock(self)
+    self._had_text = True
 
 
 def _trim_hidden_states(stock: Any, self: Any, outputs: Any) -> Any:

@@ -16,6 +16,8 @@ def repair() -> None:
     around(LMTokenizerWrapper, "tokenize_one_example")(_keep_causal_mask)
     for owner in (T5TokenizerWrapper, T5LMTokenizerWrapper, T5TemplateGenerator):
         around(owner, "__init__")(_with_sentinels)
+    for owner in (T5TokenizerWrapper, T5LMTokenizerWrapper):
+        around(owner, "truncate_decoder_inputs")(_with_a_decoder_length)
 
 
 def _add_special_tokens(self: Any, encoder_inputs: dict[str, list[int]]) -> dict[str, list[int]]:
@@ -50,7 +52,12 @@ def _without_empty_parts(stock: Any, self: Any, encoder_inputs: dict[str, list[l
 
 def _keep_causal_mask(stock: Any, self: Any, wrapped_example: Any, teacher_forcing: bool) -> dict[str, Any]:
     """A causal model's mask is a flag on the last token before it, and goes when a long text loses that token."""
-    row = stock(self, wrapped_example, teacher_forcing)
+    try:
+        row = stock(self, wrapped_example, teacher_forcing)
+    except IndexError as error:
+        raise ValueError(
+            "A prompt has nothing before the mask for a causal model to read. Is its text empty?"
+        ) from error
     if not teacher_forcing and 1 not in row["loss_ids"] and any(part["loss_ids"] for part in wrapped_example[0]):
         flags = row["loss_ids"][: row["input_ids_len"]]  # -100 at special tokens
         row["loss_ids"][max(index for index, flag in enumerate(flags) if not flag)] = 1
@@ -69,3 +76,10 @@ def _with_sentinels(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     vars(tokenizer).update(
         additional_special_tokens=names, additional_special_tokens_ids=[known[name] for name in names]
     )
+
+
+def _with_a_decoder_length(stock: Any, self: Any, inputs: Any) -> Any:
+    """The loader's default is -1, and the stock error blames the template."""
+    if self.decoder_max_length < 0:
+        raise ValueError("T5 needs decoder_max_length. Give the loader the number of masks plus 2, or more.")
+    return stock(self, inputs)

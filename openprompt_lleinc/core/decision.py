@@ -1,5 +1,6 @@
 """From a method's scores and the label words' to log-probabilities."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from torch import Tensor
@@ -71,3 +72,7 @@ class Decision:
         if self._scaling == "row":
             return (standardise_rows(scores) + standardise_rows(words)) / 2
         return (self._own_scale(scores) + self._word_scale(words)) / 2
+
+
+Method = Callable[[Features, Tensor], Decision]
+"""Fits a classifier to examples and their labels."""

@@ -8,8 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..limits import CLASSES, ROWS
+
 Views = Sequence[Tensor]
-"""The same rows seen several ways: tensors of shape (rows, width), each with its own width."""
+"""The same rows seen several ways: tensors of shape (rows, width), each with its own width.
+
+They may be in float32, to save memory. Whatever computes on them widens them to float64.
+"""
 
 
 @dataclass(frozen=True)
@@ -21,8 +26,8 @@ class Features:
 
     @classmethod
     def of(cls, views: Views, words: Tensor | None = None) -> "Features":
-        """In float64 on the CPU. Words without a column count as none."""
-        return cls(as_float64(views), as_float64([words])[0] if words is not None and words.shape[1] else None)
+        """On the CPU, and finite. Words without a column count as none."""
+        return cls(list(map(finite, views)), finite(words).double() if words is not None and words.shape[1] else None)
 
     def __len__(self) -> int:
         return len(self.views[0])
@@ -36,7 +41,9 @@ class Features:
 
 
 def check_classes(labels: Tensor, names: Sequence[Any]) -> None:
-    """Raise a ``ValueError`` unless there are two classes or more, each with an example."""
+    """Raise a ``ValueError`` unless there are two classes or more, each with an example, within the limits."""
+    ROWS.check(len(labels), "The training set")
+    CLASSES.check(len(names), "The training set")
     counts = torch.bincount(labels, minlength=len(names)).tolist()
     present = [name for name, count in zip(names, counts) if count]
     if len(present) == 1:
@@ -50,13 +57,17 @@ def check_classes(labels: Tensor, names: Sequence[Any]) -> None:
         )
 
 
-def as_float64(views: Views) -> list[Tensor]:
-    """The views in float64 on the CPU, gradients intact. NaN and infinity are refused."""
-    if not all(view.isfinite().all() for view in views):
+def finite(vectors: Tensor) -> Tensor:
+    """The vectors on the CPU, gradients intact. NaN and infinity are refused."""
+    if not vectors.isfinite().all():
         raise ValueError(
             "The vectors contain NaN or infinity. If they come from a model in float16, load it in bfloat16 or float32."
         )
-    return [view.cpu().double() for view in views]
+    return vectors.cpu()
+
+
+def side_by_side(views: Views) -> Tensor:
+    return torch.cat(list(views), dim=1).double()
 
 
 def canonical_order(rows: Tensor, labels: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from .votes import vote
 LOCAL_REG = 1e-3  # of the local trace, as in scikit-learn and the authors' code
 WIDE_REG = 1.0  # of an example's squared length, which is 1
 MOST_NEIGHBORS = 100  # when n_neighbors is unset; each row costs the cube of this
+_SOLVED_TOGETHER = 256  # rows
 
 
 class Reembedding(Scorer):
@@ -34,7 +35,7 @@ class Reembedding(Scorer):
         self._wide = settings.query_neighbors is None
         # The paper works on the vectors as they are. Centring changes none of its results, but spares digits.
         self._scaler = ViewScaler(views, labels, weights) if self._wide else None
-        self._centre = torch.cat([view.mean(dim=0) for view in views])
+        self._centre = torch.cat([view.mean(dim=0, dtype=torch.float64) for view in views])
         self._examples = self._centre.new_empty(len(labels), len(self._centre))
         for rows in blocks(*self._examples.shape):
             self._examples[rows] = self._prepare([view[order[rows]] for view in views])
@@ -106,11 +107,18 @@ class Reembedding(Scorer):
             return None
         scores = torch.full_like(self._members, torch.nan)
         residuals = self._members - self._examples @ self._directions
-        folds = folds_in_order(self._labels)
-        for fold in range(int(folds.max()) + 1):
-            rows = (folds == fold).nonzero()[:, 0]
-            maps, examples = self._neighbourhood.map(rows), self._examples[rows]
+        for rows, maps in self._folds():
+            examples = self._examples[rows]
             errors = torch.linalg.solve(torch.eye(len(rows)) - examples @ maps.T, residuals[rows])
             directions = self._directions - maps.T @ errors
             scores[rows] = examples @ directions * equal_lengths(directions.norm(dim=0))
         return scores[self._restore]
+
+    def _folds(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each fold's rows and their maps. Small folds are solved together, since each solve reads a large matrix."""
+        folds = folds_in_order(self._labels)
+        each = folds.argsort(stable=True).split((folds + 1).bincount().tolist())[1:]
+        together = max(1, _SOLVED_TOGETHER // self._members.shape[1])
+        for start in range(0, len(each), together):
+            some = each[start : start + together]
+            yield from zip(some, self._neighbourhood.map(torch.cat(some)).split(list(map(len, some))))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .examples import Views, balanced_folds, canonical_order, one_hot
+from .examples import Views, balanced_folds, canonical_order, one_hot, side_by_side
 from .losses import cosine, instance_loss, prototype_loss
 from .scaling import ViewScaler
 from .scorer import Scorer
@@ -24,7 +24,7 @@ class Prototypes(Scorer):
 
     def __init__(self, views: Views, labels: Tensor, settings: PrototypeSettings) -> None:
         order = canonical_order(views[0], labels)
-        examples, labels = torch.cat(list(views), dim=1)[order], labels[order]
+        examples, labels = side_by_side(views)[order], labels[order]
         members = one_hot(labels)
         self.encoder: Tensor | None = None
         self.prototypes = members.T @ examples / members.sum(dim=0)[:, None]
@@ -34,7 +34,7 @@ class Prototypes(Scorer):
                 self.encoder, self.prototypes = _train(examples.clone(), labels.clone(), self.prototypes, settings)
 
     def scores(self, views: Views) -> Tensor:
-        rows = torch.cat(list(views), dim=1)
+        rows = side_by_side(views)
         return cosine(rows if self.encoder is None else rows @ self.encoder.T, self.prototypes)
 
     def own_logits(self, scores: Tensor) -> Tensor:

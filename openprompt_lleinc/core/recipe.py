@@ -8,7 +8,8 @@ from torch import Tensor
 
 from .calibration import MIN_SHOTS, enough_to_hold_out
 from .curved import CURVED_REG, CurvedReembedding, KernelRidge, curve
-from .examples import Views, balanced_folds, balanced_weights, one_hot
+from .decision import Decision
+from .examples import Features, Views, balanced_folds, balanced_weights, one_hot
 from .lleinc import WIDE_REG, Reembedding
 from .scaling import ViewScaler
 from .scorer import Scorer
@@ -30,6 +31,10 @@ class Recipe:
         if self.curved:
             return CurvedReembedding(views, labels, self.weights)
         return Reembedding(views, labels, ManifoldSettings(), self.weights)
+
+    def decide(self, examples: Features, labels: Tensor) -> Decision:
+        """The default LLE-INC under this recipe."""
+        return Decision(self.scorer(examples.views, labels), examples, labels)
 
 
 def adapt(views: Views, labels: Tensor, weights: Sequence[float] | None = None) -> Recipe:

@@ -23,10 +23,10 @@ class ViewScaler:
         weights = weights or [1.0] * len(views)
         self.lengths = [(weight / sum(weights)) ** 0.5 for weight in weights]
         balance = balanced_weights(labels)
-        self.centres = [balance @ view for view in views]
+        self.centres = [balance @ view.double() for view in views]
         self.scales = []
         for view, centre in zip(views, self.centres):
-            variance = balance @ (view - centre).square()
+            variance = balance @ (view - centre).square_()
             # Rounding leaves a constant view a tiny variance, which must not be blown up.
             floor = 1e-20 * centre.square().mean() + 1e-300
             self.scales.append((variance + variance.mean() * PRIOR_EXAMPLES / len(view) + floor).sqrt())

@@ -1,12 +1,11 @@
 """Learning from unlabelled rows, by adding the surest of them as examples."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .decision import Decision
+from .decision import Decision, Method
 from .examples import Features, canonical_order
 from .recipe import Recipe
 
@@ -21,16 +20,31 @@ class Guesses(NamedTuple):
     labels: Tensor
 
 
-def guess(examples: Features, labels: Tensor, unlabelled: Features, recipe: Recipe) -> Guesses:
-    """Labels for the surest rows, by LLE-INC; none if the examples do not support guessing.
+def learn_from(
+    unlabelled: Features, plain: Decision, method: Method, recipe: Recipe, guesses: Guesses | None = None
+) -> tuple[Decision, Guesses]:
+    """``method`` on the examples of its fit ``plain``, followed by guessed rows; by default the recipe's guesses.
+
+    A guessed label always looks right, so it cannot calibrate. The new logits get the spread that the plain
+    ones have on the unlabelled rows.
+    """
+    if guesses is None:
+        start = plain if method == recipe.decide else recipe.decide(plain.examples, plain.labels)
+        guesses = guess(start, unlabelled, recipe)
+    if not len(guesses.rows):
+        return plain, guesses
+    decision = method(plain.examples + unlabelled[guesses.rows], torch.cat([plain.labels, guesses.labels]))
+    before, after = (float(each.scores(unlabelled).var(dim=1).mean()) for each in (plain, decision))
+    decision.sharpness = plain.sharpness * (before / after) ** 0.5 if after else plain.sharpness
+    return decision, guesses
+
+
+def guess(decision: Decision, unlabelled: Features, recipe: Recipe) -> Guesses:
+    """Labels for the surest rows, starting from the recipe's fit; none if the examples do not support guessing.
 
     A class takes a share of the rows that it wins, however many those are, so nothing assumes even classes.
     """
-
-    def decide(rows: Features, own: Tensor) -> Decision:
-        return Decision(recipe.scorer(rows.views, own), rows, own)
-
-    decision = decide(examples, labels)
+    examples, labels = decision.examples, decision.labels
     if not _reliable(decision, labels):
         return Guesses(labels[:0], labels[:0])
     order = canonical_order(unlabelled.views[0], labels.new_zeros(len(unlabelled)))
@@ -39,7 +53,7 @@ def guess(examples: Features, labels: Tensor, unlabelled: Features, recipe: Reci
     for share in SHARES:
         rows, guessed = _surest(decision.scores(candidates), share)
         if share != SHARES[-1]:
-            decision = decide(examples + candidates[rows], torch.cat([labels, guessed]))
+            decision = recipe.decide(examples + candidates[rows], torch.cat([labels, guessed]))
     return Guesses(offered[rows], guessed)
 
 
@@ -58,19 +72,3 @@ def _surest(scores: Tensor, share: float) -> Guesses:
     won = (order[winners[order] == label] for label in range(scores.shape[1]))
     rows = torch.cat([own[: int(share * len(own))] for own in won])
     return Guesses(rows, winners[rows])
-
-
-def refit(
-    decide: Callable[[Features, Tensor], Decision], plain: Decision, unlabelled: Features, guesses: Guesses
-) -> Decision:
-    """``plain``'s method on its examples, followed by the guessed rows.
-
-    A guessed label always looks right, so it cannot calibrate. The new logits get the spread that the plain
-    ones have on the unlabelled rows.
-    """
-    if not len(guesses.rows):
-        return plain
-    decision = decide(plain.examples + unlabelled[guesses.rows], torch.cat([plain.labels, guesses.labels]))
-    before, after = (float(each.scores(unlabelled).var(dim=1).mean()) for each in (plain, decision))
-    decision.sharpness = plain.sharpness * (before / after) ** 0.5 if after else plain.sharpness
-    return decision

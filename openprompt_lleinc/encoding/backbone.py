@@ -44,6 +44,12 @@ def read_views(plm: Any, template: Any, batch: Prompt, views: Sequence[View]) ->
     return [read(view, at_masks if view.pooling == "mask" else at_tokens) for view in views]
 
 
+def longest_prompt(plm: Any, tokenizer: Any) -> int:
+    positions = getattr(plm.config, "max_position_embeddings", None)
+    # RoBERTa and its kin reserve two positions.
+    return min(tokenizer.model_max_length, positions - 2 if positions else tokenizer.model_max_length)
+
+
 def _call(stack: nn.Module, inputs: dict[str, Any]) -> Any:
     accepted = inspect.signature(stack.forward).parameters
     arguments = {key: value for key, value in {**inputs, "use_cache": False}.items() if key in accepted}

@@ -2,7 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +21,27 @@ class StateCache:
 
     def __init__(self, folder: str | Path) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
-        self._database = sqlite3.connect(Path(folder) / "states-1.sqlite", timeout=600, check_same_thread=False)
-        self._database.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, vector BLOB)")
+        self._path = Path(folder) / "states-1.sqlite"
+        with self._naming_the_file():
+            self._database = sqlite3.connect(self._path, timeout=600, check_same_thread=False)
+            self._database.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, vector BLOB)")
 
     def get(self, key: bytes) -> torch.Tensor | None:
-        row = self._database.execute("SELECT vector FROM states WHERE key = ?", (key,)).fetchone()
+        with self._naming_the_file():
+            row = self._database.execute("SELECT vector FROM states WHERE key = ?", (key,)).fetchone()
         return None if row is None else torch.from_numpy(np.frombuffer(row[0], dtype="<f4").copy())
 
     def put(self, entries: Iterable[tuple[bytes, torch.Tensor]]) -> None:
         rows = [(key, vector.numpy().astype("<f4").tobytes()) for key, vector in entries]
-        with self._database:
+        with self._naming_the_file(), self._database:
             self._database.executemany("INSERT OR REPLACE INTO states VALUES (?, ?)", rows)
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise OSError(f"The cache {self._path} cannot be used: {error}. It is safe to delete.") from error
 
 
 def fingerprint(module: Any) -> bytes:
@@ -56,3 +67,12 @@ def prompt_digest(prompt: Prompt) -> bytes:
 
 def state_key(weights: bytes, prompt: bytes, view: View) -> bytes:
     return xxhash.xxh3_128_digest(weights + prompt + f"{view.layers} {view.pooling}".encode())
+
+
+def tolerance(full_precision: bool) -> float:
+    """How far another device's rounding may move a model's states, as a share of their length."""
+    return 1e-3 if full_precision else 5e-2
+
+
+def same_states(fresh: torch.Tensor, stored: torch.Tensor, full_precision: bool) -> bool:
+    return fresh.shape == stored.shape and bool((fresh - stored).norm() <= tolerance(full_precision) * fresh.norm())

@@ -18,7 +18,7 @@ def device_of(plm: Any) -> torch.device:
     return torch.device("cpu") if plm.device.type == "meta" else plm.device
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     """Only CUDA has a class for it."""
     return "out of memory" in str(error) or "can't allocate memory" in str(error)
 

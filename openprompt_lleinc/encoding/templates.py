@@ -1,6 +1,7 @@
 """OpenPrompt's templates: the shorthand, the mistakes that it would pass over in silence, and tokenising."""
 
 import ast
+import copy
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,9 +10,12 @@ from openprompt.data_utils import InputExample, InputFeatures
 from openprompt.plms import LMTokenizerWrapper, T5LMTokenizerWrapper
 from openprompt.prompts import ManualTemplate
 
-from ..compat.templates import corrected
+from ..compat.examples import defused
+from ..compat.templates import corrected, shown
+from ..messages import note
 
 _SHORTHAND = {"{text}": '{"placeholder": "text_a"}', "{text_b}": '{"placeholder": "text_b"}', "{mask}": '{"mask"}'}
+_MOST_CHARACTERS_A_TOKEN = 64  # so that a huge text is not tokenised only to be cut
 
 
 class MasklessTemplate(ManualTemplate):
@@ -69,8 +73,8 @@ def check_template(template: Any, causal: bool) -> None:
     """Raise a ``ValueError``, with a corrected template, if the model would never see the text."""
     texts = [part for part in template.text if "placeholder" in part or "meta" in part]
     if not texts:
-        shown = _show(template.text)
-        raise ValueError(f"The template '{shown}' has no place for the text. Try '{{text}} {shown}'.")
+        text = _show(template.text)
+        raise ValueError(f"The template '{text}' has no place for the text. Try '{{text}} {text}'.")
     mask = next((index for index, part in enumerate(template.text) if "mask" in part), len(template.text))
     if causal and any(part in texts for part in template.text[mask:]):
         ending = [part for part in template.text[: mask + 1] if part not in texts]
@@ -78,24 +82,32 @@ def check_template(template: Any, causal: bool) -> None:
             f"A causal model cannot see what follows the mask, and the template '{_show(template.text)}' has the "
             f"text there. Try '{_show(texts)} {_show(ending)}'."
         )
+    if causal and any("soft" in part and not part["soft"] for part in template.text):
+        note('A causal model never sees a bare {"soft"}. Give it a word to start from, as in {"soft": "It"}.')
 
 
 def _show(parts: list[dict[str, Any]]) -> str:
-    def shorthand(part: dict[str, Any]) -> str:
-        if "placeholder" in part:
-            return "{text}" if part["placeholder"] == "text_a" else "{text_b}"
-        if "mask" in part:
-            return "{mask}"
-        settings = {key: value for key, value in part.items() if key not in ("add_prefix_space", "post_processing")}
-        return part.get("text", str(settings))
-
-    return "".join(part.get("add_prefix_space", " ") + shorthand(part) for part in parts).strip()
+    text = shown(parts)
+    for short, full in _SHORTHAND.items():
+        text = text.replace(full, short)
+    return text
 
 
 def tokenize(template: Any, wrapper: Any, examples: Iterable[InputExample]) -> list[InputFeatures]:
     """The rows that a ``PromptDataLoader`` would hold, without its progress bar."""
     wrapped = map(template.wrap_one_example, examples)
     return [InputFeatures(**wrapper.tokenize_one_example(parts, False), **parts[1]).to_tensor() for parts in wrapped]
+
+
+def as_text(examples: Iterable[InputExample], wrapper: Any) -> list[InputExample]:
+    """Copies in which no special token is one, and no text is far longer than a prompt."""
+    tokens, most = wrapper.tokenizer.all_special_tokens, wrapper.max_seq_length * _MOST_CHARACTERS_A_TOKEN
+    copies = list(map(copy.copy, examples))
+    for example in copies:
+        example.text_a, example.text_b = (
+            defused(text[:most].encode(errors="replace").decode(), tokens) for text in (example.text_a, example.text_b)
+        )
+    return copies
 
 
 def plain_text(text: str) -> str:

@@ -12,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from ..core.examples import Views
+from ..core.decision import Decision, Method
+from ..core.examples import Views, side_by_side
 from ..core.recipe import Recipe
 from ..core.scorer import Scorer
 from ..encoding.templates import MasklessTemplate
@@ -29,36 +30,46 @@ def register() -> None:
 
 class _ScikitScorer(Scorer):
     def __init__(self, classifier: Any, views: Views, labels: Tensor) -> None:
-        self._classifier = classifier.fit(torch.cat(list(views), dim=1).numpy(), labels.numpy())
+        self._classifier = classifier.fit(side_by_side(views).numpy(), labels.numpy())
 
     def scores(self, views: Views) -> Tensor:
-        return torch.from_numpy(self._classifier.predict_proba(torch.cat(list(views), dim=1).detach().numpy()))
+        return torch.from_numpy(self._classifier.predict_proba(side_by_side(views).detach().numpy()))
 
     def own_logits(self, scores: Tensor) -> Tensor:
         return scores.clamp(min=1e-9).log()
 
 
-class KNNVerbalizer(HiddenStateVerbalizer):
+class _ScikitVerbalizer(HiddenStateVerbalizer):
+    def _classifier(self, count: int) -> Any:
+        """An unfitted one, for that many examples."""
+        raise NotImplementedError
+
+    def _method(self, recipe: Recipe) -> Method:
+        return lambda examples, labels: Decision(
+            _ScikitScorer(self._classifier(len(labels)), examples.views, labels), examples, labels
+        )
+
+
+class KNNVerbalizer(_ScikitVerbalizer):
     """A cosine vote among the states as they are: LLE-INC without the re-embedding."""
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any], n_votes: int = 5) -> None:
         super().__init__(tokenizer, classes)
         self.n_votes = n_votes
 
-    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Scorer:
+    def _classifier(self, count: int) -> Any:
         # Nearer voters weigh a hair more, so that ties break by similarity, as in LLE-INC.
-        vote = KNeighborsClassifier(min(self.n_votes, len(labels)), metric="cosine", weights=lambda d: 1 - 1e-3 * d)
-        return _ScikitScorer(vote, views, labels)
+        return KNeighborsClassifier(min(self.n_votes, count), metric="cosine", weights=lambda d: 1 - 1e-3 * d)
 
 
-class LogisticVerbalizer(HiddenStateVerbalizer):
+class LogisticVerbalizer(_ScikitVerbalizer):
     """scikit-learn's logistic regression, with its default penalty, on standardised states."""
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any]) -> None:
         super().__init__(tokenizer, classes)
 
-    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Scorer:
-        return _ScikitScorer(make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)), views, labels)
+    def _classifier(self, count: int) -> Any:
+        return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
 
 
 class LinearVerbalizer(Verbalizer):

@@ -16,7 +16,7 @@ from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
 from yacs.config import CfgNode
 
 from ..encoding.templates import literal_parts
-from ..verbalizers.config import refuse_unknown
+from ..messages import refuse_unknown
 from . import baselines
 from .settings import HERE, Settings, find_config, flag_value, leaves, merge, nested, read_yaml, split_flags
 from .tasks import declare

@@ -12,7 +12,8 @@ from typing import Any
 import xxhash
 from openprompt.data_utils import PROCESSORS, FewShotSampler, InputExample, load_dataset
 
-from ..verbalizers.config import refuse_unknown
+from ..classifier.inputs import merge_spellings
+from ..messages import refuse_unknown
 from .sources import Row, has_plain_header, read_split
 from .tasks import Source, Task, built_in, canonical_name, declare, simplified
 
@@ -87,18 +88,15 @@ def _load_declared(config: Any) -> Data:
     train, dev, test = read(source.train), read(source.dev), read(source.test)
     if source is not _PLAIN_SOURCES[0]:
         test = _shuffled(test, config)
-    declared = list(task.label_words) or sorted({row.label for row in train or test})
-    spelling = {simplified(name): name for name in declared}
-    names = {}
-    for label in {row.label for row in train + dev + test}:
-        names[label] = label if label in declared else spelling.get(simplified(label), label)
-        if task.label_words:
-            refuse_unknown([names[label]], declared, f"the classes of {task.name}")
+    names = _class_names(task, [row.label for row in train + dev + test])
+    declared = list(task.label_words) or sorted({names[row.label] for row in train or test})
     seen = {names[row.label] for row in train} or set(declared)
     classes = [name for name in declared if name in seen]
     if absent := sorted({*declared, *names.values()} - seen):
         log.warning(
-            "%s: left out for want of training rows, so any test rows count as errors: %s", task.name, ", ".join(absent)
+            "%s: left out for want of training rows, so any test rows count as errors: %s",
+            task.name,
+            ", ".join(map(repr, absent)),
         )
     index = {name: position for position, name in enumerate(classes + absent)}
 
@@ -109,6 +107,18 @@ def _load_declared(config: Any) -> Data:
         ]
 
     return Data(task, classes, examples(train), examples(dev), examples(test))
+
+
+def _class_names(task: Task, labels: list[str]) -> dict[str, str]:
+    """The class of each spelling in the data."""
+    declared = list(task.label_words)
+    spelling = {simplified(name): name for name in declared}
+    names = {}
+    for label, merged in dict(zip(labels, merge_spellings(labels))).items():
+        names[label] = label if label in declared else spelling.get(simplified(merged), merged)
+        if declared:
+            refuse_unknown([names[label]], declared, f"the classes of {task.name}")
+    return names
 
 
 def _find_source(task: Task, path: str | None, own_sources: bool) -> tuple[Source, Path | None]:
@@ -135,7 +145,7 @@ def _find_source(task: Task, path: str | None, own_sources: bool) -> tuple[Sourc
 def note_small_classes(config: Any, data: Data) -> None:
     shots = config.sampling_from_train.num_examples_per_label if config.learning_setting == "few_shot" else 0
     counts = Counter(example.label for example in data.train)
-    if small := [f"{data.classes[label]} ({count})" for label, count in counts.items() if count < shots]:
+    if small := [f"{data.classes[label]!r} ({count})" for label, count in counts.items() if count < shots]:
         log.warning("%s: fewer than %d rows, so all are used: %s", data.task.name, shots, ", ".join(sorted(small)))
 
 

@@ -1,5 +1,6 @@
 """A trial in which only the verbalizer learns, so that each text goes through the model once."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -81,15 +82,23 @@ def run_frozen(
     data = bench.data(config)
     checkpoint = folder and folder / "checkpoints" / "verbalizer.pt"
     if test_only and checkpoint and train:
-        require_checkpoint(checkpoint)
-        verbalizer = build_verbalizer(config, bench.model(config), data, train)
-        verbalizer.load_state_dict(torch.load(checkpoint, weights_only=True))
+        verbalizer = _restored(config, bench, train, checkpoint)
     else:
         verbalizer = fit_frozen(config, bench, train, seed)
         if checkpoint and train and not config.train.clean:
             with replacing(checkpoint) as draft:
                 torch.save(verbalizer.state_dict(), draft)
     return score(config, data.classes, verbalizer, bench.states(config, data.test, views_read(verbalizer)), folder)
+
+
+def _restored(config: Any, bench: Workbench, train: list[InputExample], checkpoint: Path) -> Any:
+    require_checkpoint(checkpoint)
+    verbalizer = build_verbalizer(config, bench.model(config), bench.data(config), train)
+    verbalizer.load_state_dict(torch.load(checkpoint, weights_only=True))
+    ours = [member for member in verbalizer.modules() if isinstance(member, HiddenStateVerbalizer)]
+    if not all(member.agrees(bench.states(config, train, views_read(verbalizer))) for member in ours):
+        raise ValueError(f"The model {config.plm.model_path} has changed since {checkpoint} was saved. Run again.")
+    return verbalizer
 
 
 def score(config: Any, classes: list[str], verbalizer: Any, test: MaskStates, folder: Path | None) -> dict[str, float]:
@@ -105,3 +114,5 @@ def require_checkpoint(path: Path) -> None:
         raise FileNotFoundError(
             f"There is no checkpoint {path} to test. Run with the same config first, with train.clean off."
         )
+    if not zipfile.is_zipfile(path):
+        raise ValueError(f"{path} is cut short or damaged. Restore it, or run again.")

@@ -8,13 +8,15 @@ from typing import Any
 
 from openprompt import PromptDataLoader, plms
 from openprompt.data_utils import InputExample
-from openprompt.prompts import load_template, load_verbalizer
+from openprompt.prompts import ManualVerbalizer, load_template, load_verbalizer
 from openprompt.utils.reproduciblity import set_seed
 from transformers import PretrainedConfig
 
 from ..core.lleinc import MOST_NEIGHBORS
 from ..encoding.devices import best_device, device_of
-from ..encoding.templates import check_template, expand, is_causal, tokenize
+from ..encoding.templates import as_text, check_template, expand, is_causal, tokenize
+from ..limits import TOKENS
+from ..messages import note
 from .baselines import PlainTemplate
 from .data import Data
 
@@ -96,7 +98,18 @@ def build_verbalizer(config: Any, model: Model, data: Data, train: Sequence[Inpu
     _fill_in(config.verbalizer, config[config.verbalizer], data, paper)
     set_seed(config.reproduce.seed)
     verbalizer = load_verbalizer(config, classes=data.classes, **model.loader_arguments)
+    for member in verbalizer.modules():
+        _part_tied_words(member)
     return verbalizer.to(device_of(model.plm), model.plm.dtype)
+
+
+def _part_tied_words(verbalizer: Any) -> None:
+    """``ManualVerbalizer`` reads a word's first token by default, which two classes may share."""
+    if type(verbalizer) is ManualVerbalizer and verbalizer.multi_token_handler == "first":
+        firsts = verbalizer.label_words_ids[:, :, 0]
+        if len(firsts.unique(dim=0)) < len(firsts):
+            verbalizer.multi_token_handler = "mean"
+            note("Two classes' label words start with the same token, so every word scores the mean of its tokens.")
 
 
 def task_words(data: Data) -> list[list[str]]:
@@ -125,24 +138,29 @@ def _fill_in(name: str, section: Any, data: Data, paper: dict[str, Any]) -> None
 
 
 def tokenized(config: Any, model: Model, template: Any, examples: Sequence[InputExample]) -> list[Any]:
-    wrapper = model.wrapper(tokenizer=model.tokenizer, **config.dataloader)
-    return _finished(tokenize(template, wrapper, examples), wrapper, template)
+    wrapper = _wrapper(config, model)
+    return _finished(tokenize(template, wrapper, as_text(examples, wrapper)), wrapper, template)
 
 
 def build_loader(config: Any, model: Model, template: Any, examples: list[InputExample], split: str) -> Any:
     if not examples:
         return None
+    wrapper, own = _wrapper(config, model), config[split]
     loader = PromptDataLoader(
-        examples,
+        as_text(examples, wrapper),
         template,
-        tokenizer=model.tokenizer,
-        tokenizer_wrapper_class=model.wrapper,
-        batch_size=config[split].batch_size,
-        shuffle=config[split].shuffle_data,
+        wrapper,
+        batch_size=own.batch_size,
+        shuffle=own.shuffle_data,
         **config.dataloader,
     )
-    _finished(loader.tensor_dataset, loader.tokenizer_wrapper, template)
+    _finished(loader.tensor_dataset, wrapper, template)
     return loader
+
+
+def _wrapper(config: Any, model: Model) -> Any:
+    TOKENS.check(config.dataloader.max_seq_length, "A prompt")
+    return model.wrapper(tokenizer=model.tokenizer, **config.dataloader)
 
 
 def _finished(rows: list[Any], wrapper: Any, template: Any) -> list[Any]:

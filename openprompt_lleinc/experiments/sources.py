@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..classifier.inputs import is_missing
 from ..encoding.templates import plain_text
-from ..verbalizers.config import refuse_unknown
+from ..limits import CHARACTERS, TABLE_BYTES
+from ..messages import note, refuse_unknown
 from .tasks import Source
 
 _LAYOUT = "A table needs its header on the first line, with no title above, and commas (tabs in .tsv), not semicolons."
@@ -34,9 +36,12 @@ def read_split(source: Source, folder: Path | None, split: str) -> list[Row]:
         raise ValueError(f"{where} is not {source.encoding} text. Set `encoding` in dataset.sources.") from error
     except ValueError as error:
         raise ValueError(f"{where}: {error}") from error
-    if not rows:
-        raise ValueError(f"{where} has no rows.")
-    return rows
+    kept = [row for row in rows if row.label and (row.text or row.text_b)]
+    if not kept:
+        raise ValueError(f"{where} has no rows with both a text and a label.")
+    if skipped := len(rows) - len(kept):
+        note(f"{where}: skipped {skipped} rows with no text or no label.")
+    return kept
 
 
 def has_plain_header(path: Path) -> bool:
@@ -47,6 +52,7 @@ def has_plain_header(path: Path) -> bool:
 def _file_records(source: Source, path: Path) -> Iterable[dict[str, Any]]:
     kind = source.format or path.suffix[1:].lower()
     refuse_unknown([kind], ["csv", "tsv", "json", "jsonl", "conll"], "the formats")
+    TABLE_BYTES.check(path.stat().st_size, "It")
     if kind in ("csv", "tsv"):
         # GLUE's tab-separated files have unbalanced quotes, which mean nothing there.
         dialect: dict[str, Any] = {"sep": "\t", "quoting": csv.QUOTE_NONE} if kind == "tsv" else {}
@@ -116,7 +122,8 @@ def _row(source: Source, record: dict[str, Any], number: int) -> Row:
         value = record[columns[name.casefold()]]
         if isinstance(value, list):
             raise ValueError(f"Row {number} has a list as its {name!r}. Multi-label data is not supported.")
-        text = "" if value is None else str(value)
+        text = "" if is_missing(value) else str(value)
+        CHARACTERS.check(len(text), f"Row {number}")
         for mark in source.breaks:
             text = text.replace(mark, " ")
         return plain_text(text)
@@ -126,7 +133,5 @@ def _row(source: Source, record: dict[str, Any], number: int) -> Row:
     text = " ".join([part + "." * part[-1].isalnum() for part in parts[:-1] if part] + parts[-1:]).strip()
     text_b = cell(source.text_b or "text_b") if source.text_b or "text_b" in columns else ""
     label = cell(source.label)
-    if not label or not (text or text_b):
-        raise ValueError(f"Row {number} has no {'text' if label else 'label'}.")
     names = {str(code): str(name) for code, name in source.labels.items()}
     return Row(text, text_b, names.get(label, label), record)

@@ -11,7 +11,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ..files import write_json, write_text
-from ..verbalizers.config import refuse_unknown
+from ..messages import refuse_unknown
 from .config import check_key, resolve
 from .plots import plot_sweep, require_matplotlib
 from .run import run_trial, seeds_of, trial_key, versions

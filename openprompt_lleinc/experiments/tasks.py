@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any
 
-from ..verbalizers.config import refuse_unknown
+from ..messages import refuse_unknown
 from .settings import HERE, Settings, merge, read_yaml
 
 TRIAL_KEYS = ("noisy_labels", "unlabeled", "majority", "join_templates")  # they change how the data is used

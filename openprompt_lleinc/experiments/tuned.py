@@ -11,12 +11,11 @@ from openprompt.utils.reproduciblity import set_seed
 
 from ..files import write_json
 from ..verbalizers.ensemble import teach
-from ..verbalizers.inference import MaskStates, read_loader
+from ..verbalizers.inference import MaskStates, read_loader, views_read
 from .frozen import require_checkpoint, score
 from .lm_bff import apply_choice, search
 from .parts import Model, build_loader, build_template, build_verbalizer
 from .runners import ContrastiveRunner, TrimmedModel, TrimmedProtoRunner, TrimmedRunner
-from .settings import leaves
 from .workbench import Workbench
 
 
@@ -110,7 +109,7 @@ class _Trial:
 
         ignored = ("method", "logging", "verbalizer", config.verbalizer)
         key = [item for item in sorted(config.items()) if item[0] not in ignored], self.train
-        views = [item for item in leaves(config[config.verbalizer]) if item[0].endswith("views")]
+        views = views_read(build_verbalizer(config, self.bench.model(config), self.data, self.train))
         model, train, test = self.bench.keep("tuned", (key, views), tune)
         verbalizer = build_verbalizer(config, model, self.data, self.train)
         teach(verbalizer, train)

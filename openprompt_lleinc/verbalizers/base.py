@@ -11,6 +11,8 @@ from torch import Tensor
 
 from ..core.examples import check_classes
 from ..encoding.templates import check_template, is_causal
+from ..limits import CLASSES, ROWS
+from ..messages import note
 from .inference import MaskStates, check_loader, read_loader
 from .memory import Examples, Memory, batch_keys
 
@@ -31,6 +33,7 @@ class LearningVerbalizer(Verbalizer):
             raise ValueError(f"{type(self).__name__} needs to know the classes: pass classes or num_classes.")
         if self.num_classes < 2:
             raise ValueError(f"There is only one class, or none: {self.class_names}. Declare at least two.")
+        CLASSES.check(self.num_classes, type(self).__name__)
         self.memory = Memory()
         self.is_waiting = False
         self._provisional_calls = 0
@@ -60,9 +63,11 @@ class LearningVerbalizer(Verbalizer):
         loaders = [dataloader] if unlabeled is None else [dataloader, unlabeled]
         for loader in loaders:
             check_loader(loader)
+            ROWS.check(len(loader.tensor_dataset), "The loader")
             check_template(loader.template, is_causal(type(loader.tokenizer_wrapper)))
         if loaders[-1].template.text != dataloader.template.text:
             raise ValueError("The unlabelled texts have another template than the examples. Use one for both loaders.")
+        _note_empty_texts(dataloader)
         self.learn(*(read_loader(model, loader, progress, self) for loader in loaders))
         return self
 
@@ -169,6 +174,13 @@ class LearningVerbalizer(Verbalizer):
                     name: state.pop(f"{prefix}unlabeled_{name}").cpu().clone() for name in ("states", "scores")
                 }
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, *lists)
+
+
+def _note_empty_texts(loader: Any) -> None:
+    """No error: to OpenPrompt an empty text is a prompt like any other."""
+    rows = enumerate(loader.raw_dataset)
+    if empty := [index for index, row in rows if not (row.meta or f"{row.text_a}{row.text_b}".strip())]:
+        note(f"{len(empty)} examples have no text, and teach only the template. The first is example {empty[0]}.")
 
 
 def accepting_backward(logits: Tensor) -> Tensor:

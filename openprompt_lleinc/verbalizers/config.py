@@ -1,6 +1,5 @@
 """Building a verbalizer from its YAML section, without OpenPrompt's habit of dropping what it does not know."""
 
-import difflib
 import inspect
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,17 +7,10 @@ from typing import Any
 
 from openprompt.config import convert_cfg_to_dict
 
+from ..messages import refuse_unknown
+
 # Keys that OpenPrompt's loaders and runners read from any verbalizer's section.
 _RUNNER_KEYS = ("parent_config", "file_path", "choice", "optimize", "init_using_split", "num_classes")
-
-
-def refuse_unknown(keys: Iterable[Any], known: Sequence[str], where: str) -> None:
-    """Raise a ``ValueError`` that names the first unknown key and the nearest known one."""
-    for key in keys:
-        if key not in known:
-            nearest = difflib.get_close_matches(str(key), known, n=1, cutoff=0.5)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The choices are {', '.join(sorted(known))}."
-            raise ValueError(f"{key!r} is not known in {where}. {hint}")
 
 
 def check_keys(section: Iterable[str], known: Sequence[str], where: str) -> None:

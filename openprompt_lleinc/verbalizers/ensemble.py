@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 from yacs.config import CfgNode
 
-from ..core.examples import as_float64
+from ..core.examples import finite
 from ..core.fusion import ScoreScale, check_scaling, standardise_rows
 from ..encoding import View
 from ..encoding.backbone import evaluating
@@ -107,7 +107,7 @@ class EnsembleVerbalizer(LearningVerbalizer):
         ]
         if self.is_waiting:
             return torch.stack(scores).sum(dim=0).log_softmax(dim=1)
-        standard = [self._standardise(index, part) for index, part in enumerate(as_float64(scores))]
+        standard = [self._standardise(index, finite(part).double()) for index, part in enumerate(scores)]
         total = torch.stack([weight * part for weight, part in zip(self.weights, standard)]).sum(dim=0)
         logits = total.log_softmax(dim=1).to(scores[0])
         if self._may_be_training(batch):

@@ -1,21 +1,21 @@
 """Verbalizers that classify the hidden state at the mask, with or without label words."""
 
-import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
 from openprompt.prompts import ManualVerbalizer
 from torch import Tensor
 
-from ..core.decision import Decision
-from ..core.examples import Features, Views, rank_in_class
+from ..core.decision import Decision, Method
+from ..core.examples import Features, rank_in_class
 from ..core.fusion import check_scaling
 from ..core.recipe import Recipe, adapt
-from ..core.scorer import Scorer
-from ..core.unlabelled import NONE_GUESSED, guess, refit
+from ..core.unlabelled import NONE_GUESSED, learn_from
 from ..encoding import View
+from ..encoding.cache import same_states
+from ..encoding.head import lacks_head
+from ..messages import note
 from .base import LearningVerbalizer
 from .config import from_section
 from .inference import NO_TOKENS, MaskStates, ViewedOutput, last_layer
@@ -23,7 +23,7 @@ from .memory import Examples, Memory, batch_keys
 
 
 class HiddenStateVerbalizer(LearningVerbalizer):
-    """A subclass supplies :meth:`_make_scorer`."""
+    """A subclass supplies :meth:`_method`."""
 
     from_config: Any = classmethod(from_section)
 
@@ -49,15 +49,12 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         self.manual: Any = None
         self.label_words = label_words
 
-    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Scorer:
-        """Fit the method, with its settings lowered to what the examples allow."""
+    def _method(self, recipe: Recipe) -> Method:
+        """What fits the examples, with its settings lowered to what they allow."""
         raise NotImplementedError
 
     def _check_settings(self, labels: Tensor) -> None:
-        """Raise a ``ValueError`` if :meth:`_make_scorer` would have to lower a setting."""
-
-    def _make_decision(self, recipe: Recipe, examples: Features, labels: Tensor) -> Decision:
-        return Decision(self._make_scorer(examples.views, labels, recipe), examples, labels)
+        """Raise a ``ValueError`` if :meth:`_method` would have to lower a setting."""
 
     def on_label_words_set(self) -> None:
         if len(self.label_words) != self.num_classes:
@@ -72,7 +69,7 @@ class HiddenStateVerbalizer(LearningVerbalizer):
             if not tokens or not all(tokens):
                 raise ValueError(f"The label words of {name!r} are {words!r}. Give it at least one word, none empty.")
             if (other := seen.setdefault(repr(tokens), name)) != name:
-                warnings.warn(f"The label words of {other!r} and {name!r} both read as {tokens}.", stacklevel=2)
+                note(f"The label words of {other!r} and {name!r} both read as {tokens}.")
         self.manual = ManualVerbalizer(
             self.tokenizer,
             num_classes=self.num_classes,
@@ -133,6 +130,8 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         return self._score(self.decision, states, words)
 
     def learn(self, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
+        if self.manual is not None and lacks_head(states.plm):
+            note("This model has no vocabulary head, so the label words' scores are noise. Leave them out.")
         memory = self._remember(states, self._checked_labels(states))
         self._check_settings(memory.examples.labels)
         if unlabelled is not None:
@@ -142,9 +141,9 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         memory.fitted = self._decide(memory.examples, memory.unlabelled)
         self.memory = memory
         if unlabelled is not None and len(memory.fitted.labels) == len(memory.examples.labels):
-            warnings.warn(NONE_GUESSED, stacklevel=3)
+            note(NONE_GUESSED)
         if conflicts := len(memory.examples.keys) - len(memory.examples.keys.unique()):
-            warnings.warn(f"{conflicts} examples repeat another's text with a different label.", stacklevel=3)
+            note(f"{conflicts} examples repeat another's text with a different label.")
 
     @torch.no_grad()
     def _remember(self, states: MaskStates, labels: Tensor) -> Memory:
@@ -152,6 +151,12 @@ class HiddenStateVerbalizer(LearningVerbalizer):
         memory = Memory()
         memory.add(Examples(states.keys, labels, *map(torch.cat, zip(*features))))
         return memory
+
+    def agrees(self, states: MaskStates) -> bool:
+        """Whether the examples among these rows still have their stored states, up to another device's rounding."""
+        fresh, stored = self._remember(states, states.labels).examples, self.memory.examples
+        new, old = (fresh.keys[:, None] == stored.keys[:16]).nonzero().T
+        return same_states(fresh.states[new], stored.states[old], states.plm.dtype == torch.float32)
 
     @property
     def decision(self) -> Decision:
@@ -188,12 +193,9 @@ class HiddenStateVerbalizer(LearningVerbalizer):
     def _decide(self, examples: Examples, unlabelled: dict[str, Tensor]) -> Decision:
         rows = self._split(examples.states, examples.scores)
         recipe = adapt(rows.views, examples.labels) if self.views or len(rows.views) > 1 else Recipe()
-        decide = partial(self._make_decision, recipe)
-        decision = decide(rows, examples.labels)
-        if not unlabelled:
-            return decision
-        further = self._split(**unlabelled)
-        return refit(decide, decision, further, guess(rows, examples.labels, further, recipe))
+        method = self._method(recipe)
+        plain = method(rows, examples.labels)
+        return learn_from(self._split(**unlabelled), plain, method, recipe)[0] if unlabelled else plain
 
     @torch.inference_mode(False)
     def _score(self, decision: Decision, states: Tensor, words: Tensor) -> Tensor:
@@ -211,7 +213,7 @@ class HiddenStateVerbalizer(LearningVerbalizer):
             if self._looks_like_evaluation():
                 if self._covers_classes(self.memory.examples):
                     raise
-                warnings.warn(f"These logits are placeholders. {reason}", stacklevel=2)
+                note(f"These logits are placeholders. {reason}")
         examples = self.memory.examples
         logits = self._placeholder(states, words).clone()
         if not self._covers_classes(examples):

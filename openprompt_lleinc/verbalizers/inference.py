@@ -1,5 +1,6 @@
 """Feeding any verbalizer from the fast encoder."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,6 +17,7 @@ from ..encoding.batching import trim
 from ..encoding.devices import device_of
 from ..encoding.head import vocabulary_logits
 from ..encoding.views import HEAD_INPUT
+from ..messages import Shortened
 from .memory import row_key
 
 NO_TOKENS = torch.zeros(0, dtype=torch.long)
@@ -75,6 +77,8 @@ class MaskStates:
         for index, row in enumerate(self.rows):
             if "label" not in row:
                 raise ValueError(f"Example {index} has no label. Give each InputExample its class's index.")
+            if row["label"].ndim:
+                raise ValueError(f"Example {index} has a list of labels. Multi-label data is not supported.")
         return torch.stack([row["label"] for row in self.rows])
 
     def select(self, indices: Sequence[int]) -> "MaskStates":
@@ -100,6 +104,8 @@ class MaskStates:
 
     def logits(self, verbalizer: Any) -> Tensor:
         """The verbalizer's (rows, classes) answer, on the CPU. It sees no label."""
+        if self.last.shape[1] > 1 and type(verbalizer) is ManualVerbalizer:
+            raise ValueError("ManualVerbalizer takes one mask. Remove the others, or use LLEINCVerbalizer.")
         with evaluating(verbalizer, self.plm):
             parts = [verbalizer.process_outputs(chunk.outputs(verbalizer), batch={}) for chunk in self.chunks()]
         return torch.cat(parts).float().cpu()
@@ -147,6 +153,8 @@ def check_loader(loader: Any) -> None:
 def read_loader(model: Any, loader: Any, progress: bool = True, verbalizer: Any = None) -> MaskStates:
     """What the verbalizer, by default the model's own, needs of a loader's rows."""
     check_loader(loader)
+    if shortened := getattr(loader.tokenizer_wrapper, "num_truncated_sentences", 0):
+        warnings.warn(Shortened(shortened), stacklevel=1)  # from one place, so that Python shows it once
     model = getattr(model, "module", model)
     encoder = Encoder(model.plm, model.template, progress=progress)
     return MaskStates.read(encoder, loader.tensor_dataset, views_read(verbalizer or model.verbalizer))

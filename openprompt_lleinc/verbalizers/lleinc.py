@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from ..core.examples import Views
+from ..core.decision import Decision, Method
+from ..core.examples import Features
 from ..core.lleinc import Reembedding
 from ..core.recipe import Recipe
-from ..core.scorer import Scorer
 from ..core.settings import ManifoldSettings
 from ..encoding.views import ALL_VIEWS, View
-from .config import refuse_unknown
+from ..messages import refuse_unknown
 from .hidden import HiddenStateVerbalizer
 
 
@@ -58,13 +59,32 @@ class LLEINCVerbalizer(HiddenStateVerbalizer):
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
         self.views = ALL_VIEWS if views == "all" else _views(views or [])
 
-    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Scorer:
-        if self.settings == ManifoldSettings():
-            return recipe.scorer(views, labels)
-        return Reembedding(views, labels, self.settings.within(labels), recipe.weights)
+    def _method(self, recipe: Recipe) -> Method:
+        def decide(examples: Features, labels: Tensor) -> Decision:
+            scorer = Reembedding(examples.views, labels, self.settings.within(labels), recipe.weights)
+            return Decision(scorer, examples, labels)
+
+        return recipe.decide if self.settings == ManifoldSettings() else decide
 
     def _check_settings(self, labels: Tensor) -> None:
         self.settings.check(labels)
+
+    # Views of one width would load into one another's places unnoticed.
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self.views:
+            destination[f"{prefix}views"] = torch.tensor(list(_describe(self.views).encode()), dtype=torch.uint8)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if f"{prefix}views" in state:
+            saved = bytes(state.pop(f"{prefix}views").tolist()).decode()
+            if saved != _describe(self.views):
+                raise ValueError(f"The saved examples have the views {saved}. Pass the same, in the same order.")
+        super()._load_from_state_dict(state, prefix, *rest)
+
+
+def _describe(views: Sequence[View]) -> str:
+    return ", ".join(f"View({view.layers!r}, {view.pooling!r})" for view in views or [View()])
 
 
 def _views(given: Any) -> list[View]:

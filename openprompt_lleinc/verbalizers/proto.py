@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core.decision import Decision
-from ..core.examples import Features, Views
+from ..core.decision import Decision, Method
+from ..core.examples import Features
 from ..core.prototypes import Prototypes
 from ..core.recipe import Recipe
 from ..core.settings import PrototypeSettings
@@ -94,9 +94,9 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
         logits = super().process_outputs(outputs, batch)
         return accepting_backward(logits) if self.pinned and super()._may_be_training(batch) else logits
 
-    def _make_scorer(self, views: Views, labels: Tensor, recipe: Recipe) -> Prototypes:
-        return Prototypes(views, labels, self.settings)
+    def _method(self, recipe: Recipe) -> Method:
+        def decide(examples: Features, labels: Tensor) -> Decision:
+            examples = examples if self.multi_verb == "multi" else Features(examples.views)
+            return Decision(Prototypes(examples.views, labels, self.settings), examples, labels, self.scaling)
 
-    def _make_decision(self, recipe: Recipe, examples: Features, labels: Tensor) -> Decision:
-        examples = examples if self.multi_verb == "multi" else Features(examples.views)
-        return Decision(self._make_scorer(examples.views, labels, recipe), examples, labels, scaling=self.scaling)
+        return decide

@@ -13,6 +13,7 @@ from openprompt.trainer import ClassificationRunner
 from openprompt.utils.logging import logger
 
 from ..compat.patching import around
+from ..encoding.templates import check_template
 from .base import LearningVerbalizer
 from .inference import forward_trimmed, read_loader, views_read
 
@@ -27,6 +28,8 @@ def install() -> None:
 
 def _forward(stock: Any, model: Any, batch: Any) -> Any:
     """The stock method shows a verbalizer only the masks, which is not enough for a mean over the tokens."""
+    if isinstance(model.verbalizer, LearningVerbalizer):  # a hand-written loop may never call fit
+        check_template(model.template, causal="input_ids_len" in batch)  # only a causal wrapper adds that
     return forward_trimmed(model, batch) if views_read(model.verbalizer) else stock(model, batch)
 
 
