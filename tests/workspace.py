@@ -1,6 +1,7 @@
-"""A toy task on disk, and the `lleinc` command run in this process."""
+"""A toy task on disk, the docs' code, and the `lleinc` command run in this process."""
 
 import json
+import re
 from pathlib import Path
 
 import yaml
@@ -8,6 +9,12 @@ from openprompt_lleinc.cli import app
 from typer.testing import CliRunner
 
 import tiny
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def lleinc(*arguments, status=0, **options):

@@ -31,7 +31,8 @@ UNSURE = "unsure"
 class PromptClassifier(ClassifierMixin, BaseEstimator):
     """Classifies texts, or pairs of texts, from a few examples of each class, with a frozen language model.
 
-    Texts may be a list, an array, or a pandas or ``datasets`` column. Pairs are tuples, or two columns.
+    Texts may be a list, an array, or a pandas or ``datasets`` column. Pairs are tuples, or two columns. The arguments
+    are checked by :meth:`fit`. Until then, every other method raises ``NotFittedError``.
 
     Args:
         model: A hub name or a folder of a masked, causal or encoder-decoder model or of a sentence encoder; or a
@@ -40,18 +41,19 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             without Python. By default they follow the model's kind and the examples' language.
         label_words: A word or a list of words for some or all labels. Other classes use their names, if all are
             readable. ``False`` uses no label words.
-        method: ``"lleinc"``, or ``"proto"`` for ProtoVerb, which cannot explain.
+        method: ``"lleinc"`` (the default), or ``"proto"`` for ProtoVerb, which cannot explain.
         preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default), each for English or
             Chinese examples.
-        threshold: Below this confidence, :meth:`predict` answers ``"unsure"``. It may be changed after fitting.
-        early: Whether a text is answered as soon as the models and templates that have read it are sure. ``False``
-            has all of them read every text. It may be changed after fitting.
-        max_length: The most tokens in a prompt. Only the text is shortened, from its end.
+        threshold: Below this confidence, :meth:`predict` answers ``"unsure"``; by default it never does. It may be
+            changed after fitting.
+        early: Whether a text is answered as soon as the models and templates that have read it are sure, as it is
+            by default. ``False`` has all of them read every text. It may be changed after fitting.
+        max_length: The most tokens in a prompt, 256 by default. Only the text is shortened, from its end.
         dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, or ``"auto"`` for the model's own. By default
             ``"auto"`` on a CUDA GPU and float32 elsewhere.
         device_map: As for transformers and Accelerate, for a model larger than one device. By default the whole
             model goes to the GPU or to Apple silicon, if there is one.
-        cache: A folder in which to keep hidden states, so that other fits and processes reuse them.
+        cache: A folder in which to keep hidden states, so that other fits and processes reuse them. None by default.
         progress: Whether to show a progress bar once the work has taken a second.
 
     Attributes:
@@ -101,8 +103,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             unlabeled: Further texts of the same kind, in any mix of classes. The surest of them join the examples
                 with guessed labels, and all are kept for :meth:`suggest`.
 
+        Returns:
+            This classifier.
+
         Raises:
-            ValueError: For an empty text or label (with its index), a single class, or an invalid argument.
+            ValueError: For an empty text or label (with its index), a single class, an invalid argument, or input
+                past a stated limit.
             OSError: If the model cannot be loaded.
         """
         return self._fit(texts, labels, unlabeled, earlier=None)
@@ -171,7 +177,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return answer([*stages, Stage(self._fitted)], reader, texts, self.threshold or 0, self.progress)
 
     def predict_proba(self, texts: Any) -> NDArray[np.float64]:
-        """(texts, classes) probabilities, calibrated on the held-out examples."""
+        """(texts, classes) probabilities in the order of ``classes_``, calibrated on the held-out examples.
+
+        Raises:
+            ValueError: For an empty text (with its index), or pairs where the examples were single or the reverse.
+        """
         texts = self._read(texts)
         probabilities = np.zeros((len(texts), len(self.classes_)))
         for some in self._answers(texts):
@@ -179,7 +189,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return probabilities
 
     def predict(self, texts: Any) -> NDArray[Any]:
-        """The most probable label of each text, or ``"unsure"`` below the threshold."""
+        """(texts,), the most probable labels, or ``"unsure"`` below the threshold. Raises as :meth:`predict_proba`."""
         probabilities = self.predict_proba(texts)
         return self._with_threshold(self.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))
 
@@ -198,7 +208,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"With a threshold, no class may be called {UNSURE!r}. Rename that class.")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of :meth:`predict` on texts ``X`` with labels ``y``, in which "unsure" counts as wrong."""
+        """The accuracy of :meth:`predict` on texts ``X`` with labels ``y``, in which "unsure" counts as wrong.
+
+        Raises:
+            ValueError: For an empty text or label, or if their numbers differ.
+        """
         answers = self.predict(X)
         truth = read_labels(y, len(answers), self._fitted.classes)
         return float(
@@ -206,12 +220,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def explain(self, texts: Any, top: int | None = 3) -> list[Explanation]:
-        """For each text, the ``top`` examples (or all) that carried its prediction, with their exact shares.
+        """For each text, the ``top`` examples (3; ``None`` for all) that carried its prediction, and their shares.
 
         Returns:
             Objects with ``text``, ``prediction``, ``confidence``, ``score``, ``examples`` (each with ``text``,
             ``label``, ``share`` and ``guessed``), ``other_examples``, ``label_words`` and ``early``. The
-            shares sum to 1.
+            shares are exact, and sum to 1.
 
         Raises:
             ValueError: If the method is ``"proto"``.
@@ -235,19 +249,33 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return self._fitted.audit()
 
     def suggest(self, texts: Any = None, count: int = 10) -> list[Text]:
-        """The ``count`` texts whose labels would teach the most, best first; by default among ``unlabeled``."""
+        """Up to ``count`` texts (10) whose labels would teach the most, best first; by default among ``unlabeled``.
+
+        Raises:
+            ValueError: If there is no unlabelled text to choose from.
+        """
         reader, corpus = self._reader, self._saved.corpus
         offered = corpus.texts if texts is None else self._read(texts)
         return suggestions.suggest(self._fitted, corpus, reader, offered, count, self.progress)
 
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
-        """Add examples, of old or new classes. Only new texts are encoded, and the result equals a fresh fit."""
+        """Add examples, of old or new classes. Only new texts are encoded, and the result equals a fresh fit.
+
+        Returns:
+            This classifier.
+
+        Raises:
+            ValueError: As for :meth:`fit`. The classifier is then unchanged.
+        """
         examples = read_texts(texts, self._pairs, len(self._saved.corpus.rows))
         rows = list(map(Row, examples, read_labels(labels, len(examples), self._fitted.classes)))
         return self._refit(self._saved, self._reader, self._saved.corpus.rows + rows)
 
     def remove(self, texts: Any = None, classes: Sequence[Any] | None = None) -> "PromptClassifier":
         """Remove these texts, and all examples of these classes. Nothing is encoded.
+
+        Returns:
+            This classifier.
 
         Raises:
             ValueError: If a text or a class is not there, or fewer than two classes would remain.
@@ -266,7 +294,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return self._refit(self._saved, self._reader, kept)
 
     def save(self, folder: str | Path) -> None:
-        """Write the classifier, **training texts included**, to a folder. A crash leaves the old one whole."""
+        """Write the classifier, **training texts included**, to a folder. A crash leaves the old one whole.
+
+        Raises:
+            OSError: If the folder cannot be written.
+            ValueError: If a file would be past its stated limit.
+        """
         self._require_fitted()
         self._check_threshold(self._fitted.classes)
         storage.write(Path(folder), self._saved, {"threshold": self.threshold, "early": bool(self.early)})

@@ -30,7 +30,7 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         query_neighbors: How many examples rebuild a query (c again in the paper). By default all.
         n_votes: The paper's e: how many neighbours in the new space vote. By default there is no vote, and
             a class scores the sum of its examples' weights.
-        intra_class: ``False`` takes neighbours from any class, which is plain LLE.
+        intra_class: ``True`` by default. ``False`` takes neighbours from any class, which is plain LLE.
         reg: The regulariser. With ``query_neighbors`` it is a share of the local trace, by default 0.001.
             Without, it is a share of an example's squared length, by default 1.
 
@@ -38,6 +38,10 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         classes_: (classes,), the labels in the order of ``predict_proba``'s columns.
         embedding_: (examples, n_components), the examples' coordinates, with orthonormal columns.
         n_features_in_: The vectors' width.
+
+    Raises:
+        NotFittedError: From any method but :meth:`fit`, before it.
+        ValueError: From any method, for NaN or vectors of another width.
 
     Example:
         >>> X = [[0, 1], [1, 2], [9, 1], [8, 0]]
@@ -89,7 +93,7 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         return self._reembedding.transform(views).numpy()
 
     def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The logarithm of :meth:`predict_proba`."""
+        """(rows, classes), the logarithm of :meth:`predict_proba`."""
         rows = Features(self._views(X))
         return self._decision.logits(self._decision.scores(rows)).numpy()
 
@@ -98,7 +102,7 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The most probable label of each row of ``X`` (rows, width)."""
+        """(rows,), the most probable label of each row of ``X`` (rows, width)."""
         views = self._views(X)
         return self.classes_[self._reembedding.scores(views).argmax(dim=1).numpy()]
 

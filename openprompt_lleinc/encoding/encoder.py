@@ -115,7 +115,7 @@ def encode(
         One float32 CPU tensor of shape (rows, width) for each view, in the order of the loader's dataset.
 
     Raises:
-        ValueError: If a prompt has no mask for a view that needs one, or a layer is out of range.
+        ValueError: If a prompt has no mask for a view that needs one or is too long, or a layer is out of range.
     """
     model = getattr(model, "module", model)
     encoder = Encoder(model.plm, model.template, progress=progress)

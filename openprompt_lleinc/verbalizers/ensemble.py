@@ -31,7 +31,7 @@ class EnsembleVerbalizer(LearningVerbalizer):
     Args:
         verbalizers: The members, which must have the same classes in the same order.
         weights: One non-negative weight for each member; equal by default.
-        scaling: ``"fit"`` standardises a member by its scores on the examples. One of OpenPrompt's whose
+        scaling: ``"fit"`` (the default) standardises a member by its scores on the examples. One of OpenPrompt's whose
             scale has not been measured counts in log-probabilities. ``"row"`` standardises each row by
             itself, as the ProtoVerb paper does; with two classes that would make every disagreement a tie,
             so it needs three.
@@ -115,6 +115,7 @@ class EnsembleVerbalizer(LearningVerbalizer):
         return logits
 
     def fit(self, model: Any, dataloader: Any, *, unlabeled: Any = None, progress: bool = True) -> "EnsembleVerbalizer":
+        """As :meth:`LLEINCVerbalizer.fit`, for every member in one pass. After an error, all are as they were."""
         before = copy.deepcopy(self.state_dict())
         try:
             for member in self.verbalizers:

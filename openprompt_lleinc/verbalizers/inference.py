@@ -174,5 +174,6 @@ def predict_logits(model: Any, loader: Any, *, progress: bool = True) -> Tensor:
 
     Raises:
         NotFittedError: If the verbalizer has not learned yet.
+        ValueError: If a prompt is longer than the model reads, or the masks differ from the examples'.
     """
     return read_loader(model, loader, progress).logits(getattr(model, "module", model).verbalizer)

@@ -26,10 +26,11 @@ class LLEINCVerbalizer(HiddenStateVerbalizer):
         tokenizer: The model's tokenizer.
         classes: The class names, in the order of the labels' indices.
         num_classes: In place of ``classes``.
-        label_words: As for ``ManualVerbalizer``. Their scores are added to LLE-INC's, with a weight that
-            falls as the examples grow in number.
-        prefix: Put before each label word.
-        multi_token_handler: How a word of several tokens is scored: ``"mean"``, ``"max"`` or ``"first"``.
+        label_words: As for ``ManualVerbalizer``; none by default. Their scores are added to LLE-INC's, with a weight
+            that falls as the examples grow in number.
+        prefix: Put before each label word; a space by default.
+        multi_token_handler: How a word of several tokens is scored: ``"mean"`` (the default), ``"max"`` or
+            ``"first"``.
         n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg: As for
             :class:`openprompt_lleinc.LLEINC`.
         views: What to read in place of the last layer at the mask: a list of :class:`View` or of its arguments,
@@ -37,6 +38,7 @@ class LLEINCVerbalizer(HiddenStateVerbalizer):
 
     Raises:
         ValueError: If there are fewer than two classes, or a setting is invalid.
+        NotFittedError: From the model, if it is asked to predict before any example.
     """
 
     def __init__(

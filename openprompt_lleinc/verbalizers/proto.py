@@ -29,18 +29,19 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
         num_classes: In place of ``classes``.
         label_words, prefix, multi_token_handler, post_log_softmax: As for ``ManualVerbalizer``, but a word
             of several tokens scores their mean by default.
-        lr: Adam's learning rate for the encoder and the prototypes.
-        mid_dim: The prototypes' dimension.
-        epochs: Adam's steps, each on all the examples.
-        multi_verb: ``"multi"`` averages the prototypes' and the label words' scores, if there are words.
+        lr: Adam's learning rate for the encoder and the prototypes, 0.01 by default.
+        mid_dim: The prototypes' dimension, 128 by default.
+        epochs: Adam's steps, each on all the examples; 30 by default.
+        multi_verb: ``"multi"`` (the default) averages the prototypes' and the label words' scores, if there are words.
             ``"proto"`` uses the prototypes alone.
         instance_loss: ``False`` drops the instance-instance loss (the paper's ablation).
         instance_mean: ``True`` learns nothing and takes the class means as prototypes (the other ablation).
         scaling: How scores are standardised before averaging; see :class:`EnsembleVerbalizer`.
-        seed: For the initial weights. The global random state is not used.
+        seed: For the initial weights, 0 by default. The global random state is not used.
 
     Raises:
         ValueError: If there are fewer than two classes, or a setting is invalid.
+        NotFittedError: From the model, if it is asked to predict before any example.
     """
 
     def __init__(
