@@ -20,9 +20,11 @@ from openprompt_lleinc.cli import app
 from openprompt_lleinc.core.examples import Features
 from openprompt_lleinc.core.recipe import adapt
 from openprompt_lleinc.encoding.devices import best_device
+from openprompt_lleinc.encoding.products import fastest_products
 from presets import accuracy
 from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.neighbors import KNeighborsClassifier
+from torch.nn.functional import linear
 
 
 def encoding(args, rounds=4):
@@ -44,6 +46,13 @@ def encoding(args, rounds=4):
     def ours(rows):
         return openprompt_lleinc.predict_logits(model, loader(rows), progress=False)
 
+    def product():
+        return seconds(lambda: [float(linear(matrix, matrix)[0, 0]) for _ in range(10)]) / (10 * 2048**3)
+
+    def fastest_product():
+        with fastest_products(plm.device):
+            return product()
+
     lengths = np.array([int(row["attention_mask"].sum()) for row in loader(rows).tensor_dataset])
     width, layers, matrix = config.hidden_size, config.num_hidden_layers, torch.randn(2048, 2048, device=plm.device)
     # The last layer needs every token's key and value, but all else only at the mask.
@@ -53,7 +62,7 @@ def encoding(args, rounds=4):
     for turn in range(rounds):
         part = rows[turn::rounds]
         taken["256"] += seconds(stock, part[:8], 256) / 8
-        taken["product"] += seconds(lambda: [float((matrix @ matrix)[0, 0]) for _ in range(10)]) / (10 * 2048**3)
+        taken["product"] += min(product(), fastest_product())
         taken["ours"] += seconds(ours, part) / len(part)
         taken["short"] += seconds(stock, part[:24], short) / 24
     print(f"Encoding on {plm.device}: {rounds / taken['ours']:.1f} texts a second")

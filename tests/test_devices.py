@@ -5,7 +5,7 @@ import pytest
 import torch
 from openprompt.plms import load_plm
 from openprompt_lleinc import LLEINCVerbalizer, PromptClassifier, encode, predict_logits
-from openprompt_lleinc.encoding import devices, encoder
+from openprompt_lleinc.encoding import devices, encoder, products
 
 import tiny
 import workspace
@@ -61,6 +61,21 @@ def test_half_precision_is_saved_with_the_classifier(model_folder, tmp_path):
     assert loaded.predict(NEW).tolist() == TRUTH
     with pytest.raises(ValueError, match="dtype must be one of"):
         classifier.set_params(dtype="int8").fit(TEXTS, LABELS)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs torch's oneDNN")
+@pytest.mark.parametrize("kind", ["bert", "roberta", "llama", "t5"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_onednn_multiplies_float32_and_gives_the_same_states(load, kind, dtype, monkeypatch):
+    kit, states, used = load(kind), [], []
+    kit.plm.to(dtype)
+    for wins in (False, True):
+        monkeypatch.setattr(products, "_onednn_wins", lambda wins=wins: wins)
+        with torch.profiler.profile() as profile:
+            states.append(encode(kit.model(kit.manual()), kit.loader(tiny.examples(3))))
+        used.append(any(event.name == "aten::mkldnn_linear" for event in profile.events()))
+    assert used == [False, dtype == torch.float32]
+    torch.testing.assert_close(*states, atol=1e-4, rtol=0)
 
 
 def test_a_batch_that_runs_out_of_memory_is_split(kit, monkeypatch):

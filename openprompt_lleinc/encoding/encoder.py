@@ -11,6 +11,7 @@ from .backbone import evaluating, longest_prompt, read_views
 from .batching import Prompt, by_length, collate, trim
 from .cache import StateCache, fingerprint, prompt_digest, state_key
 from .devices import device_of, is_out_of_memory, keep_freed_memory
+from .products import fastest_products
 from .views import View
 
 # Padded tokens in one batch. A CPU is fastest while the activations stay in its cache.
@@ -59,7 +60,8 @@ class Encoder:
         """One batch, in halves if it does not fit in memory."""
         try:
             batch = collate(prompts, self.template.tokenizer.pad_token_id)
-            return [vectors.cpu() for vectors in read_views(self.plm, self.template, batch, views)]
+            with fastest_products(device_of(self.plm)):
+                return [vectors.cpu() for vectors in read_views(self.plm, self.template, batch, views)]
         except (RuntimeError, IndexError) as error:
             if not is_out_of_memory(error):
                 self._explain_if_too_long(prompts[0], error)
