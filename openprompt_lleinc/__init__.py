@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .encoding import View, encode
     from .verbalizers import EnsembleVerbalizer, LLEINCVerbalizer, ProtoVerbalizer, predict_logits
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "LLEINC",
     "EnsembleVerbalizer",
