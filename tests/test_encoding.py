@@ -1,6 +1,7 @@
 import pytest
 import torch
 from openprompt import PromptModel
+from openprompt.data_utils import InputExample
 from openprompt.prompts import ManualTemplate, MixedTemplate, PtuningTemplate, SoftTemplate, SoftVerbalizer
 from openprompt_lleinc import LLEINCVerbalizer, View, encode, predict_logits
 from openprompt_lleinc.encoding import Encoder, packing
@@ -83,7 +84,7 @@ def test_views_of_a_headless_model_equal_plain_transformers(kit):
 
 @pytest.mark.parametrize("template", TEMPLATES)
 @pytest.mark.parametrize("pooling", ["mask", "mean"])
-def test_packed_prompts_spend_nothing_on_padding_and_equal_the_plain_path(load, template, pooling, monkeypatch):
+def test_packed_prompts_spend_little_on_padding_and_equal_the_plain_path(load, template, pooling, monkeypatch):
     kit, tokens = load("roberta"), []
     kit.template = TEMPLATES[template](kit)
     model, loader = kit.model(kit.manual()), kit.loader(ROWS, create_token_type_ids=template != "soft")
@@ -92,10 +93,24 @@ def test_packed_prompts_spend_nothing_on_padding_and_equal_the_plain_path(load, 
     views = [View(layers, pooling) for layers in [(0,), (1,), "upper", "output"]]
     packed = encode(model, loader, views)
     real = sum(int(row["attention_mask"].sum()) + 3 * (template == "soft") for row in loader.tensor_dataset)
-    assert tokens == [real, real if pooling == "mean" else len(ROWS)]
+    assert real <= tokens[0] < real * 33 / 32
+    assert tokens[1:] == [tokens[0] if pooling == "mean" else len(ROWS)]
     monkeypatch.setattr(packing, "_BODIES", ())
     close(packed, encode(model, loader, views))
-    assert tokens[-1] > real
+    assert tokens[-1] > tokens[0]
+
+
+def test_packed_batches_of_near_sizes_share_one_shape_and_equal_the_plain_path(load, monkeypatch):
+    kit, shapes = load("bert"), []
+    kit.plm.bert.encoder.layer[0].intermediate.register_forward_hook(lambda _, given, __: shapes.append(len(given[0])))
+    model, views = kit.model(kit.manual()), [View(), View(pooling="mean")]
+    texts = [InputExample(text_a="good " * words) for words in range(1, 21)]
+    loaders = [kit.loader([*texts, InputExample(text_a="bad " * words)]) for words in range(1, 17)]
+    packed = [encode(model, loader, views, max_tokens=1000) for loader in loaders]
+    assert len(shapes) == 16 and len(set(shapes)) <= 3
+    monkeypatch.setattr(packing, "_BODIES", ())
+    for states, loader in zip(packed, loaders):
+        close(states, encode(model, loader, views))
 
 
 def test_a_bert_that_is_a_decoder_is_not_packed(model_folder):

@@ -1,11 +1,11 @@
-"""A BERT-like model's own layers, run on prompts laid end to end, so that no arithmetic goes to padding."""
+"""A BERT-like model's own layers, run on prompts laid end to end, so that hardly any arithmetic goes to padding."""
 
 from itertools import groupby
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 _BODIES = ("BertModel", "CamembertModel", "RobertaModel", "XLMRobertaModel")
 
@@ -33,9 +33,17 @@ def packed_layers(plm: Any, inputs: dict[str, Any], masks: Tensor | None) -> tup
     runs = [(len(list(equal)), length) for length, equal in groupby(real.sum(dim=1).tolist())]
     read = None if masks is None else places[:, -masks.shape[1] :][masks]  # a soft prefix lengthens the front
     layers = [embedded[real]]
+    if filler := _filler(len(layers[0])):
+        layers = [pad(layers[0], (0, 0, 0, filler))]
+        runs.append((1, filler))
     for layer in body.encoder.layer:
         layers.append(_layer(layer, layers[-1], runs, read if layer is body.encoder.layer[-1] else None))
     return layers, places
+
+
+def _filler(tokens: int) -> int:
+    """Rows that round ``tokens`` up by under 1/32. oneDNN keeps about a megabyte for each number of rows it meets."""
+    return -tokens % 2 ** max(0, tokens.bit_length() - 6)
 
 
 def _layer(layer: Any, states: Tensor, runs: list[tuple[int, int]], rows: Tensor | None) -> Tensor:
