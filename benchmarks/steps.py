@@ -33,6 +33,8 @@ def times(data, method, cache):
 
 def main():
     args = arguments(__doc__).parse_args()
+    with tempfile.TemporaryDirectory() as cache:
+        times(args.data, METHODS[0], cache)  # so that the first step is not charged for the imports
     for method in METHODS:
         with tempfile.TemporaryDirectory() as cache:
             fitting, predicting = times(args.data, method, cache)
