@@ -227,3 +227,20 @@ def test_gen_verb_finds_distinct_words_without_being_given_any(toy, model_folder
     write_config(model_folder("roberta"), dataset={"name": "toy", "path": "toy"})
     run("--method", "gen-tuned", "--dataset.templates", "{text} it was {mask}", *ONE_SEED)
     assert len(set(read_json("logs/run/seed-1/choice.json")["label_words"])) == 3
+
+
+def test_lm_bff_finds_a_template_and_tests_with_it_later(toy, model_folder):
+    generator = {
+        "plm": {"model_path": "google-t5/t5-small"},
+        "template": {"text": '{"placeholder":"text_a"} {"mask"} {"meta":"labelword"} {"mask"}'},
+        "beam_width": 1,
+        "max_length": 8,
+    }
+    write_config(model_folder("roberta"), template_generator=generator, classification={"auto_t": True})
+    flags = ("--method", "manual-tuned", "--sampling_from_train.also_sample_dev", "true", *ONE_SEED)
+    results = run(*flags)
+    parts = read_json("logs/run/seed-1/choice.json")["template"]
+    assert parts[0]["placeholder"] == "text_a"
+    assert sum("mask" in part for part in parts) == 1
+    lleinc(*RUN, *flags, "--test", "logs/run")
+    assert read_json("logs/run/results-test.json")["mean"] == results["mean"]

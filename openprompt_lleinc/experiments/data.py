@@ -161,13 +161,16 @@ def draw(config: Any, data: Data, seed: int) -> tuple[list[InputExample], list[I
         shots = sampling.num_examples_per_label
         if not isinstance(shots, int) or shots < 1:
             raise ValueError(f"The number of shots must be a positive whole number, not {shots!r}.")
-        sampler = FewShotSampler(
-            num_examples_per_label=shots,
-            also_sample_dev=sampling.also_sample_dev,
-            num_examples_per_label_dev=sampling.num_examples_per_label_dev or shots,
-        )
-        drawn = sampler(train, dev or None, seed)
-        train, dev = drawn if isinstance(drawn, tuple) else (drawn, [])
+        dev_shots = sampling.num_examples_per_label_dev or shots
+        if sampling.also_sample_dev and not dev:
+            sampler = FewShotSampler(
+                num_examples_per_label=shots, also_sample_dev=True, num_examples_per_label_dev=dev_shots
+            )
+            train, dev = sampler(train, seed=seed)
+        else:
+            train = FewShotSampler(num_examples_per_label=shots)(train, seed=seed)
+            if sampling.also_sample_dev:  # apart, because the official release would draw as many as for training
+                dev = FewShotSampler(num_examples_per_label=dev_shots)(dev, seed=seed)
     return _with_noise(train, config.dataset.noisy_labels, len(data.classes), seed), dev
 
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import torch
 from openprompt import LMBFFClassificationRunner
-from openprompt.lm_bff_trainer import ManualTemplateWithoutParse
-from openprompt.prompts import VerbalizerGenerator
+from openprompt.prompts import ManualTemplate, VerbalizerGenerator
 
 from ..encoding import Encoder
 from ..encoding.head import vocabulary_logits
@@ -18,6 +17,13 @@ from ..verbalizers.inference import MaskStates
 from .parts import Model, tokenized
 
 _MOST_COMBINATIONS = 10_000
+
+
+class _ParsedTemplate(ManualTemplate):
+    """A manual template that is given its parts in place of a text."""
+
+    def on_text_set(self) -> None:
+        pass
 
 
 class _WordGenerator(VerbalizerGenerator):
@@ -65,7 +71,9 @@ def search(
     if config.classification.auto_t:
         generator = LMBFFClassificationRunner.__new__(LMBFFClassificationRunner)  # its __init__ loads a second model
         generator.config, generator.verbalizer, generator.train_dataset = config, verbalizer, copy.deepcopy(train)
-        keep_best("template", [[_without_code(part) for part in parts] for parts in generator._auto_t()])
+        # The official release generates texts, and OpenPrompt's main branch their parts.
+        found = [template.parse_text(each) if isinstance(each, str) else each for each in generator._auto_t()]
+        keep_best("template", [[_without_code(part) for part in parts] for parts in found])
     if config.classification.auto_v:
         chosen, _ = apply_choice(choice, template, verbalizer)
         states = MaskStates.read(Encoder(model.plm, chosen), tokenized(config, model, chosen, train))
@@ -75,7 +83,7 @@ def search(
 
 def apply_choice(choice: dict[str, Any], template: Any, verbalizer: Any) -> tuple[Any, Any]:
     if "template" in choice:
-        template = ManualTemplateWithoutParse(template.tokenizer, copy.deepcopy(choice["template"]))
+        template = _ParsedTemplate(template.tokenizer, copy.deepcopy(choice["template"]))
     if "label_words" in choice:
         verbalizer = copy.deepcopy(verbalizer)
         verbalizer.label_words = choice["label_words"]
