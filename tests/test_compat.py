@@ -134,6 +134,8 @@ def test_lm_bff_generates_templates(load, model_folder, runner_config):
     generator.template.text = '{"placeholder":"text_a"} {"mask"} {"meta":"labelword"} {"mask"}'
     rows = [tiny.InputExample(text_a="Fresh from the oven.", label=0, meta={})]
     (template,) = LMBFFClassificationRunner(rows, rows, rows, kit.manual(), None, runner_config)._auto_t()
+    if isinstance(template, str):  # in the official release
+        template = kit.template.parse_text(template)
     assert template[0]["placeholder"] == "text_a"
     assert sum("mask" in part for part in template) == 1
 

@@ -71,7 +71,7 @@ def test_results_hold_each_seed_and_agree_with_a_script(toy, load):
     assert results["mean"]["accuracy"] == pytest.approx(statistics.mean(scores))
     assert results["std"]["accuracy"] == pytest.approx(statistics.stdev(scores))
     assert results["config"]["dataset"]["noisy_labels"] == 5
-    assert results["versions"]["torch"] == torch.__version__
+    assert results["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
 
     run(*ONE_SEED)
     kit = load("roberta")
