@@ -82,14 +82,22 @@ def test_views_of_a_headless_model_equal_plain_transformers(kit):
         vocabulary_logits(kit.plm.base_model, upper[:, None])
 
 
+def tokens_in_each_layer(plm, monkeypatch):
+    """A list that fills as the model runs. A hook would turn packing off."""
+    tokens, kind = [], type(plm.base_model.encoder.layer[0].intermediate)
+    stock = kind.forward
+    monkeypatch.setattr(kind, "forward", lambda self, x: tokens.append(x.shape[:-1].numel()) or stock(self, x))
+    return tokens
+
+
 @pytest.mark.parametrize("template", TEMPLATES)
 @pytest.mark.parametrize("pooling", ["mask", "mean"])
 def test_packed_prompts_spend_little_on_padding_and_equal_the_plain_path(load, template, pooling, monkeypatch):
-    kit, tokens = load("roberta"), []
+    kit = load("roberta")
     kit.template = TEMPLATES[template](kit)
     model, loader = kit.model(kit.manual()), kit.loader(ROWS, create_token_type_ids=template != "soft")
-    for layer in kit.plm.roberta.encoder.layer:
-        layer.intermediate.register_forward_hook(lambda _, inputs, __: tokens.append(inputs[0].shape[:-1].numel()))
+    stock_at_mask(model, loader)  # transformers leaves hooks of its own behind
+    tokens = tokens_in_each_layer(kit.plm, monkeypatch)
     views = [View(layers, pooling) for layers in [(0,), (1,), "upper", "output"]]
     packed = encode(model, loader, views)
     real = sum(int(row["attention_mask"].sum()) + 3 * (template == "soft") for row in loader.tensor_dataset)
@@ -101,16 +109,44 @@ def test_packed_prompts_spend_little_on_padding_and_equal_the_plain_path(load, t
 
 
 def test_packed_batches_of_near_sizes_share_one_shape_and_equal_the_plain_path(load, monkeypatch):
-    kit, shapes = load("bert"), []
-    kit.plm.bert.encoder.layer[0].intermediate.register_forward_hook(lambda _, given, __: shapes.append(len(given[0])))
+    kit = load("bert")
+    tokens = tokens_in_each_layer(kit.plm, monkeypatch)
     model, views = kit.model(kit.manual()), [View(), View(pooling="mean")]
     texts = [InputExample(text_a="good " * words) for words in range(1, 21)]
     loaders = [kit.loader([*texts, InputExample(text_a="bad " * words)]) for words in range(1, 17)]
     packed = [encode(model, loader, views, max_tokens=1000) for loader in loaders]
-    assert len(shapes) == 16 and len(set(shapes)) <= 3
+    assert len(tokens) == 2 * 16 and len(set(tokens)) <= 3
     monkeypatch.setattr(packing, "_BODIES", ())
     for states, loader in zip(packed, loaders):
         close(states, encode(model, loader, views))
+
+
+class Adapter(torch.nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, states, *others, **options):
+        return self.layer(states.flip(-1), *others, **options)
+
+
+ALTERATIONS = {
+    "hook": lambda layers: layers[0].register_forward_pre_hook(lambda _, given: (given[0].flip(-1), *given[1:])),
+    "inner hook": lambda layers: layers[0].output.register_forward_hook(lambda _, __, out: out + out[:, :1]),
+    "forward": lambda layers: setattr(layers[0], "forward", Adapter(layers[1]).forward),
+    "wrapper": lambda layers: layers.__setitem__(0, Adapter(layers[0])),
+}
+
+
+@pytest.mark.parametrize("alteration", ALTERATIONS)
+def test_a_users_hooks_and_adapters_take_effect(load, alteration):
+    kit = load("roberta")
+    model, loader = kit.model(kit.manual()), kit.loader(ROWS)
+    (before,) = encode(model, loader)
+    ALTERATIONS[alteration](kit.plm.roberta.encoder.layer)
+    (after,) = encode(model, loader)
+    close(after, stock_at_mask(model, loader)[0])
+    assert not torch.allclose(after, before, atol=0.01)
 
 
 def test_a_bert_that_is_a_decoder_is_not_packed(model_folder):

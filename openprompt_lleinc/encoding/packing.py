@@ -15,10 +15,19 @@ def can_pack(plm: Any) -> bool:
     body, config = plm.base_model, plm.config
     return (
         type(body).__name__ in _BODIES
-        and type(body).__module__.startswith("transformers.")
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
         and not (config.is_decoder or body.training or hasattr(plm, "hf_device_map"))
         and plm.device.type == "cpu"
+        and _is_stock(body)
+        and all(map(_is_stock, body.encoder.modules()))
+    )
+
+
+def _is_stock(module: Any) -> bool:
+    """Packing would skip a user's adapter or hook, or hand it a shape that it does not expect."""
+    code = type(module), *module._forward_hooks.values(), *module._forward_pre_hooks.values()
+    return "forward" not in vars(module) and all(
+        str(getattr(each, "__module__", "")).startswith(("transformers.", "torch.nn.")) for each in code
     )
 
 
