@@ -144,6 +144,14 @@ def test_spellings_of_a_label_are_one_class_in_a_table_and_in_a_run(toy, fit, mo
     assert read_json("saved/classifier.json")["classes"] == sorted(CLASSES)
 
 
+def test_a_run_matches_test_labels_whatever_their_punctuation_but_keeps_training_labels_apart(toy, model_folder):
+    append("train", ("a bill", "billing_issue"), ("a class", "C++"), ("a sharp", "C#"))
+    append("test", ("my bill", "billing issue"), ("my class", "C++"), ("my sharp", "C#"))
+    write_config(model_folder("roberta"), dataset={"name": "toy", "path": "toy"})
+    data = load_data(resolve(read_settings("config.yaml")))
+    assert [data.classes[row.label] for row in data.test[-3:]] == ["billing_issue", "C++", "C#"]
+
+
 def test_a_verbalizer_refuses_lists_of_labels(kit):
     with pytest.raises(ValueError, match="Example 12 has a list of labels. Multi-label"):
         fitted(kit, MAKERS["lleinc"](kit), [*TRAIN, InputExample(text_a="a", label=[0, 1])])

@@ -88,7 +88,7 @@ def _load_declared(config: Any) -> Data:
     train, dev, test = read(source.train), read(source.dev), read(source.test)
     if source is not _PLAIN_SOURCES[0]:
         test = _shuffled(test, config)
-    names = _class_names(task, [row.label for row in train + dev + test])
+    names = _class_names(task, [row.label for row in train + dev + test], {row.label for row in train or test})
     declared = list(task.label_words) or sorted({names[row.label] for row in train or test})
     seen = {names[row.label] for row in train} or set(declared)
     classes = [name for name in declared if name in seen]
@@ -109,15 +109,17 @@ def _load_declared(config: Any) -> Data:
     return Data(task, classes, examples(train), examples(dev), examples(test))
 
 
-def _class_names(task: Task, labels: list[str]) -> dict[str, str]:
-    """The class of each spelling in the data."""
-    declared = list(task.label_words)
-    spelling = {simplified(name): name for name in declared}
+def _class_names(task: Task, labels: list[str], trained: set[str]) -> dict[str, str]:
+    """The class of each spelling in the data. Where the task declares no classes, ``trained`` labels name them."""
+    merged = dict(zip(labels, merge_spellings(labels)))
+    classes = list(task.label_words) or sorted({merged[label] for label in trained})
+    spelling = {simplified(name): name for name in classes}
     names = {}
-    for label, merged in dict(zip(labels, merge_spellings(labels))).items():
-        names[label] = label if label in declared else spelling.get(simplified(merged), merged)
-        if declared:
-            refuse_unknown([names[label]], declared, f"the classes of {task.name}")
+    for label, name in merged.items():
+        exact = [each for each in (label, name) if each in classes]
+        names[label] = exact[0] if exact else spelling.get(simplified(name), name)
+    if task.label_words:
+        refuse_unknown(names.values(), classes, f"the classes of {task.name}")
     return names
 
 
