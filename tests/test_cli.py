@@ -112,6 +112,13 @@ def test_a_bad_file_gets_its_cause(fit, name, content, message):
     assert not Path("saved").exists()
 
 
+def test_rows_between_two_stray_quotes_get_a_note_and_a_letter_none(fit):
+    Path("a.csv").write_text(CLEAN + '"Hello,\n\nmy bread, again.\nBye",food\n')
+    assert "stray quote" not in fit("a.csv").stderr
+    Path("a.csv").write_text(CLEAN + '"open,food\n' + "a cloud,sky\n" * 3 + 'a pizza of 12",food\n')
+    assert "row 17 of a.csv spans 5 lines that look like rows" in fit("a.csv").stderr
+
+
 def test_labels_and_texts_stay_as_written(fit):
     Path("a.csv").write_bytes("text,label\nnull,NA\nNone,None\ncafé,007\n1e3,1.10\n".encode("cp1252"))
     assert "too few examples" in fit("a.csv", "--encoding", "cp1252").stdout

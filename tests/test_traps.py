@@ -122,9 +122,10 @@ def test_chinese_punctuation_in_a_template_gets_a_correction(kit, text):
         ManualTemplate(kit.tokenizer, text)
 
 
-def test_a_template_without_a_mask_gets_one(kit):
+@pytest.mark.parametrize("end", ["", " [MASK]", " <mask>"])
+def test_a_template_without_a_mask_gets_one(kit, end):
     with pytest.raises(RuntimeError, match="""Try '{"placeholder": "text_a"} It was {"mask"}'"""):
-        ManualTemplate(kit.tokenizer, '{"placeholder":"text_a"} It was')
+        ManualTemplate(kit.tokenizer, '{"placeholder":"text_a"} It was' + end)
 
 
 def test_a_template_can_be_given_another_text(kit):

@@ -111,11 +111,26 @@ class TableFile:
             csv.field_size_limit(CHARACTERS.most)
             options = {"dtype": object, "keep_default_na": False, "skip_blank_lines": False, "engine": "python"}
             frames = pd.read_csv(file, sep=self.separator, names=range(width), chunksize=CHUNK, **options)
+            noted = False
             for frame in _with_header(frames):
                 if self.separator == "\t" and frame.map(lambda cell: {"\t", "\n"} <= set(str(cell))).any(axis=None):
                     raise csv.Error("A quote at the start of a cell runs on over several rows")
+                if width > 1 and not noted:
+                    noted = self._note_swallowed_rows(frame, width)
                 # In a single column, a blank line is an empty text.
                 yield frame.dropna(how="all") if width > 1 else frame
+
+    def _note_swallowed_rows(self, frame: pd.DataFrame, width: int) -> bool:
+        """Two stray quotes make a valid cell of all between them. So might a real text, hence only a note."""
+        for number, *cells in frame.itertuples():
+            for inner in (str(cell).splitlines()[1:-1] for cell in cells):
+                if inner and all(line.count(self.separator) == width - 1 for line in inner):
+                    tell(
+                        f"Note: a cell in row {number} of {self.path} spans {len(inner) + 2} lines that look like "
+                        "rows. If they are, remove the stray quote at its start."
+                    )
+                    return True
+        return False
 
     def _workbook(self) -> Iterator[pd.DataFrame]:
         try:

@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+import re
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -57,7 +58,9 @@ def _suggest_a_mask(stock: Any, self: Any) -> None:
         stock(self)
     except RuntimeError:
         text = self.text if isinstance(self.text, str) else shown(self.text)
-        better = corrected(text) if "｛" in text else f'{text} {{"mask"}}'
+        better, tokens = re.subn(r"(?i)\[mask]|<mask>", '{"mask"}', text)
+        if not tokens:
+            better = corrected(text) if "｛" in text else f'{text} {{"mask"}}'
         raise RuntimeError(f"'mask' position not found in the template '{text}'. Try '{better}'.") from None
 
 
