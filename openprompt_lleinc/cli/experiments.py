@@ -86,5 +86,7 @@ def configs(folder: Annotated[Path, typer.Argument(help="A folder that does not 
     with reporting():
         from ..experiments.settings import SHIPPED
 
+        if folder.exists():
+            raise FileExistsError(f"{folder} already exists. Name a new folder, so that no edited config is lost.")
         shutil.copytree(SHIPPED, folder)
         typer.echo("\n".join(str(path) for path in sorted(folder.iterdir())))
