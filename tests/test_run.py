@@ -238,6 +238,7 @@ def test_lm_bff_finds_a_template_and_tests_with_it_later(toy, model_folder):
     }
     write_config(model_folder("roberta"), template_generator=generator, classification={"auto_t": True})
     flags = ("--method", "manual-tuned", "--sampling_from_train.also_sample_dev", "true", *ONE_SEED)
+    flags += ("--sampling_from_train.num_examples_per_label", "1")
     results = run(*flags)
     parts = read_json("logs/run/seed-1/choice.json")["template"]
     assert parts[0]["placeholder"] == "text_a"
