@@ -23,6 +23,7 @@ _CONTEXT.set_forkserver_preload(
     ]
 )
 _WRITES = {"write", "writerows", "fsync", "chmod", "replace", "unlink", "executemany"}
+_CHANGES = {"os.chmod", "os.mkdir", "os.remove", "os.rename", "shutil.rmtree", "sqlite3.connect"}
 
 
 def start(*arguments, log="child.log", **options):
@@ -52,13 +53,20 @@ def _main(folder, arguments, log, kill_at=None, spare_memory=None, largest_file=
                 if moments == kill_at:
                     os.kill(os.getpid(), signal.SIGKILL)
 
+    def begin_watching(event, details):
+        """Watching slows every call, so it waits for the first step that could change a file."""
+        if event in _CHANGES or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)):
+            sys.setprofile(watch)
+
     if spare_memory:
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + spare_memory,) * 2)
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2)
     with open(log, "w") as file, redirect_stdout(file), redirect_stderr(file):
-        sys.setprofile(None if kill_at is None else watch)
+        if kill_at is not None:
+            sys.addaudithook(begin_watching)
         status = app(arguments, standalone_mode=False)
         sys.setprofile(None)
+    kill_at = None
     Path(f"{log}.moments").write_text(str(moments))
     sys.exit(status)
