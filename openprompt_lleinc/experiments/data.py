@@ -88,8 +88,10 @@ def _load_declared(config: Any) -> Data:
     train, dev, test = read(source.train), read(source.dev), read(source.test)
     if source is not _PLAIN_SOURCES[0]:
         test = _shuffled(test, config)
-    names = _class_names(task, [row.label for row in train + dev + test], {row.label for row in train or test})
-    declared = list(task.label_words) or sorted({names[row.label] for row in train or test})
+    labels = [row.label for row in train + dev + test]
+    merged = dict(zip(labels, merge_spellings(labels)))
+    declared = list(task.label_words) or sorted({merged[row.label] for row in train or test})
+    names = _class_names(task, merged, declared)
     seen = {names[row.label] for row in train} or set(declared)
     classes = [name for name in declared if name in seen]
     if absent := sorted({*declared, *names.values()} - seen):
@@ -109,10 +111,8 @@ def _load_declared(config: Any) -> Data:
     return Data(task, classes, examples(train), examples(dev), examples(test))
 
 
-def _class_names(task: Task, labels: list[str], trained: set[str]) -> dict[str, str]:
-    """The class of each spelling in the data. Where the task declares no classes, ``trained`` labels name them."""
-    merged = dict(zip(labels, merge_spellings(labels)))
-    classes = list(task.label_words) or sorted({merged[label] for label in trained})
+def _class_names(task: Task, merged: dict[str, str], classes: list[str]) -> dict[str, str]:
+    """The class of each spelling in the data, which ``merged`` maps to its commonest form."""
     spelling = {simplified(name): name for name in classes}
     names = {}
     for label, name in merged.items():
