@@ -67,6 +67,6 @@ def _main(folder, arguments, log, kill_at=None, spare_memory=None, largest_file=
             sys.addaudithook(begin_watching)
         status = app(arguments, standalone_mode=False)
         sys.setprofile(None)
-    kill_at = None
+    kill_at = None  # an audit hook cannot be removed, and the next write is not the command's
     Path(f"{log}.moments").write_text(str(moments))
     sys.exit(status)
