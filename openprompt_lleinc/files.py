@@ -9,9 +9,17 @@ from pathlib import Path
 from typing import Any
 
 
+def check_writable(path: Path) -> None:
+    """Renaming over a file ignores its permissions, so a read-only file has to be refused here."""
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise PermissionError(f"{path} is read-only. Choose another name, or make it writable.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of ``path`` if the block succeeds."""
+    """Yields a temporary path, which takes the place of ``path``, or of the file it links to, if the block succeeds."""
+    check_writable(path)
+    path = path.resolve() if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:

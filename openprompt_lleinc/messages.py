@@ -1,6 +1,7 @@
 """What every layer says to the user in the same way."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,14 +12,25 @@ class Note(UserWarning):
 
 
 class Shortened(Note):
-    """Its one argument is the number of texts."""
+    """Its arguments are the number of texts that were shortened, and the number that were read."""
 
     def __str__(self) -> str:
-        return f"{self.args[0]} texts were longer than the prompt allows, and were shortened."
+        return "{} texts were longer than the prompt allows, and were shortened, out of {}.".format(*self.args)
 
 
-def note(message: str) -> None:
+def note(message: str | Note) -> None:
+    """The one way in which a note reaches the user: as a Python warning."""
     warnings.warn(message, Note, stacklevel=3)
+
+
+def note_shortened(count: int, total: int) -> None:
+    if count:
+        note(Shortened(count, total))
+
+
+def printable(value: Any) -> str:
+    """A user's text, with the control characters that could steer a terminal spelt out."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value))
 
 
 def refuse_unknown(keys: Iterable[Any], known: Sequence[str], where: str) -> None:

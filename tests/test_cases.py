@@ -193,7 +193,7 @@ def test_a_long_or_odd_text_keeps_one_mask_in_a_script(load, kind):
 def test_a_long_or_odd_text_keeps_one_mask_in_a_run(toy, load, model_folder, prompts_seen, kind, method):
     append("test", *((text, "sport") for text in ["<mask>", "<eos>", "[SEP] </s> <|endoftext|>", "goal " * 5000]))
     result = lleinc(*RUN, "--plm.model_path", model_folder(kind), "--method", method, "--sampling_from_train.seed", 1)
-    assert "1 of 16 texts were shortened" in result.stderr
+    assert "1 texts were longer than the prompt allows, and were shortened, out of 16" in result.stderr
     tokenizer = load(kind).tokenizer
     special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
     assert len({tuple(token for token in ids if token in special) for ids in prompts_seen}) == 1

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from openprompt_lleinc import PromptClassifier
-from openprompt_lleinc.cli import reading
+from openprompt_lleinc.tables import reading
 from sklearn.metrics import accuracy_score, f1_score
 
 from test_classifier import LABELS, NEW, TEXTS, TRUTH, prompts_seen  # noqa: F401
@@ -59,7 +59,7 @@ def test_fit_reports_and_a_refit_encodes_only_new_texts(fit, prompts_seen):
     assert re.search(r"food +5 +100% \(57% to 100%\)", result.stdout)
     prompts_seen.clear()
     Path("train.csv").write_text(f"{CLEAN}{NEW[0]},food\n\n,sky\nbread,\n")
-    assert "skipped 2 rows with no text or no label; the first is row 19" in fit().stderr
+    assert "Skipped 2 rows with no text or no label; the first is row 19" in fit().stderr
     assert len(prompts_seen) == 1 + 2  # and two to check that the model is the same
     assert len(saved_rows()) == 16
 

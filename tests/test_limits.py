@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 from openprompt_lleinc import LLEINC, LLEINCVerbalizer, PromptClassifier, limits
 from openprompt_lleinc.classifier import storage
-from openprompt_lleinc.cli import reading
+from openprompt_lleinc.tables import reading
 
 from children import finish, start
 from test_classifier import LABELS, TEMPLATES, TEXTS

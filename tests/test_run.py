@@ -217,10 +217,10 @@ def test_the_saved_config_tests_the_run_and_another_is_refused(toy):
     assert "had sampling_from_train.num_examples_per_label: 4, not 8" in failed.stderr
 
 
-def test_a_near_miss_in_one_of_openprompts_sections_gets_a_note(toy, model_folder, caplog):
+def test_a_near_miss_in_one_of_openprompts_sections_gets_a_note(toy, model_folder):
     write_config(model_folder("roberta"), manual_verbalizer={"label_word": ["a", "b", "c"]})
-    read_settings("config.yaml")
-    assert "manual_verbalizer.label_word has no effect. Did you mean label_words?" in caplog.text
+    with pytest.warns(UserWarning, match=r"manual_verbalizer.label_word has no effect. Did you mean label_words\?"):
+        read_settings("config.yaml")
 
 
 def test_gen_verb_finds_distinct_words_without_being_given_any(toy, model_folder):

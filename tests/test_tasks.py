@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import datasets
+import pandas as pd
 import pytest
 from openprompt_lleinc.experiments.config import read_settings, resolve
 from openprompt_lleinc.experiments.data import draw, load_data, note_small_classes
@@ -94,16 +95,16 @@ def test_data_through_the_datasets_library(tmp_path, monkeypatch):
     assert load_data(configured("fewnerd", None, sources=[source])).test[0].meta["entity"] == "Ash"
 
 
-def test_small_and_absent_classes_get_a_note(tmp_path, caplog):
+def test_small_and_absent_classes_get_a_note(tmp_path):
     (tmp_path / "train.csv").write_text("Text,Label\n" + "".join(f"t{i},NA\n" for i in range(20)) + "u,007\n")
     (tmp_path / "test.csv").write_text("text,label\nv,new\n")
     config = configured("mine", tmp_path)
-    data = load_data(config)
-    note_small_classes(config, data)
+    with pytest.warns(UserWarning, match="count as errors: 'new'"):
+        data = load_data(config)
+    with pytest.warns(UserWarning, match=r"'007' \(1\)"):
+        note_small_classes(config, data)
     assert data.classes == ["007", "NA"]
     assert sorted(row.label for row in draw(config, data, 0)[0]) == [0] + [1] * 16
-    assert "'007' (1)" in caplog.text
-    assert "count as errors: 'new'" in caplog.text
     assert data.test[0].label == 2
 
 
@@ -121,8 +122,8 @@ def test_noise_changes_exactly_that_many_labels(toy):
         (b'{"body": "a", "label": "food"}', "test.jsonl: Row 1 has no 'text', only"),
         (b'{"text": null, "label": "food"}', "no rows with both"),
         (b'{"text": "a", "label": ["food", "sky"]}', "Multi-label"),
-        (b'\n{"text": ', "Line 2 is not JSON"),
-        (b'{"text": "\xe9", "label": "food"}', "Set `encoding`"),
+        (b'\n{"text": ', "Line 2 of .* is not one JSON object"),
+        (b'{"text": "\xe9", "label": "food"}', "with `encoding` in dataset.sources"),
         (b"", "has no rows"),
     ],
 )
@@ -135,3 +136,23 @@ def test_bad_data_names_its_cause(toy, content, message):
 def test_f1_is_that_of_the_positive_class():
     metrics = measure(configured("mrpc", None), ["not equivalent", "equivalent"], [1, 1, 1, 0], [1, 0, 0, 0])
     assert metrics == {"f1": 0.5, "accuracy": 0.5}
+
+
+SAVED_AS = {
+    "test.csv": lambda table, path: table.to_csv(path, sep=";", index=False, encoding="utf-8-sig"),
+    "test.tsv": lambda table, path: table.to_csv(path, sep="\t", index=False),
+    "test.xlsx": lambda table, path: table.to_excel(path, index=False),
+    "test.parquet": lambda table, path: table.to_parquet(path),
+}
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_a_run_reads_the_tables_that_fit_reads(tmp_path, name):
+    text = 'A "fine" match; two,\nnil'
+    SAVED_AS[name](pd.DataFrame({"Text": [text], "Label": ["Sports"]}), tmp_path / name)
+    assert first_row(configured("agnews", tmp_path)) == (text, "", "Sports")
+
+
+def test_a_quote_means_nothing_in_a_tab_separated_file_that_has_a_stray_one(tmp_path):
+    (tmp_path / "test.tsv").write_text('text\tlabel\n"Fine" match\tSports\n')
+    assert first_row(configured("agnews", tmp_path)) == ('"Fine" match', "", "Sports")

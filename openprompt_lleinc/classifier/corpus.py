@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..messages import note
-from .inputs import Label, Text, identity
+from ..tables.values import Label, Text, text_key
 
 
 class Row(NamedTuple):
@@ -36,14 +36,14 @@ class Corpus:
 
     def with_rows(self, rows: Sequence[Row], encode: Callable[[list[Text]], list[Tensor]]) -> "Corpus":
         """A corpus of exactly these rows, for which only texts that this one lacks are encoded."""
-        positions = {identity(row.text): index for index, row in enumerate(self.rows)}
-        new = {key: row.text for row in rows if (key := identity(row.text)) not in positions}
+        positions = {text_key(row.text): index for index, row in enumerate(self.rows)}
+        new = {key: row.text for row in rows if (key := text_key(row.text)) not in positions}
         positions.update({key: len(self.rows) + index for index, key in enumerate(new)})
         states = self.states
         if new:
             fresh = encode(list(new.values()))
             states = [torch.cat(pair) for pair in zip(states, fresh)] if states else fresh
-        order = [positions[identity(row.text)] for row in rows]
+        order = [positions[text_key(row.text)] for row in rows]
         return Corpus(list(rows), [block[order] for block in states])
 
 
@@ -51,7 +51,7 @@ def distinct(rows: Sequence[Row]) -> list[Row]:
     """Each text once for each of its labels, and unlabelled only if it has none. Conflicts get a note."""
     labels: dict[tuple[str, ...], dict[Label | None, Row]] = defaultdict(dict)
     for row in rows:
-        labels[identity(row.text)].setdefault(row.label, row)
+        labels[text_key(row.text)].setdefault(row.label, row)
     kept, conflicts = [], []
     for own in labels.values():
         labelled = [row for label, row in own.items() if label is not None]

@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core.unlabelled import NONE_GUESSED
 from ..messages import note, refuse_unknown
+from ..tables.values import Text, label_key, text_key
 from . import prompts, storage, suggestions
 from .corpus import Corpus, Row, distinct
 from .fitted import METHODS, Explanation, Fitted, classes_of
-from .inputs import Text, column_names, identity, label_key, read_labels, read_texts
+from .inputs import column_names, read_labels, read_texts
 from .reader import Reader
 from .reopening import relocated, reopen
 from .setups import choose
@@ -280,16 +281,16 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Raises:
             ValueError: If a text or a class is not there, or fewer than two classes would remain.
         """
-        gone = {identity(text): text for text in self._read([] if texts is None else texts)}
+        gone = {text_key(text): text for text in self._read([] if texts is None else texts)}
         rows = self._saved.corpus.rows
-        if unknown := gone.keys() - {identity(row.text) for row in rows}:
+        if unknown := gone.keys() - {text_key(row.text) for row in rows}:
             raise ValueError(f"{gone[unknown.pop()]!r:.60} is not among the examples.")
         names = list(map(label_key, [] if classes is None else np.atleast_1d(classes).tolist()))
         refuse_unknown(names, [label_key(label) for label in self._fitted.classes], "the classes")
         kept = [
             row
             for row in rows
-            if identity(row.text) not in gone and (row.label is None or label_key(row.label) not in names)
+            if text_key(row.text) not in gone and (row.label is None or label_key(row.label) not in names)
         ]
         return self._refit(self._saved, self._reader, kept)
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
 from ..messages import Shortened, note
+from ..tables.values import Text, label_key, text_key
 from .estimator import UNSURE, PromptClassifier
 from .fitted import Explanation
-from .inputs import Text, identity, label_key, read_labels
+from .inputs import read_labels
 
 _MISTAKES = 20
 
@@ -73,7 +74,7 @@ def evaluate(classifier: PromptClassifier, texts: Any, labels: Any) -> Evaluatio
     unknown = sorted({str(label) for label in given if label_key(label) not in index})
     if unknown:
         note(f"The classifier has no class {', '.join(map(repr, unknown[:10]))}, so those rows count as wrong.")
-    if seen := sum(map({identity(row.text) for row in fitted.rows}.__contains__, map(identity, texts))):
+    if seen := sum(map({text_key(row.text) for row in fitted.rows}.__contains__, map(text_key, texts))):
         note(f"{seen} of these texts are among the training examples, so the figures are too good.")
     index.update({label_key(name): len(classes) + position for position, name in enumerate(unknown)})
     truth = np.array([index[label_key(label)] for label in given])

@@ -16,9 +16,9 @@ from ..core.prototypes import CrossFittedPrototypes
 from ..core.recipe import Recipe, adapt
 from ..core.selection import label_margins
 from ..core.unlabelled import Guesses, learn_from
+from ..tables.values import Label, Text
 from .corpus import Corpus, Row
 from .estimate import Estimate, estimate
-from .inputs import Label, Text
 from .reader import Reader
 
 METHODS = ("lleinc", "proto")

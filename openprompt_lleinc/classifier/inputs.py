@@ -1,37 +1,13 @@
 """Users' texts and labels, checked and put in one form."""
 
-import unicodedata
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..encoding.templates import plain_text
 from ..limits import CHARACTERS, ROWS
-from ..messages import note
-
-Text = str | tuple[str, str]
-Label = str | int | float | bool
-
-
-def parts(text: Text) -> tuple[str, ...]:
-    return (text,) if isinstance(text, str) else text
-
-
-def joined(text: Text) -> str:
-    """A text or a pair, to show in one cell."""
-    return " | ".join(parts(text))
-
-
-def identity(text: Text) -> tuple[str, ...]:
-    """Two texts with the same identity are the same to the model."""
-    return tuple(map(plain_text, parts(text)))
-
-
-def is_missing(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else pd.api.types.is_scalar(value) and bool(pd.isna(value))
+from ..tables.values import Label, Text, is_missing, merge_spellings
 
 
 def _as_list(values: Any, name: str) -> list[Any]:
@@ -85,29 +61,6 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = ()) -> list[La
     if len(kinds) > 1:
         raise ValueError(f"The labels are of several types ({', '.join(sorted(kinds))}). Use one type for all.")
     return merge_spellings(labels, known)
-
-
-def label_key(label: Label) -> str:
-    """What two spellings of one label share."""
-    whole = int(label) if isinstance(label, float) and label.is_integer() else label
-    key = " ".join(unicodedata.normalize("NFKC", str(whole)).split()).casefold()
-    return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
-
-
-def merge_spellings(labels: Sequence[Any], known: Sequence[Label] = ()) -> list[Any]:
-    """Each label in its known spelling, or else its commonest. A note names the others."""
-    spellings: dict[str, Counter[Label]] = defaultdict(Counter)
-    for label in labels:
-        spellings[label_key(label)][label] += 1
-    chosen = {label_key(label): label for label in known}
-    for key, counts in spellings.items():
-        name = chosen.setdefault(
-            key, max(counts, key=lambda one: (counts[one], str(one) == str(one).strip(), str(one)))
-        )
-        if others := [label for label in counts if label != name]:
-            spelt = f"{', '.join(map(repr, others))} and {name!r}"
-            note(f"{spelt} differ only in case, spacing or a final stop: all count as {name!r}.")
-    return [chosen[label_key(label)] for label in labels]
 
 
 def column_names(values: Any) -> list[str]:

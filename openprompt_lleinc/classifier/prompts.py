@@ -6,7 +6,7 @@ from typing import Any
 
 from ..encoding.templates import literal_parts
 from ..messages import note, refuse_unknown
-from .inputs import Label, Text, label_key, parts
+from ..tables.values import Label, Text, label_key, parts
 
 # By language, whether the model is causal, and whether the texts are pairs.
 _TEMPLATES = {

@@ -1,6 +1,5 @@
 """The language models behind a classifier: texts in, states and label-word scores out."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,9 +17,9 @@ from ..encoding.devices import device_of
 from ..encoding.head import vocabulary_logits
 from ..encoding.templates import MasklessTemplate, as_text, check_template, expand, is_causal, tokenize
 from ..encoding.views import HEAD_INPUT
-from ..messages import Shortened
+from ..messages import note_shortened
+from ..tables.values import Text, text_key
 from . import prompts
-from .inputs import Text, identity
 from .models import LanguageModel
 from .setups import SENTENCE, Setup
 
@@ -46,7 +45,7 @@ class _Prompter:
             decoder_max_length=self._masks + 2,
             truncate_method="balanced",
         )
-        examples = as_text((InputExample(None, *identity(text)) for text in texts), wrapper)
+        examples = as_text((InputExample(None, *text_key(text)) for text in texts), wrapper)
         try:
             rows = tokenize(self._encoder.template, wrapper, examples)
         except (ValueError, ZeroDivisionError):
@@ -118,8 +117,7 @@ class Reader:
                 yield (chunk := Chunk(self, texts, range(start, min(start + _CHUNK, len(texts)))))
                 shortened += chunk.shortened
                 bar.update(len(chunk.positions))
-        if shortened:
-            warnings.warn(Shortened(shortened), stacklevel=2)
+        note_shortened(shortened, len(texts))
 
     def encode(self, texts: Sequence[Text], blocks: Sequence[int]) -> tuple[dict[int, Tensor], int]:
         """The texts' states in these blocks, and how many texts were shortened."""

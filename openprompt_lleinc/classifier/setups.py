@@ -10,8 +10,8 @@ from ..encoding.templates import is_causal
 from ..encoding.views import ALL_VIEWS, View
 from ..limits import BLOCKS, TOKENS
 from ..messages import refuse_unknown
+from ..tables.values import Text
 from . import prompts
-from .inputs import Text
 from .models import Checkpoint, LanguageModel, load_model
 
 SENTENCE = View(pooling="mean")

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ..core.examples import Features
+from ..tables.values import Text
 from .fitted import Fitted
-from .inputs import Text
 from .reader import Reader
 from .setups import SENTENCE
 from .storage import Saved

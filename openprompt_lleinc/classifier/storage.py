@@ -1,6 +1,7 @@
 """The saved folder. ``docs/saved-format.md`` describes it; every released version must stay readable."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,11 +12,12 @@ import xxhash
 
 from .. import __version__
 from ..encoding import View
-from ..files import replacing, write_text
+from ..files import check_writable, replacing, write_text
 from ..limits import INDEX_BYTES, STATES_BYTES
+from ..tables.values import Text
 from .corpus import Corpus, Row
 from .fitted import METHODS, classes_of
-from .inputs import Text, read_labels, read_texts
+from .inputs import read_labels, read_texts
 from .models import Checkpoint
 from .prompts import check_literal
 from .setups import Block, Setup
@@ -50,11 +52,21 @@ class NewerFormat(ValueError):
     """A folder that a later release wrote."""
 
 
+def check_replaceable(folder: Path) -> None:
+    """Refuse another program's ``classifier.json``. Even a damaged one of ours starts as ours do, or has its states."""
+    if (folder / INDEX).is_file() and not any(folder.glob("states-*.safetensors")):
+        with (folder / INDEX).open("rb") as file:
+            if not re.match(rb'\s*\{\s*"format": \d+,\s*"written_by"', file.read(100)):
+                raise FileExistsError(f"{folder / INDEX} is not a saved classifier of ours. Choose another folder.")
+    check_writable(folder / INDEX)
+
+
 def write(folder: Path, saved: Saved, answering: dict[str, Any]) -> None:
     """The states get a new name and the index then switches to them, so a crash leaves one whole version.
 
     ``answering`` holds the classifier's ``threshold`` and ``early``.
     """
+    check_replaceable(folder)
     content = safetensors.torch.save({str(index): block for index, block in enumerate(saved.corpus.states)})
     digest = xxhash.xxh3_64_hexdigest(content)
     words = saved.label_words

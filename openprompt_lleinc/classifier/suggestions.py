@@ -5,9 +5,9 @@ from numbers import Integral
 
 from ..core.selection import most_informative
 from ..messages import note
+from ..tables.values import Text, text_key
 from .corpus import Corpus, Row, distinct
 from .fitted import Fitted
-from .inputs import Text, identity
 from .reader import Reader
 
 _MOST_CANDIDATES = 5000  # every pair is compared
@@ -18,8 +18,8 @@ def suggest(
 ) -> list[Text]:
     if not isinstance(count, Integral) or count < 1:
         raise ValueError(f"count must be a positive whole number, not {count!r}.")
-    labelled = {identity(row.text) for row in fitted.rows}
-    rows = distinct([Row(text, None) for text in texts if identity(text) not in labelled])
+    labelled = {text_key(row.text) for row in fitted.rows}
+    rows = distinct([Row(text, None) for text in texts if text_key(text) not in labelled])
     if not rows:
         raise ValueError("There is no unlabelled text to choose from. Pass some that is not among the examples.")
     if len(rows) > _MOST_CANDIDATES:

@@ -21,6 +21,7 @@ DeviceMap = Annotated[str | None, Option(help="For a model larger than one devic
 Thorough = Annotated[bool, Option("--no-early", help="Read every text with every model and template.")]
 Out = Annotated[Path | None, Option(help=f"{_TABLE} to write.")]
 Verbatim = Annotated[bool, Option("--verbatim", help="Do not escape CSV cells that look like formulas.")]
+Force = Annotated[bool, Option("--force", help="Let --out replace a table that holds labels.")]
 
 
 @commands.command()
@@ -77,6 +78,7 @@ def predict(
     thorough: Thorough = False,
     explain: Annotated[bool, Option("--explain", help="Add the example that counted most, and its share.")] = False,
     verbatim: Verbatim = False,
+    force: Force = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
     device_map: DeviceMap = None,
@@ -87,7 +89,7 @@ def predict(
 
         source = workflows.Source(texts, encoding, text_column, text_b_column)
         predicting.predict(
-            workflows.load(folder, model, device_map, threshold, thorough), source, out, explain, verbatim
+            workflows.load(folder, model, device_map, threshold, thorough), source, out, explain, verbatim, force
         )
 
 
@@ -119,6 +121,7 @@ def audit(
     top: Annotated[int | None, Option(min=1, help="List this many, suspect or not.")] = None,
     out: Annotated[Path | None, Option(help=f"{_TABLE} to write all the examples to, most suspect first.")] = None,
     verbatim: Verbatim = False,
+    force: Force = False,
     model: Moved = None,
     device_map: DeviceMap = None,
 ) -> None:
@@ -126,7 +129,7 @@ def audit(
     with reporting():
         from . import workflows
 
-        workflows.audit(workflows.load(folder, model, device_map), top, out, verbatim)
+        workflows.audit(workflows.load(folder, model, device_map), top, out, verbatim, force)
 
 
 @commands.command()
@@ -138,6 +141,7 @@ def suggest(
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
     verbatim: Verbatim = False,
+    force: Force = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
     device_map: DeviceMap = None,
@@ -147,4 +151,4 @@ def suggest(
         from . import workflows
 
         source = workflows.Source(texts, encoding, text_column, text_b_column)
-        workflows.suggest(workflows.load(folder, model, device_map), source, count, out, verbatim)
+        workflows.suggest(workflows.load(folder, model, device_map), source, count, out, verbatim, force)

@@ -1,8 +1,6 @@
 """How every command talks: notes and errors on standard error, and no tracebacks."""
 
-import logging
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +9,7 @@ from typing import Any
 
 import typer
 
-from ..messages import Note
+from ..messages import Note, printable
 
 
 @contextmanager
@@ -19,15 +17,22 @@ def reporting() -> Iterator[None]:
     """Show our notes, hush the libraries, and end any failure with one message and status 1."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    logging.basicConfig(format="Note: %(message)s", level=logging.WARNING)
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    shown: set[str] = set()
+
+    def show_once(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        if issubclass(category, Note) and str(message) not in shown:
+            shown.add(str(message))
+            tell(f"Note: {message}")
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_our_warning
+            warnings.simplefilter("always", Note)
+            warnings.showwarning = show_once
             yield
-    except (BrokenPipeError, typer.Exit):  # a reader such as `head` has had enough, or a helper has finished
+    except (BrokenPipeError, typer.Exit):  # A reader such as `head` has had enough, or a helper has finished.
         raise
-    except (Exception, SystemExit) as error:  # OpenPrompt reports some failures by exit(0)
+    except (Exception, SystemExit) as error:  # OpenPrompt reports some failures by calling exit(0).
         if os.environ.get("LLEINC_DEBUG"):
             raise
         expected = isinstance(error, ValueError | OSError)
@@ -38,24 +43,14 @@ def reporting() -> Iterator[None]:
 
 @contextmanager
 def sharing(work: Callable[..., Any]) -> Iterator[Any]:
-    """Yields a ``team.Share`` in the first process. Any other does its part of the work, and ends here."""
-    from ..team import is_helper, leading, serve
+    """Yields a ``distributed.Share`` in the first process. Any other does its part of the work, and ends here."""
+    from ..distributed import is_helper, leading, serve
 
     if is_helper():
         serve(work)
         raise typer.Exit
     with leading(work) as share:
         yield share
-
-
-def _show_our_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    if issubclass(category, Note):
-        tell(f"Note: {message}")
-
-
-def printable(value: Any) -> str:
-    """A user's text, with the control characters that could steer a terminal spelt out."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value))
 
 
 def tell(message: str) -> None:

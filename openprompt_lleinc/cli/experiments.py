@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from .console import printable, reporting, sharing
+from ..messages import printable
+from .console import reporting, sharing
 
 commands = typer.Typer()
 _ANY_FLAG = {"allow_extra_args": True, "ignore_unknown_options": True}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..classifier.estimator import UNSURE
 from ..classifier.evaluation import Evaluation
-from ..classifier.inputs import joined
+from ..tables.values import joined
 
 _MOST_POINTS = 2000
 _WIDTH, _HEIGHT, _MARGIN = 800, 440, 14

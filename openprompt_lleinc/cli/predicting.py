@@ -10,15 +10,19 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from ..classifier import PromptClassifier
-from ..classifier.inputs import Text, joined
-from ..messages import Shortened
-from ..team import Share
+from ..distributed import Share
+from ..messages import Shortened, note, note_shortened
+from ..tables.overwriting import check_output
+from ..tables.values import Text, joined
+from ..tables.writing import write_table
 from .console import sharing, tell
 from .workflows import Source
-from .writing import check_output, write_table
 
 
-def predict(classifier: PromptClassifier, source: Source, out: Path | None, explain: bool, verbatim: bool) -> None:
+def predict(
+    classifier: PromptClassifier, source: Source, out: Path | None, explain: bool, verbatim: bool, force: bool
+) -> None:
+    check_output(out, source.path, classifier._saved.columns["label"], ["prediction", "confidence"], force)
     classifier.progress = False
     with sharing(partial(_counted_answers, classifier, explain)) as share:
         _stream(classifier, share, source, out, explain, verbatim)
@@ -27,7 +31,6 @@ def predict(classifier: PromptClassifier, source: Source, out: Path | None, expl
 def _stream(
     classifier: PromptClassifier, share: Share, source: Source, out: Path | None, explain: bool, verbatim: bool
 ) -> None:
-    check_output(out, source.path)
     file = source.file()
     empty = shortened = 0
 
@@ -54,10 +57,9 @@ def _stream(
 
     with tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None) as bar:
         write_table(frames(), out, verbatim, like=file)
-    if shortened:
-        tell(f"Note: {Shortened(shortened)}")
+    note_shortened(shortened, bar.n)
     if empty:
-        tell(f"Note: {empty} rows have no text, and so no prediction.")
+        note(f"{empty} rows have no text, and so no prediction.")
     if out:
         tell(f"Wrote {bar.n} rows to {out}.")
 
@@ -67,7 +69,7 @@ def _counted_answers(classifier: PromptClassifier, explain: bool, texts: list[Te
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", Shortened)
         answers = _answers(classifier, texts, explain)
-    return answers, sum(note.message.args[0] for note in notes if isinstance(note.message, Shortened))
+    return answers, sum(each.message.args[0] for each in notes if isinstance(each.message, Shortened))
 
 
 def _answers(classifier: PromptClassifier, texts: list[Text], explain: bool) -> dict[str, list[Any]]:
@@ -97,5 +99,5 @@ def _free_name(name: str, table: pd.DataFrame) -> str:
         number += 1
         free = f"{name}_{number}"
     if free != name:
-        tell(f"Note: the input has a column {name!r}, so the new one is {free!r}.")
+        note(f"The input has a column {name!r}, so the new one is {free!r}.")
     return free

@@ -9,13 +9,15 @@ import typer
 
 from ..classifier import PromptClassifier, storage
 from ..classifier.evaluation import evaluate as measure
-from ..classifier.inputs import Text, joined
 from ..files import write_text
-from .columns import Columns, find_columns
+from ..messages import note
+from ..tables.columns import Columns, find_columns
+from ..tables.overwriting import check_output
+from ..tables.reading import TableFile
+from ..tables.values import Text, joined
+from ..tables.writing import write_table
 from .console import show_table, tell
 from .page import render
-from .reading import TableFile
-from .writing import check_output, write_table
 
 _DATA = Path(__file__).parent.parent / "data"
 
@@ -35,7 +37,9 @@ class Source:
 
     def columns(self, table: pd.DataFrame, labelled: bool, classifier: PromptClassifier | None = None) -> Columns:
         known: dict[str, Any] = {"trained": classifier._saved.columns, "pairs": classifier._pairs} if classifier else {}
-        return find_columns(table, self.text, self.text_b, self.label, labelled=labelled, **known)
+        columns = find_columns(table, self.text, self.text_b, self.label, labelled=labelled, **known)
+        tell(str(columns))
+        return columns
 
     def examples(self, classifier: PromptClassifier | None = None) -> tuple[pd.DataFrame, pd.Series]:
         table = self.file().whole()
@@ -72,6 +76,7 @@ def demo(model: str) -> None:
 def fit(source: Source, unlabelled: Path | None, out: Path, **settings: Any) -> None:
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
+    storage.check_replaceable(out)
     texts, labels = source.examples()
     further = _unlabelled_texts(unlabelled, list(texts.columns), source.encoding) if unlabelled else None
     try:
@@ -86,7 +91,7 @@ def fit(source: Source, unlabelled: Path | None, out: Path, **settings: Any) -> 
         kept = set(classifier._saved.corpus.texts)
         dropped = sum(text not in kept for text in earlier.corpus.texts)
         words = ", and its label words" if earlier.label_words else ""
-        tell(f"Note: replaced the classifier in {out}, dropping {dropped} texts that this table lacks{words}.")
+        note(f"Replaced the classifier in {out}, dropping {dropped} texts that this table lacks{words}.")
     if guessed := len(classifier._fitted.guessed):
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     estimate = classifier.estimate_
@@ -122,8 +127,8 @@ def evaluate(classifier: PromptClassifier, source: Source, html: Path | None) ->
         tell(f"Wrote {html}.")
 
 
-def audit(classifier: PromptClassifier, top: int | None, out: Path | None, verbatim: bool) -> None:
-    check_output(out)
+def audit(classifier: PromptClassifier, top: int | None, out: Path | None, verbatim: bool, force: bool) -> None:
+    check_output(out, None, classifier._saved.columns["label"], ["rival", "suspect"], force)
     table = classifier.audit()
     table["text"] = table["text"].map(joined)
     typer.echo(f"{table['suspect'].sum()} of {len(table)} examples look more like another class than their own.")
@@ -140,8 +145,10 @@ def audit(classifier: PromptClassifier, top: int | None, out: Path | None, verba
         write_table([table.round(4)], out, verbatim)
 
 
-def suggest(classifier: PromptClassifier, source: Source, count: int, out: Path | None, verbatim: bool) -> None:
-    check_output(out, source.path)
+def suggest(
+    classifier: PromptClassifier, source: Source, count: int, out: Path | None, verbatim: bool, force: bool
+) -> None:
+    check_output(out, source.path, classifier._saved.columns["label"], [], force)
     file = source.file()
     table = file.whole(any_number=True)
     texts = source.columns(table, False, classifier).texts(table)

@@ -2,7 +2,6 @@
 
 import ast
 import copy
-import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -108,8 +107,3 @@ def as_text(examples: Iterable[InputExample], wrapper: Any) -> list[InputExample
             defused(text[:most].encode(errors="replace").decode(), tokens) for text in (example.text_a, example.text_b)
         )
     return copies
-
-
-def plain_text(text: str) -> str:
-    """A text without the differences that nobody can see: outer spaces, no-break spaces, composed accents, CRLF."""
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()

@@ -4,7 +4,6 @@ Later layers win: OpenPrompt's defaults, ours, the task's, the method's, the fil
 """
 
 import difflib
-import logging
 from collections.abc import Sequence
 from functools import cache
 from numbers import Real
@@ -16,12 +15,11 @@ from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
 from yacs.config import CfgNode
 
 from ..encoding.templates import literal_parts
-from ..messages import refuse_unknown
+from ..messages import note, refuse_unknown
 from . import baselines
 from .settings import HERE, Settings, find_config, flag_value, leaves, merge, nested, read_yaml, split_flags
 from .tasks import declare
 
-log = logging.getLogger(__name__)
 baselines.register()
 
 _SWEEP_AXES = {
@@ -98,7 +96,7 @@ def _note_misspellings(settings: Settings, known: Settings, prefix: str = "") ->
             _note_misspellings(value, known[key], f"{prefix}{key}.")
         elif key not in known and key != "num_candidates" and not key.endswith("_verbalizer"):
             for nearest in difflib.get_close_matches(key, list(known), n=1, cutoff=0.8):
-                log.warning("%s%s has no effect. Did you mean %s?", prefix, key, nearest)
+                note(f"{prefix}{key} has no effect. Did you mean {nearest}?")
 
 
 def check_key(settings: Settings, key: str) -> None:

@@ -1,7 +1,6 @@
 """A task's examples, and the few that one seed draws from them."""
 
 import dataclasses
-import logging
 import random
 from collections import Counter
 from dataclasses import dataclass
@@ -12,13 +11,10 @@ from typing import Any
 import xxhash
 from openprompt.data_utils import PROCESSORS, FewShotSampler, InputExample, load_dataset
 
-from ..classifier.inputs import merge_spellings
-from ..messages import refuse_unknown
-from .sources import Row, has_plain_header, read_split
+from ..messages import note, refuse_unknown
+from ..tables.values import merge_spellings
+from .sources import PLAIN_SOURCES, Row, has_plain_header, read_split
 from .tasks import Source, Task, built_in, canonical_name, declare, simplified
-
-log = logging.getLogger(__name__)
-_PLAIN_SOURCES = [Source(f"train.{kind}", f"test.{kind}", f"dev.{kind}") for kind in ("jsonl", "csv", "tsv")]
 
 
 @dataclass
@@ -86,7 +82,7 @@ def _load_declared(config: Any) -> Data:
         return read_split(source, folder, split) if split and present else []
 
     train, dev, test = read(source.train), read(source.dev), read(source.test)
-    if source is not _PLAIN_SOURCES[0]:
+    if source is not PLAIN_SOURCES[0]:
         test = _shuffled(test, config)
     labels = [row.label for row in train + dev + test]
     merged = dict(zip(labels, merge_spellings(labels)))
@@ -95,11 +91,8 @@ def _load_declared(config: Any) -> Data:
     seen = {names[row.label] for row in train} or set(declared)
     classes = [name for name in declared if name in seen]
     if absent := sorted({*declared, *names.values()} - seen):
-        log.warning(
-            "%s: left out for want of training rows, so any test rows count as errors: %s",
-            task.name,
-            ", ".join(map(repr, absent)),
-        )
+        listed = ", ".join(map(repr, absent))
+        note(f"{task.name}: left out for want of training rows, so any test rows count as errors: {listed}")
     index = {name: position for position, name in enumerate(classes + absent)}
 
     def examples(rows: list[Row]) -> list[InputExample]:
@@ -133,11 +126,11 @@ def _find_source(task: Task, path: str | None, own_sources: bool) -> tuple[Sourc
         raise ValueError(f"{task.name} is not on the hub. Set dataset.path to the folder of its files.")
     root = Path(str(path))
     inner = [child for child in sorted(root.glob("*/")) if canonical_name(child.name) == task.name]
-    sources = [source for source in task.sources if not source.hub] + _PLAIN_SOURCES
+    sources = [source for source in task.sources if not source.hub] + PLAIN_SOURCES
     for folder in (*inner, root):
         present = [source for source in sources if (folder / source.test).is_file()]
         # A plain table may have the same file name as a benchmark's own.
-        plain = [source for source in present if source in _PLAIN_SOURCES and has_plain_header(folder / source.test)]
+        plain = [source for source in present if source in PLAIN_SOURCES and has_plain_header(folder / source.test)]
         if present:
             return (present if own_sources else plain + present)[0], folder
     wanted = ", ".join(dict.fromkeys(source.test for source in sources))
@@ -148,7 +141,7 @@ def note_small_classes(config: Any, data: Data) -> None:
     shots = config.sampling_from_train.num_examples_per_label if config.learning_setting == "few_shot" else 0
     counts = Counter(example.label for example in data.train)
     if small := [f"{data.classes[label]!r} ({count})" for label, count in counts.items() if count < shots]:
-        log.warning("%s: fewer than %d rows, so all are used: %s", data.task.name, shots, ", ".join(sorted(small)))
+        note(f"{data.task.name}: fewer than {shots} rows, so all are used: {', '.join(sorted(small))}")
 
 
 def draw(config: Any, data: Data, seed: int) -> tuple[list[InputExample], list[InputExample]]:
@@ -171,7 +164,7 @@ def draw(config: Any, data: Data, seed: int) -> tuple[list[InputExample], list[I
             train, dev = sampler(train, seed=seed)
         else:
             train = FewShotSampler(num_examples_per_label=shots)(train, seed=seed)
-            if sampling.also_sample_dev:  # apart, because the official release would draw as many as for training
+            if sampling.also_sample_dev:  # In one call, the official release would draw `shots` here too.
                 dev = FewShotSampler(num_examples_per_label=dev_shots)(dev, seed=seed)
     return _with_noise(train, config.dataset.noisy_labels, len(data.classes), seed), dev
 

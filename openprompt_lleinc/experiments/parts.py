@@ -1,6 +1,5 @@
 """The model, template, verbalizer and loaders that a config asks for, built by OpenPrompt's own loaders."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,11 +15,9 @@ from ..core.lleinc import MOST_NEIGHBORS
 from ..encoding.devices import best_device, device_of
 from ..encoding.templates import as_text, check_template, expand, is_causal, tokenize
 from ..limits import TOKENS
-from ..messages import note
+from ..messages import note, note_shortened
 from .baselines import PlainTemplate
 from .data import Data
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -164,8 +161,7 @@ def _wrapper(config: Any, model: Model) -> Any:
 
 
 def _finished(rows: list[Any], wrapper: Any, template: Any) -> list[Any]:
-    if shortened := wrapper.num_truncated_sentences:
-        log.warning("%d of %d texts were shortened to fit dataloader.max_seq_length.", shortened, len(rows))
+    note_shortened(wrapper.num_truncated_sentences, len(rows))
     if isinstance(template, PlainTemplate):
         template.mark(rows, isinstance(wrapper, plms.LMTokenizerWrapper))
     return rows

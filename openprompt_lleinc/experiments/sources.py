@@ -1,22 +1,20 @@
 """Reading one split of a task, from a benchmark's own files, JSON Lines or the Hugging Face hub."""
 
-import csv
 import itertools
-import json
-import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
-from ..classifier.inputs import is_missing
-from ..encoding.templates import plain_text
-from ..limits import CHARACTERS, TABLE_BYTES
+from ..limits import CHARACTERS
 from ..messages import note, refuse_unknown
+from ..tables.reading import FORMATS, LAYOUT, TableFile
+from ..tables.values import is_missing, label_key, plain_text
 from .tasks import Source
 
-_LAYOUT = "A table needs its header on the first line, with no title above, and commas (tabs in .tsv), not semicolons."
+PLAIN_SOURCES = [
+    Source(f"train.{kind}", f"test.{kind}", f"dev.{kind}") for kind in ("jsonl", "csv", "tsv", "parquet", "xlsx")
+]
 
 
 class Row(NamedTuple):
@@ -29,11 +27,9 @@ class Row(NamedTuple):
 def read_split(source: Source, folder: Path | None, split: str) -> list[Row]:
     """The rows of the file or hub split that ``split`` names. Errors name the file and the row."""
     where = f"{source.hub[0]} ({split})" if source.hub else str(Path(folder or "") / split)
+    records = enumerate(_hub_records(source, split), 1) if source.hub else _file_records(source, Path(where))
     try:
-        records = _hub_records(source, split) if source.hub else _file_records(source, Path(where))
-        rows = [_row(source, record, number) for number, record in enumerate(records, start=1)]
-    except UnicodeError as error:
-        raise ValueError(f"{where} is not {source.encoding} text. Set `encoding` in dataset.sources.") from error
+        rows = [_row(source, record, number) for number, record in records]
     except ValueError as error:
         raise ValueError(f"{where}: {error}") from error
     kept = [row for row in rows if row.label and (row.text or row.text_b)]
@@ -45,49 +41,38 @@ def read_split(source: Source, folder: Path | None, split: str) -> list[Row]:
 
 
 def has_plain_header(path: Path) -> bool:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return {"text", "label"} <= {name.strip(' "\r\n').casefold() for name in re.split("[,\t]", file.readline())}
+    with suppress(ValueError):
+        return {"text", "label"} <= set(map(label_key, next(TableFile(path).chunks()).columns))
+    return False
 
 
-def _file_records(source: Source, path: Path) -> Iterable[dict[str, Any]]:
+def _file_records(source: Source, path: Path) -> Iterable[tuple[int, dict[str, Any]]]:
+    """Each record with the number of its row."""
     kind = source.format or path.suffix[1:].lower()
-    refuse_unknown([kind], ["csv", "tsv", "json", "jsonl", "conll"], "the formats")
-    TABLE_BYTES.check(path.stat().st_size, "It")
-    if kind in ("csv", "tsv"):
-        # GLUE's tab-separated files have unbalanced quotes, which mean nothing there.
-        dialect: dict[str, Any] = {"sep": "\t", "quoting": csv.QUOTE_NONE} if kind == "tsv" else {}
-        try:
-            table = pd.read_csv(
-                path, names=source.columns, dtype=str, keep_default_na=False, encoding=source.encoding, **dialect
-            )
-        except pd.errors.ParserError as error:
-            raise ValueError(f"{str(error).strip()}. {_LAYOUT}") from error
-        if not isinstance(table.index, pd.RangeIndex):
-            raise ValueError(f"The rows have more fields than the columns {list(table.columns)}. {_LAYOUT}")
-        return table[(table.map(str.strip) != "").any(axis=1)].to_dict("records")
-    with path.open(encoding=source.encoding) as file:
-        if kind == "json":
-            return json.load(file)
-        lines = [line.strip() for line in file]
-    if kind == "jsonl":
-        return [_json_line(line, number) for number, line in enumerate(lines, start=1) if line]
-    sentences = ([line.split() for line in group] for filled, group in itertools.groupby(lines, bool) if filled)
-    return [
-        mention
-        for sentence in sentences
-        for mention in _mentions(source, [parts[0] for parts in sentence], [parts[-1] for parts in sentence])
-    ]
+    refuse_unknown([kind], [*FORMATS, "conll"], "the formats")
 
+    def read(kind: str, quoted: bool = True) -> Any:
+        file = TableFile(path, source.encoding, kind, source.columns, quoted, "`encoding` in dataset.sources")
+        table = file.whole(any_number=True)
+        return table if kind == "txt" else table[~table.map(is_missing).all(axis=1)]
 
-def _json_line(line: str, number: int) -> dict[str, Any]:
+    if kind == "conll":
+        lines = (line.split() for line in read("txt")["text"])
+        sentences = (list(group) for filled, group in itertools.groupby(lines, bool) if filled)
+        tagged = (([parts[0] for parts in sentence], [parts[-1] for parts in sentence]) for sentence in sentences)
+        return enumerate((mention for tokens, tags in tagged for mention in _mentions(source, tokens, tags)), 1)
     try:
-        return json.loads(line)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"Line {number} is not JSON ({error.msg}).") from None
+        # A benchmark's tab-separated files have unbalanced quotes, which mean nothing there. So may a user's own.
+        table = read(kind, quoted=kind != "tsv" or source in PLAIN_SOURCES)
+    except ValueError:
+        if kind != "tsv":
+            raise
+        table = read(kind, quoted=False)
+    return ((number, dict(zip(table.columns, cells))) for number, *cells in table.itertuples(name=None))
 
 
 def _hub_records(source: Source, split: str) -> Iterator[dict[str, Any]]:
-    import datasets  # slow to import, and needed only here
+    import datasets  # It is slow to import, and needed only here.
 
     data = datasets.load_dataset(*source.hub or [], split=split)
     refuse_unknown([source.label], data.column_names, "the columns")
@@ -110,14 +95,12 @@ def _mentions(source: Source, tokens: list[str], tags: list[str]) -> Iterator[di
 
 
 def _row(source: Source, record: dict[str, Any], number: int) -> Row:
-    if not isinstance(record, dict):
-        raise ValueError(f"Row {number} is not an object with named fields.")
     columns = {key.strip().casefold(): key for key in record}
 
     def cell(name: str) -> str:
         if name.casefold() not in columns:
             raise ValueError(
-                f"Row {number} has no {name!r}, only {list(record)}. Name the column in dataset.sources. {_LAYOUT}"
+                f"Row {number} has no {name!r}, only {list(record)}. Name the column in dataset.sources. {LAYOUT}"
             )
         value = record[columns[name.casefold()]]
         if isinstance(value, list):

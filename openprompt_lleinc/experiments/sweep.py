@@ -3,7 +3,6 @@
 import difflib
 import itertools
 import json
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ..files import write_json, write_text
-from ..messages import refuse_unknown
+from ..messages import note, refuse_unknown
 from .config import check_key, resolve
 from .plots import plot_sweep, require_matplotlib
 from .run import run_trial, seeds_of, trial_key, versions
@@ -20,7 +19,6 @@ from .tables import markdown, paired_tests, summarise
 from .tasks import built_in
 from .workbench import Workbench
 
-log = logging.getLogger(__name__)
 _AXES = ("tasks", "methods", "shots", "templates", "seeds", "vary")
 
 
@@ -64,7 +62,7 @@ def _plan(settings: Settings) -> Iterator[tuple[dict[str, Any], Any]]:
 
     for name in set(grid.get("datasets") or {}) - {*built_in(), *(grid.get("tasks") or [])}:
         for nearest in difflib.get_close_matches(name, set(grid.get("tasks") or []) - set(grid["datasets"]), n=1):
-            log.warning("sweep.datasets.%s has no effect. Did you mean %s?", name, nearest)
+            note(f"sweep.datasets.{name} has no effect. Did you mean {nearest}?")
 
     def axis(name: str, key: str) -> list[Settings]:
         return [nested(key, value) for value in grid.get(name) or []] or [{}]

@@ -21,7 +21,7 @@ class Source:
     dev: str | None = None
     hub: list[str] | None = None
     format: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
     columns: list[str] | None = None
     text: str | list[str] = "text"
     text_b: str | None = None

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import torch
 from openprompt.data_utils import InputExample
 
+from ..distributed import Share, is_helper
 from ..encoding import Encoder, View
 from ..encoding.batching import Prompt, trim
 from ..encoding.cache import StateCache, fingerprint
 from ..encoding.templates import is_causal
-from ..team import Share, is_helper
 from ..verbalizers.inference import MaskStates
 from .data import Data, load_data, note_small_classes
 from .parts import Model, build_template, tokenized

@@ -1,6 +1,5 @@
 """Feeding any verbalizer from the fast encoder."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,7 +16,7 @@ from ..encoding.batching import trim
 from ..encoding.devices import device_of
 from ..encoding.head import vocabulary_logits
 from ..encoding.views import HEAD_INPUT
-from ..messages import Shortened
+from ..messages import note_shortened
 from .memory import row_key
 
 NO_TOKENS = torch.zeros(0, dtype=torch.long)
@@ -153,8 +152,7 @@ def check_loader(loader: Any) -> None:
 def read_loader(model: Any, loader: Any, progress: bool = True, verbalizer: Any = None) -> MaskStates:
     """What the verbalizer, by default the model's own, needs of a loader's rows."""
     check_loader(loader)
-    if shortened := getattr(loader.tokenizer_wrapper, "num_truncated_sentences", 0):
-        warnings.warn(Shortened(shortened), stacklevel=1)  # from one place, so that Python shows it once
+    note_shortened(getattr(loader.tokenizer_wrapper, "num_truncated_sentences", 0), len(loader.tensor_dataset))
     model = getattr(model, "module", model)
     encoder = Encoder(model.plm, model.template, progress=progress)
     return MaskStates.read(encoder, loader.tensor_dataset, views_read(verbalizer or model.verbalizer))

@@ -7,6 +7,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,9 +18,9 @@ import pandas as pd
 from pyarrow.parquet import read_metadata
 
 from ..limits import CELLS, CHARACTERS, ROWS, TABLE_BYTES
-from .console import tell
+from ..messages import note
 
-FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "txt")
+FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "txt")
 CHUNK = 512
 LAYOUT = "The first row must name the columns, with no title or other line above it."
 _OPEN_QUOTE = re.compile(r'(^|[,;\t])"')
@@ -46,11 +47,19 @@ class TableFile:
     """A file, or ``-`` for lines on standard input. Columns' names may be blank or repeated.
 
     Attributes:
+        kind: The format, where the file's ending does not give it.
+        names: The columns' names, for a CSV or TSV file that has no header.
+        quoted: ``False`` reads tab-separated cells in which a quote means nothing, as GLUE's are.
+        encoding_option: How a user of this command names an encoding.
         separator, marked: Once a CSV file is being read, its separator and whether it has a byte-order mark.
     """
 
     path: Path
     encoding: str = "utf-8"
+    kind: str | None = None
+    names: list[str] | None = None
+    quoted: bool = True
+    encoding_option: str = "--encoding"
     separator: str = ","
     marked: bool = False
 
@@ -68,16 +77,17 @@ class TableFile:
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         """At least one frame, indexed by the row numbers that a user sees. Text formats are streamed."""
-        kind = format_of(self.path)
+        self.kind = self.kind or format_of(self.path)
         if str(self.path) != "-" and not self.path.is_file():
             raise FileNotFoundError(f"There is no file {self.path}.")
         readers = {"jsonl": self._json_lines, "parquet": self._parquet, "xlsx": self._workbook, "txt": self._lines}
+        readers["json"] = self._json
         try:
-            yield from readers.get(kind, self._separated)()
+            yield from readers.get(self.kind, self._separated)()
         except UnicodeError:
             raise ValueError(
-                f"{self.path} is not {self.encoding} text. Name its encoding, such as --encoding cp1252, "
-                "--encoding gb18030 or --encoding utf-16."
+                f"{self.path} is not {self.encoding} text. Name its encoding with {self.encoding_option}, such as "
+                "cp1252, gb18030 or utf-16."
             ) from None
         except pd.errors.EmptyDataError:
             raise ValueError(f"{self.path} is empty.") from None
@@ -92,27 +102,31 @@ class TableFile:
         try:
             return _Lines(source, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
         except LookupError:
-            raise ValueError(f"--encoding {self.encoding} is not an encoding. Try utf-8, cp1252 or gb18030.") from None
+            raise ValueError(f"{self.encoding} is not an encoding. Try utf-8, cp1252 or gb18030.") from None
 
     def _separated(self) -> Iterator[pd.DataFrame]:
         with self._open() as file:
             self.marked = file.buffer.peek(3).startswith(codecs.BOM_UTF8) or self.encoding != "utf-8"
             header = next((line for line in iter(file.readline, "") if line.strip(",;\t\r\n ")), "")
             # A column's name may have a line break in it.
-            while header.count('"') % 2 and _OPEN_QUOTE.search(header) and (more := file.readline()):
+            while self.quoted and header.count('"') % 2 and _OPEN_QUOTE.search(header) and (more := file.readline()):
                 CHARACTERS.check(len(header := header + more), f"The first row of {self.path}")
             if "\0" in header:
                 raise UnicodeError
-            unquoted = "".join(header.split('"')[::2])
-            found = max("\t;,", key=unquoted.count)
-            self.separator = found if found in unquoted else "\t" if format_of(self.path) == "tsv" else ","
+            unquoted = "".join(header.split('"')[::2]) if self.quoted else header
+            found = max("\t;,", key=unquoted.count) if self.quoted else "\t"
+            self.separator = found if found in unquoted else "\t" if self.kind == "tsv" else ","
             width = unquoted.count(self.separator) + 1
+            if self.names and width > len(self.names):
+                raise ValueError(f"The rows of {self.path} have more fields than the columns {self.names}.")
+            width = len(self.names or []) or width
             file.seek(0)
             csv.field_size_limit(CHARACTERS.most)
             options = {"dtype": object, "keep_default_na": False, "skip_blank_lines": False, "engine": "python"}
+            options["quoting"] = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
             frames = pd.read_csv(file, sep=self.separator, names=range(width), chunksize=CHUNK, **options)
             noted = False
-            for frame in _with_header(frames):
+            for frame in _with_header(frames, self.names):
                 if self.separator == "\t" and frame.map(lambda cell: {"\t", "\n"} <= set(str(cell))).any(axis=None):
                     raise csv.Error("A quote at the start of a cell runs on over several rows")
                 if width > 1 and not noted:
@@ -125,8 +139,8 @@ class TableFile:
         for number, *cells in frame.itertuples():
             for inner in (str(cell).splitlines()[1:-1] for cell in cells):
                 if inner and all(line.count(self.separator) == width - 1 for line in inner):
-                    tell(
-                        f"Note: a cell in row {number} of {self.path} spans {len(inner) + 2} lines that look like "
+                    note(
+                        f"A cell in row {number} of {self.path} spans {len(inner) + 2} lines that look like "
                         "rows. If they are, remove the stray quote at its start."
                     )
                     return True
@@ -141,7 +155,7 @@ class TableFile:
             raise ValueError(f"{self.path} is not an xlsx workbook. Save it again as one, or as CSV.") from None
         with book:
             if len(book.sheet_names) > 1:
-                tell(f"Note: {self.path} has several sheets. Only the first, {book.sheet_names[0]!r}, is read.")
+                note(f"{self.path} has several sheets. Only the first, {book.sheet_names[0]!r}, is read.")
             # book.parse would blank out cells such as #N/A.
             sheet = book.book.worksheets[0]
             sheet.reset_dimensions()
@@ -167,6 +181,19 @@ class TableFile:
             records = ((number, self._record(line, number)) for number, line in enumerate(file, 1) if line.strip())
             yield from _frames(records, [])
 
+    def _json(self) -> Iterator[pd.DataFrame]:
+        """A list of objects, or else JSON Lines."""
+        TABLE_BYTES.check(self.path.stat().st_size, self.path)
+        with self._open() as file:
+            content = file.read()
+        if not content.lstrip().startswith("["):
+            return self._json_lines()
+        with suppress(json.JSONDecodeError, RecursionError):
+            records = json.loads(content)
+            if all(isinstance(record, dict) for record in records):
+                return _frames(enumerate(records, 1), [])
+        raise ValueError(f'{self.path} is not a JSON list of objects, such as [{{"text": "..."}}].')
+
     def _record(self, line: str, number: int) -> dict[str, Any]:
         try:
             record = json.loads(line)
@@ -190,9 +217,8 @@ def _frames(numbered: Iterator[tuple[int, dict[str, Any]]], columns: list[str]) 
             return
 
 
-def _with_header(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Name the columns after the first row that is not blank."""
-    names = None
+def _with_header(frames: Iterable[pd.DataFrame], names: list[str] | None = None) -> Iterator[pd.DataFrame]:
+    """Unless their names are given, name the columns after the first row that is not blank."""
     for frame in frames:
         frame = frame.set_axis(frame.index + 1)
         if names is None:

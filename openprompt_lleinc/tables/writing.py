@@ -12,22 +12,12 @@ from typing import Any, TextIO
 import pandas as pd
 
 from ..files import replacing
-from .console import printable, tell
+from ..messages import note, printable
 from .reading import TableFile, format_of
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?%?\s*")
-_LONGEST_CELL = 32767  # in a workbook
-
-
-def check_output(path: Path | None, *inputs: Path) -> None:
-    """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    if path is None:
-        return
-    if format_of(path) == "txt" or path.is_dir():
-        raise ValueError(f"--out {path} must be a .csv, .tsv, .jsonl, .parquet or .xlsx file.")
-    if any(path.exists() and source.exists() and path.samefile(source) for source in inputs):
-        raise ValueError(f"--out {path} is the input. Choose another name, so that nothing is lost.")
+_LONGEST_CELL = 32767  # Excel's limit, in characters.
 
 
 def write_table(
@@ -89,7 +79,7 @@ def _separated(
             raise ValueError(f"Later rows have keys that the first lack: {new}. Write to .jsonl, .parquet or .xlsx.")
         writer.writerows(map(safe, row) for row in _rows(frame))
     if escaped:
-        tell(f"Note: {escaped} cells that a spreadsheet would run as formulas now start with '. --verbatim keeps them.")
+        note(f"{escaped} cells that a spreadsheet would run as formulas now start with '. --verbatim keeps them.")
 
 
 def _require_distinct_names(frame: pd.DataFrame) -> None:
@@ -126,8 +116,8 @@ def _workbook(table: pd.DataFrame, path: Path) -> None:
             if isinstance(value, str) and (len(value) > _LONGEST_CELL or ILLEGAL_CHARACTERS_RE.search(value)):
                 raise ValueError(f"Row {number} has a control character or a cell too long for a workbook. Use .csv.")
             if getattr(value, "tzinfo", None) or (isinstance(value, int) and abs(value) >= 10**15):
-                value = str(value)  # a workbook has no time zones, and only 15 digits
+                value = str(value)  # A workbook has no time zones, and keeps only 15 digits.
             cell = book.active.cell(number, position, None if value == "" else value)
             if isinstance(cell.value, str):
-                cell.data_type = "s"  # never a formula
+                cell.data_type = "s"  # openpyxl would take a text that starts with = for a formula.
     book.save(path)

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from ..classifier.inputs import Text, is_missing, label_key
-from .console import tell
+from ..messages import note
 from .reading import LAYOUT
+from .values import Text, is_missing, label_key
 
-_USUAL = {
-    "text": (
+USUAL_NAMES = {
+    "text": [
         "text",
         "text_a",
         "sentence",
@@ -23,9 +23,9 @@ _USUAL = {
         "question",
         "query",
         "文本",
-    ),
-    "label": ("label", "class", "category", "intent", "sentiment", "topic", "target", "tag", "标签", "类别"),
-    "text-b": ("text_b",),
+    ],
+    "label": ["label", "class", "category", "intent", "sentiment", "topic", "target", "tag", "标签", "类别"],
+    "text-b": ["text_b"],
 }
 
 
@@ -35,6 +35,10 @@ class Columns:
 
     text: list[str]
     label: str | None
+
+    def __str__(self) -> str:
+        roles = [*zip(("text", "text-b"), self.text), *([("label", self.label)] if self.label else [])]
+        return "Columns: " + ", ".join(f"{role} is {name!r}" for role, name in roles) + "."
 
     def texts(self, table: pd.DataFrame) -> list[Text | None]:
         """``None`` for a row in which a text is missing."""
@@ -53,13 +57,13 @@ class Columns:
             if isinstance(label, list | dict):
                 raise ValueError(f"Row {number} has a list of labels. Multi-label data is not supported.")
         if skipped := [number for number, text, label in rows if (text is None) != is_missing(label)]:
-            tell(f"Note: skipped {len(skipped)} rows with no text or no label; the first is row {skipped[0]}.")
+            note(f"Skipped {len(skipped)} rows with no text or no label; the first is row {skipped[0]}.")
         kept = [(text, label) for _, text, label in rows if text is not None and not is_missing(label)]
         if not kept:
             raise ValueError("No row has both a text and a label.")
         labels = [label for _, label in kept]
         if {type(label) for label in labels} not in ({int}, {bool}, {float}, {int, float}):
-            labels = [str(label).strip() for label in labels]  # a workbook's column may mix numbers with text
+            labels = [str(label).strip() for label in labels]  # A workbook's column may mix numbers with text.
         return [text for text, _ in kept], labels
 
 
@@ -73,7 +77,7 @@ def find_columns(
     trained: dict[str, list[str]] | None = None,
     pairs: bool | None = None,
 ) -> Columns:
-    """Take each column by its given name, else by its name in training, else by a usual name, and say which."""
+    """Take each column by its given name, else by its name in training, else by a usual name."""
     if not len(table.columns):
         raise ValueError("The file is empty.")
     earlier_text, earlier_label = (trained or {}).get("text", []), (trained or {}).get("label", [])
@@ -90,7 +94,6 @@ def find_columns(
             raise ValueError(f"Which is the {role} column? Name it with --{role}-column. {_listing(table)} {LAYOUT}")
     if len(set(found.values())) < len(found):
         raise ValueError(f"One column cannot serve twice: {found}. {_listing(table)}")
-    tell("Columns: " + ", ".join(f"{role} is {name!r}" for role, name in found.items()) + ".")
     return Columns([str(name) for role, name in found.items() if role != "label"], found.get("label"))
 
 
@@ -99,7 +102,7 @@ def _listing(table: pd.DataFrame) -> str:
 
 
 def _find(table: pd.DataFrame, role: str, given: str | None, earlier: Sequence[str]) -> str | None:
-    for wanted in [[given]] if given else [earlier, _USUAL[role][:1], _USUAL[role]]:
+    for wanted in [[given]] if given else [earlier, USUAL_NAMES[role][:1], USUAL_NAMES[role]]:
         matches = [name for name in table.columns if name in wanted]
         matches = matches or [name for name in table.columns if label_key(name) in map(label_key, wanted)]
         if len(matches) == 1:
@@ -129,6 +132,6 @@ def _by_elimination(table: pd.DataFrame, found: dict[str, str | None]) -> dict[s
         names.sort(key=repeating.__contains__)
     elif roles != ["text"] and not (roles == ["label"] and repeating):
         return found
-    if "text" in roles and not cells[names[0]].str.contains(r"[^\W\d_]").any():  # numbers are no texts
+    if "text" in roles and not cells[names[0]].str.contains(r"[^\W\d_]").any():  # Numbers are not texts.
         return found
     return {**found, **dict(zip(roles, names))}

@@ -1,0 +1,59 @@
+"""Texts and labels as people type them: when one is missing, and when two are the same."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from ..messages import note
+
+Text = str | tuple[str, str]
+Label = str | int | float | bool
+
+
+def parts(text: Text) -> tuple[str, ...]:
+    return (text,) if isinstance(text, str) else text
+
+
+def joined(text: Text) -> str:
+    """A text or a pair, to show in one cell."""
+    return " | ".join(parts(text))
+
+
+def plain_text(text: str) -> str:
+    """A text without the differences that nobody can see: outer spaces, no-break spaces, composed accents, CRLF."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()
+
+
+def text_key(text: Text) -> tuple[str, ...]:
+    """What a model reads of a text or a pair. Two texts with the same key are the same text."""
+    return tuple(map(plain_text, parts(text)))
+
+
+def is_missing(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else pd.api.types.is_scalar(value) and bool(pd.isna(value))
+
+
+def label_key(label: Label) -> str:
+    """What two spellings of one label share."""
+    whole = int(label) if isinstance(label, float) and label.is_integer() else label
+    key = " ".join(unicodedata.normalize("NFKC", str(whole)).split()).casefold()
+    return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
+
+
+def merge_spellings(labels: Sequence[Any], known: Sequence[Label] = ()) -> list[Any]:
+    """Each label in its known spelling, or else its commonest. A note names the others."""
+    spellings: dict[str, Counter[Label]] = defaultdict(Counter)
+    for label in labels:
+        spellings[label_key(label)][label] += 1
+    chosen = {label_key(label): label for label in known}
+    for key, counts in spellings.items():
+        name = chosen.setdefault(
+            key, max(counts, key=lambda one: (counts[one], str(one) == str(one).strip(), str(one)))
+        )
+        if others := [label for label in counts if label != name]:
+            spelt = f"{', '.join(map(repr, others))} and {name!r}"
+            note(f"{spelt} differ only in case, spacing or a final stop: all count as {name!r}.")
+    return [chosen[label_key(label)] for label in labels]
