@@ -7,7 +7,7 @@ from unittest import mock
 
 import pandas as pd
 import torch
-from openprompt_lleinc.classifier.reader import Reader
+from openprompt_lleinc.features.joined import JoinedFeaturizer
 
 
 def arguments(description):
@@ -29,16 +29,16 @@ def draw(pool, shots, seed):
 
 
 def remembering():
-    """Within this block, classifiers of one setup tokenise and look up each text once. Never time anything in it."""
-    stock, known = Reader.encode, {}
+    """Within this block, classifiers of one preset tokenise and look up each text once. Never time anything in it."""
+    stock, known = JoinedFeaturizer.encode, {}
 
-    def encode(reader, texts, blocks):
+    def encode(featurizer, texts, blocks, chunk=None):
         if new := [text for text in texts if text not in known]:
-            states, _ = stock(reader, new, range(len(reader.setup.blocks)))
+            states = stock(featurizer, new, range(len(featurizer.blocks)))
             known.update({text: {block: own[row] for block, own in states.items()} for row, text in enumerate(new)})
-        return {block: torch.stack([known[text][block] for text in texts]) for block in blocks}, 0
+        return {block: torch.stack([known[text][block] for text in texts]) for block in blocks}
 
-    return mock.patch.object(Reader, "encode", encode)
+    return mock.patch.object(JoinedFeaturizer, "encode", encode)
 
 
 def seconds(action, *given):

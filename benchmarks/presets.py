@@ -3,7 +3,7 @@
 import numpy as np
 from draws import arguments, draw, read, remembering, seconds
 from openprompt_lleinc import PromptClassifier
-from openprompt_lleinc.classifier.setups import PRESETS
+from openprompt_lleinc.features.presets import PRESETS
 
 SHOTS = {"sst2": 16, "agnews": 4, "trec": 4, "banking77": 8, "tnews": 16}
 MODELS = [

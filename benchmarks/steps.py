@@ -7,12 +7,12 @@ from draws import arguments
 from openprompt_lleinc.experiments.config import read_settings, resolve
 from openprompt_lleinc.experiments.data import draw
 from openprompt_lleinc.experiments.frozen import fit_frozen
+from openprompt_lleinc.experiments.resources import Resources
 from openprompt_lleinc.experiments.settings import merge
-from openprompt_lleinc.experiments.workbench import Workbench
-from openprompt_lleinc.verbalizers.inference import views_read
+from openprompt_lleinc.verbalizers.inference import logits_of, views_read
 
 METHODS = ["lleinc", "lleinc-views", "lleinc-templates", "lleinc-full", "lleinc-unlabeled"]
-ROWS = 100  # to predict, and unlabelled
+ROWS = 100  # This many rows are predicted, and as many are unlabelled.
 
 
 def times(data, method, cache):
@@ -22,19 +22,19 @@ def times(data, method, cache):
     config = resolve(
         {"method": method, "cache": cache, "dataset": merge(declared, dataset), "sampling_from_train": shots}
     )
-    bench = Workbench()
-    bench.weights(config)  # loads the model, and reads all of it once
+    resources = Resources()
+    resources.weights(config)  # This loads the model, and reads all of it once.
     start = time.perf_counter()
-    verbalizer = fit_frozen(config, bench, draw(config, bench.data(config), 13)[0], 13)
+    verbalizer = fit_frozen(config, resources, draw(config, resources.data(config), 13)[0], 13)
     fitted = time.perf_counter()
-    bench.states(config, bench.data(config).test, views_read(verbalizer)).logits(verbalizer)
+    logits_of(verbalizer, resources.states(config, resources.data(config).test, views_read(verbalizer)))
     return fitted - start, time.perf_counter() - fitted
 
 
 def main():
     args = arguments(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as cache:
-        times(args.data, METHODS[0], cache)  # so that the first step is not charged for the imports
+        times(args.data, METHODS[0], cache)  # The first step must not be charged for the imports.
     for method in METHODS:
         with tempfile.TemporaryDirectory() as cache:
             fitting, predicting = times(args.data, method, cache)

@@ -16,7 +16,7 @@ from openprompt.data_utils import FewShotSampler, InputExample
 from openprompt.plms import load_plm
 from openprompt.prompts import ManualTemplate, ManualVerbalizer
 from openprompt_lleinc import EnsembleVerbalizer, LLEINCVerbalizer, ProtoVerbalizer
-from openprompt_lleinc.verbalizers.inference import read_loader
+from openprompt_lleinc.verbalizers.inference import logits_of, read_loader
 
 WORDS = {"negative": "terrible", "positive": "great"}
 CLASSES = list(WORDS)
@@ -69,7 +69,7 @@ def main():
     pool_states = fast(pool)
     fast_rate, test_states = timed(fast, test)
     later_rate, _ = timed(stock, test[:STOCK_ROWS])
-    zero_shot = test_states.logits(manual)
+    zero_shot = logits_of(manual, test_states)
 
     def accuracy(logits):
         return 100 * (logits.argmax(dim=1) == test_states.labels).double().mean().item()
@@ -91,7 +91,7 @@ def main():
         scores = []
         for draw in draws:
             verbalizer.learn(pool_states.select(draw))
-            scores.append(accuracy(test_states.logits(verbalizer)))
+            scores.append(accuracy(logits_of(verbalizer, test_states)))
         print(f"{name:<34}{torch.tensor(scores).mean():.1f} ({torch.tensor(scores).std():.1f})")
     print(f"Fast encoder: {fast_rate:.2f} texts a second")
     for when, rate in (("before", stock_rate), ("after", later_rate)):

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from .compat import arm as _arm
 
 if TYPE_CHECKING:
-    from .classifier import PromptClassifier
-    from .core.estimator import LLEINC
-    from .encoding import View, encode
+    from .classifier.estimator import PromptClassifier
+    from .core.sklearn_lleinc import LLEINC
+    from .encoding.views import View
+    from .features.prompt_models import encode
     from .verbalizers import EnsembleVerbalizer, LLEINCVerbalizer, ProtoVerbalizer, predict_logits
 
 __version__ = "0.3.0"
@@ -27,7 +28,12 @@ __all__ = [
     "predict_logits",
 ]
 
-_HOMES = {"PromptClassifier": ".classifier", "LLEINC": ".core.estimator", "View": ".encoding", "encode": ".encoding"}
+_HOMES = {
+    "PromptClassifier": ".classifier.estimator",
+    "LLEINC": ".core.sklearn_lleinc",
+    "View": ".encoding.views",
+    "encode": ".features.prompt_models",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from torch import distributed
-
 Share = Callable[..., list[Any]]
 """``share(items, *common)`` gives ``work(part, *common)`` for consecutive, non-empty parts of the items, in order."""
 
@@ -52,7 +50,9 @@ def serve(work: Callable[..., Any]) -> None:
 
 @contextmanager
 def _joined() -> Iterator[Any]:
-    distributed.init_process_group("gloo")  # which waits half an hour for the others
+    from torch import distributed
+
+    distributed.init_process_group("gloo")  # This waits half an hour for the other processes.
     try:
         # A helper may wait for as long as the first process tunes a model or reads its input.
         yield distributed.new_group(timeout=timedelta(days=30))
@@ -62,6 +62,8 @@ def _joined() -> Iterator[Any]:
 
 def _round(group: Any, work: Callable[..., Any], parts: list[Any] | None) -> list[Any] | None:
     """Hand out the parts and collect the results, which only the first process gets; ``None`` at the end."""
+    from torch import distributed
+
     own: list[Any] = [None]
     distributed.scatter_object_list(own, parts, group=group)
     if own[0] is None:

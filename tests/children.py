@@ -16,6 +16,8 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         "openprompt_lleinc.cli.predicting",
+        "openprompt_lleinc.cli.workflows",
+        "openprompt_lleinc.classifier.estimator",
         "openprompt_lleinc.experiments.sweep",
         "matplotlib.figure",
         "transformers.models.roberta.modeling_roberta",
@@ -67,6 +69,6 @@ def _main(folder, arguments, log, kill_at=None, spare_memory=None, largest_file=
             sys.addaudithook(begin_watching)
         status = app(arguments, standalone_mode=False)
         sys.setprofile(None)
-    kill_at = None  # an audit hook cannot be removed, and the next write is not the command's
+    kill_at = None  # An audit hook cannot be removed, and the next write is not the command's.
     Path(f"{log}.moments").write_text(str(moments))
     sys.exit(status)

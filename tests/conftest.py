@@ -1,14 +1,19 @@
 import functools
 import logging
+from pathlib import Path
 
 import hypothesis
 import openprompt_lleinc  # noqa: F401
 import pytest
 import torch
 from openprompt.default_config import get_default_config
+from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.features import featurizer
 
 import tiny
 import workspace
+from samples import CLEAN, LABELS, TEMPLATES, TEXTS
+from workspace import lleinc
 
 hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -59,3 +64,34 @@ def toy(tmp_path, monkeypatch, model_folder):
     workspace.write_task(tmp_path / "toy")
     workspace.write_config(model_folder("roberta"))
     return tmp_path
+
+
+@pytest.fixture
+def make(model_folder):
+    return lambda kind="roberta", **options: PromptClassifier(model_folder(kind), **{"templates": TEMPLATES, **options})
+
+
+@pytest.fixture
+def fitted(make):
+    return make().fit(TEXTS, LABELS)
+
+
+@pytest.fixture
+def prompts_seen(monkeypatch):
+    """Every prompt that goes through a model from now on, as token ids."""
+    seen, stock = [], featurizer.read_views
+
+    def spy(plm, template, batch, views):
+        seen.extend(ids[mask > 0].tolist() for ids, mask in zip(batch["input_ids"], batch["attention_mask"]))
+        return stock(plm, template, batch, views)
+
+    monkeypatch.setattr(featurizer, "read_views", spy)
+    return seen
+
+
+@pytest.fixture
+def fit(tmp_path, monkeypatch, model_folder):
+    monkeypatch.chdir(tmp_path)
+    Path("train.csv").write_text(CLEAN)
+    options = ("--out", "saved", "--model", model_folder("roberta"), "--template", "{text} it was {mask}")
+    return lambda file="train.csv", *flags, **expected: lleinc("fit", file, *options, *flags, **expected)

@@ -13,11 +13,9 @@ from openprompt_lleinc.classifier import storage
 from openprompt_lleinc.tables import reading
 
 from children import finish, start
-from test_classifier import LABELS, TEMPLATES, TEXTS
-from test_cli import TRAIN, fit  # noqa: F401
-from test_storage import FIXTURES, edit
-from test_verbalizers import fitted
-from workspace import lleinc
+from samples import LABELS, TABLE, TEMPLATES, TEXTS
+from scripts import fitted
+from workspace import FIXTURES, edit, lleinc
 
 NO_MODEL = ("--out", "saved", "--model", "./absent")  # the refusal must come before the model is needed
 
@@ -52,7 +50,7 @@ def test_a_table_too_large_to_read_whole(toy):
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
 def test_a_packed_table_counts_by_its_content(fit, name, monkeypatch):
-    getattr(TRAIN, "to_excel" if name == "a.xlsx" else "to_parquet")(name)
+    getattr(TABLE, "to_excel" if name == "a.xlsx" else "to_parquet")(name)
     fit()
     monkeypatch.setattr(reading, "TABLE_BYTES", limits.TABLE_BYTES._replace(most=100))
     assert "over 100 bytes" in lleinc("predict", "saved", name, status=1).stderr

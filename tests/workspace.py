@@ -1,5 +1,6 @@
 """A toy task on disk, the docs' code, and the `lleinc` command run in this process."""
 
+import csv
 import json
 import re
 from pathlib import Path
@@ -9,6 +10,10 @@ from openprompt_lleinc.cli import app
 from typer.testing import CliRunner
 
 import tiny
+
+FIXTURES = Path(__file__).parent / "fixtures"
+RUN = ("run", "--config_yaml", "config.yaml")
+ALL_ROWS = ("--learning_setting", "full")
 
 ROOT = Path(__file__).parent.parent
 
@@ -50,3 +55,23 @@ def read_json(path):
 def run(*flags, name="run"):
     lleinc("run", "--config_yaml", "config.yaml", "--logging.unique_string", name, *flags)
     return read_json(f"logs/{name}/results.json")
+
+
+def saved_rows():
+    return [(row["text"], row["label"]) for row in read_json("saved/classifier.json")["rows"]]
+
+
+def csv_rows(path, **options):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.reader(file, **options))
+
+
+def edit(folder, change):
+    index = json.loads((folder / "classifier.json").read_text("utf-8"))
+    change(index)
+    (folder / "classifier.json").write_text(json.dumps(index))
+
+
+def append(split, *rows):
+    with open(f"toy/{split}.jsonl", "a") as file:
+        file.writelines("\n" + json.dumps({"text": text, "label": label}) for text, label in rows)

@@ -1,9 +1,10 @@
 """``PromptClassifier``."""
 
 import copy
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -13,35 +14,31 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..core.unlabelled import NONE_GUESSED
-from ..messages import note, refuse_unknown
-from ..tables.values import Text, label_key, text_key
-from . import prompts, storage, suggestions
-from .corpus import Corpus, Row, distinct
-from .fitted import METHODS, Explanation, Fitted, classes_of
-from .inputs import column_names, read_labels, read_texts
-from .reader import Reader
-from .reopening import relocated, reopen
-from .setups import choose
-from .stages import Answers, Stage, answer, early_stages
-from .storage import Saved
-
-UNSURE = "unsure"
+from ..core.scorer import METHODS
+from ..core.store import ExampleStore
+from ..features import presets
+from ..messages import refuse_unknown
+from ..tables.values import UNSURE, Text, label_key, text_key
+from . import cascade, evaluation, held_out, storage, suggestions
+from .inputs import column_names, read_labels, read_texts, rows_of
+from .label_words import note_unused_words
+from .predictions import Explanation, Prediction, predictions
+from .snapshot import Snapshot, classes_of
 
 
 class PromptClassifier(ClassifierMixin, BaseEstimator):
     """Classifies texts, or pairs of texts, from a few examples of each class, with a frozen language model.
 
     Texts may be a list, an array, or a pandas or ``datasets`` column. Pairs are tuples, or two columns. The arguments
-    are checked by :meth:`fit`. Until then, every other method raises ``NotFittedError``.
+    are checked by :meth:`fit`. Until then, every other method raises ``NotFittedError``. Threads may share one.
 
     Args:
         model: A hub name or a folder of a masked, causal or encoder-decoder model or of a sentence encoder; or a
             list of them, to be joined. By default the preset chooses.
         templates: Such as ``["{text} It was {mask}."]``, with ``{text_b}`` for pairs, or in OpenPrompt's syntax
             without Python. By default they follow the model's kind and the examples' language.
-        label_words: A word or a list of words for some or all labels. Other classes use their names, if all are
-            readable. ``False`` uses no label words.
+        label_words: A word or a list of words for some or all labels. Other classes use their names, where those
+            are readable. ``False`` uses no label words.
         method: ``"lleinc"`` (the default), or ``"proto"`` for ProtoVerb, which cannot explain.
         preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default), each for English or
             Chinese examples.
@@ -63,8 +60,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             and a 95% ``interval``. The last two are ``None`` where the examples are too few. It prints as a summary.
     """
 
-    _open_reader: Reader | None = None
-    _early_stages: list[Stage] | None = None  # fitted when first needed
+    snapshot_: Snapshot
+    _models_are_checked = True
 
     def __init__(
         self,
@@ -95,112 +92,112 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.cache = cache
         self.progress = progress
 
-    def fit(self, texts: Any, labels: Any, unlabeled: Any = None) -> "PromptClassifier":
-        """Encode the examples and fit, without a gradient step on the model.
+    def fit(
+        self, texts: Any = None, labels: Any = None, unlabeled: Any = None, *, X: Any = None, y: Any = None
+    ) -> "PromptClassifier":
+        """Encode the examples and fit, without a gradient step on the model. Returns this classifier.
 
         Args:
             texts: The examples.
             labels: One string, number or boolean for each. Spellings that differ in case or spacing are merged.
             unlabeled: Further texts of the same kind, in any mix of classes. The surest of them join the examples
                 with guessed labels, and all are kept for :meth:`suggest`.
-
-        Returns:
-            This classifier.
+            X, y: scikit-learn's names for ``texts`` and ``labels``.
 
         Raises:
             ValueError: For an empty text or label (with its index), a single class, an invalid argument, or input
                 past a stated limit.
             OSError: If the model cannot be loaded.
         """
-        return self._fit(texts, labels, unlabeled, earlier=None)
+        return self.fit_reusing(None, X if texts is None else texts, y if labels is None else labels, unlabeled)
 
-    def _fit(self, texts: Any, labels: Any, unlabeled: Any, earlier: Saved | None) -> "PromptClassifier":
-        """:meth:`fit`, with the states of an earlier fit wherever they still hold."""
+    def fit_reusing(self, earlier: Snapshot | None, texts: Any, labels: Any, unlabeled: Any) -> "PromptClassifier":
+        """:meth:`fit`, with the states of an earlier fit wherever they still hold. The command uses it."""
         examples = read_texts(texts, held=0)
-        rows = list(map(Row, examples, read_labels(labels, len(examples))))
+        rows = rows_of(examples, read_labels(labels, len(examples)))
         classes, _ = classes_of(rows)
-        if unlabeled is not None:
-            further = read_texts(unlabeled, pairs=not isinstance(examples[0], str), held=len(rows))
-            rows += [Row(text, None) for text in further]
-        refuse_unknown([self.method], METHODS, "the methods")
-        prompts.note_unused_words(classes, self.label_words)
+        further = rows_of(read_texts([] if unlabeled is None else unlabeled, len(rows[0].key) > 1, held=len(rows)))
+        refuse_unknown([self.method], list(METHODS), "the methods")
+        note_unused_words(classes, self.label_words)
         self._check_threshold(classes)
-        reader = Reader(*choose(self, examples), self.cache)
-        usable = (
-            earlier and earlier.setup == reader.setup and reader.agrees(earlier.corpus.texts, earlier.corpus.states)
-        )
+        featurizer = presets.choose(self, [row.key for row in rows])
+        store = earlier.store if earlier and earlier.featurizer == featurizer else ExampleStore()
+        if store.rows and not featurizer.agrees([row.key for row in store.rows[:2]], store.features):
+            store = ExampleStore()
         columns = {"text": column_names(texts), "label": column_names(labels)}
-        known = earlier.corpus if earlier and usable else Corpus()
-        return self._refit(
-            Saved(reader.setup, self.method, copy.deepcopy(self.label_words), known, columns), reader, rows
-        )
-
-    def _refit(self, saved: Saved, reader: Reader, rows: list[Row]) -> "PromptClassifier":
-        """Fit on these rows. Nothing changes unless all of it succeeds."""
-        words = prompts.label_words(classes_of(rows)[0], saved.label_words)
-        corpus = saved.corpus.with_rows(distinct(rows), lambda texts: reader.states(texts, self.progress))
-        self._become(replace(saved, corpus=corpus, words=words), reader)
-        if saved.adaptive and len(corpus.rows) > len(self._fitted.rows) and not self._fitted.guessed:
-            note(NONE_GUESSED)
+        start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns)
+        with self._lock:
+            self.snapshot_, self._models_are_checked = start.with_rows(rows + further, self.progress), True
         return self
 
-    def _become(self, saved: Saved, reader: Reader) -> "PromptClassifier":
-        fitted = Fitted(saved.corpus, reader, saved.method, saved.words, saved.adaptive)
-        self._saved, self._fitted, self._open_reader = replace(saved, word_scores=fitted.word_scores), fitted, reader
-        self.classes_, self.estimate_ = np.array(fitted.classes), fitted.estimate()
-        self._early_stages = None
-        return self
+    @property
+    def _lock(self) -> Any:
+        """Whoever replaces the snapshot holds this, so that no change is lost. Readers need no lock."""
+        return self.__dict__.setdefault("_writer_lock", threading.Lock())
 
-    def _require_fitted(self) -> None:
-        check_is_fitted(self, "classes_", msg="This %(name)s is not fitted. Call fit(texts, labels) first.")
+    def _current(self, with_models: bool = True) -> Snapshot:
+        check_is_fitted(self, "snapshot_", msg="This %(name)s is not fitted. Call fit(texts, labels) first.")
+        snapshot = self.snapshot_
+        if with_models and not self._models_are_checked:
+            snapshot.check_models()
+            self._models_are_checked = True
+        return snapshot
 
     @property
-    def _reader(self) -> Reader:
-        self._require_fitted()
-        if self._open_reader is None:
-            self._open_reader = reopen(self._saved, self.cache, self.device_map)
-        return self._open_reader
+    def classes_(self) -> NDArray[Any]:
+        return np.array(self._current(with_models=False).classes)
 
     @property
-    def _pairs(self) -> bool:
-        self._require_fitted()
-        return not isinstance(self._fitted.rows[0].text, str)
+    def estimate_(self) -> held_out.Estimate:
+        return held_out.estimate(self._current(with_models=False))
 
-    def _read(self, texts: Any) -> list[Text]:
-        return read_texts(texts, self._pairs)
+    def _read(self, texts: Any) -> tuple[Snapshot, list[Text], Iterator[cascade.Answers]]:
+        """The snapshot that a call keeps throughout, its checked texts, and their answers, which come on demand."""
+        snapshot = self._current()
+        texts = read_texts(texts, snapshot.has_pairs)
+        self._check_threshold(snapshot.classes)
+        stages, keys = [*(snapshot.early_stages if self.early else []), snapshot.whole], list(map(text_key, texts))
+        answers = cascade.answer(stages, snapshot.featurizer, snapshot.words, keys, self.threshold or 0, self.progress)
+        return snapshot, texts, answers
 
-    def _answers(self, texts: list[Text]) -> Iterator[Answers]:
-        reader = self._reader
-        self._check_threshold(self._fitted.classes)
-        if self.early and self._early_stages is None:
-            self._early_stages = early_stages(self._saved, reader, self._fitted)
-        stages = self._early_stages if self.early and self._early_stages else []
-        return answer([*stages, Stage(self._fitted)], reader, texts, self.threshold or 0, self.progress)
+    def classify(self, texts: Any, explain: bool = False) -> list[Prediction]:
+        """Each text's ``label``, ``confidence``, ``probabilities``, ``unsure`` and ``early``.
 
-    def predict_proba(self, texts: Any) -> NDArray[np.float64]:
-        """(texts, classes) probabilities in the order of ``classes_``, calibrated on the held-out examples.
+        With ``explain``, each prediction also has the ``explanation`` that :meth:`explain` would give.
 
         Raises:
             ValueError: For an empty text (with its index), or pairs where the examples were single or the reverse.
         """
-        texts = self._read(texts)
-        probabilities = np.zeros((len(texts), len(self.classes_)))
-        for some in self._answers(texts):
-            probabilities[some.positions] = some.logits.exp().numpy()
-        return probabilities
+        return predictions(*self._read(texts), bool(explain))
+
+    def evaluate(self, texts: Any, labels: Any) -> evaluation.Evaluation:
+        """The ``accuracy``, ``macro_f1``, ``coverage`` and figures ``by_class`` on labelled texts, from 0 to 1.
+
+        Raises:
+            ValueError: For an empty text or label, or if their numbers differ.
+        """
+        snapshot, texts, answers = self._read(texts)
+        truth = evaluation.true_labels(snapshot, texts, read_labels(labels, len(texts)))
+        answered = predictions(snapshot, texts, answers, lambda position, label: label != truth[position])
+        return evaluation.measure(texts, truth, answered)
+
+    def _arrays(self, texts: Any) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_]]:
+        """The classes, the probabilities, and which texts are unsure, without a record for each text."""
+        snapshot, texts, answers = self._read(texts)
+        probabilities, unsure = np.zeros((len(texts), len(snapshot.classes))), np.zeros(len(texts), dtype=bool)
+        for some in answers:
+            probabilities[some.positions], unsure[some.positions] = some.probabilities.numpy(), some.unsure.numpy()
+        return np.array(snapshot.classes), probabilities, unsure
+
+    def predict_proba(self, texts: Any) -> NDArray[np.float64]:
+        """(texts, classes) calibrated probabilities, in the order of ``classes_``. Raises as :meth:`classify`."""
+        return self._arrays(texts)[1]
 
     def predict(self, texts: Any) -> NDArray[Any]:
-        """(texts,), the most probable labels, or ``"unsure"`` below the threshold. Raises as :meth:`predict_proba`."""
-        probabilities = self.predict_proba(texts)
-        return self._with_threshold(self.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))
-
-    def _with_threshold(self, labels: Any, confidences: Any) -> NDArray[Any]:
-        unsure, labels = self._is_unsure(confidences), np.asarray(labels)
-        return labels if self.threshold is None else np.where(unsure, UNSURE, labels.astype(object))
-
-    def _is_unsure(self, confidences: Any) -> NDArray[np.bool_]:
-        self._check_threshold(self._fitted.classes)
-        return np.asarray(confidences) < (self.threshold or 0)
+        """(texts,), the most probable labels, or ``"unsure"`` below the threshold. Raises as :meth:`classify`."""
+        classes, probabilities, unsure = self._arrays(texts)
+        labels = classes[probabilities.argmax(axis=1)]
+        return np.where(unsure, UNSURE, labels.astype(object)) if unsure.any() else labels
 
     def _check_threshold(self, classes: list[Any]) -> None:
         if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
@@ -214,11 +211,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Raises:
             ValueError: For an empty text or label, or if their numbers differ.
         """
-        answers = self.predict(X)
-        truth = read_labels(y, len(answers), self._fitted.classes)
-        return float(
-            np.average([answer == label for answer, label in zip(answers.tolist(), truth)], weights=sample_weight)
-        )
+        answers = self.predict(X).tolist()
+        truth = read_labels(y, len(answers), self.snapshot_.classes)
+        return float(np.average([answer == label for answer, label in zip(answers, truth)], weights=sample_weight))
 
     def explain(self, texts: Any, top: int | None = 3) -> list[Explanation]:
         """For each text, the ``top`` examples (3; ``None`` for all) that carried its prediction, and their shares.
@@ -229,12 +224,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             shares are exact, and sum to 1.
 
         Raises:
-            ValueError: If the method is ``"proto"``.
+            ValueError: If the method is ``"proto"``, or ``top`` is negative.
         """
-        texts, found = self._read(texts), dict[int, Explanation]()
-        for positions, fitted, features, _ in self._answers(texts):
-            found.update(zip(positions, fitted.explain([texts[position] for position in positions], features, top)))
-        return [found[position] for position in range(len(texts))]
+        if top is not None and not (isinstance(top, Integral) and top >= 0):
+            raise ValueError(f"top must be a whole number that is not negative, or None, not {top!r}.")
+        return [each.explanation for each in predictions(*self._read(texts), True, top) if each.explanation]
 
     def audit(self) -> pd.DataFrame:
         """Every example, judged without itself, with the most probably mislabelled first.
@@ -246,8 +240,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Raises:
             ValueError: If most classes have fewer than four examples.
         """
-        self._require_fitted()
-        return self._fitted.audit()
+        return held_out.audit(self._current(with_models=False))
 
     def suggest(self, texts: Any = None, count: int = 10) -> list[Text]:
         """Up to ``count`` texts (10) whose labels would teach the most, best first; by default among ``unlabeled``.
@@ -255,44 +248,40 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Raises:
             ValueError: If there is no unlabelled text to choose from.
         """
-        reader, corpus = self._reader, self._saved.corpus
-        offered = corpus.texts if texts is None else self._read(texts)
-        return suggestions.suggest(self._fitted, corpus, reader, offered, count, self.progress)
+        snapshot = self._current()
+        offered = [row.text for row in snapshot.store.rows] if texts is None else read_texts(texts, snapshot.has_pairs)
+        return suggestions.suggest(snapshot, offered, count, self.progress)
 
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
-        """Add examples, of old or new classes. Only new texts are encoded, and the result equals a fresh fit.
-
-        Returns:
-            This classifier.
+        """Add examples, of old or new classes, and return this classifier. The result equals a fresh fit.
 
         Raises:
             ValueError: As for :meth:`fit`. The classifier is then unchanged.
         """
-        examples = read_texts(texts, self._pairs, len(self._saved.corpus.rows))
-        rows = list(map(Row, examples, read_labels(labels, len(examples), self._fitted.classes)))
-        return self._refit(self._saved, self._reader, self._saved.corpus.rows + rows)
+        with self._lock:
+            snapshot = self._current()
+            examples = read_texts(texts, snapshot.has_pairs, len(snapshot.store.rows))
+            rows = rows_of(examples, read_labels(labels, len(examples), snapshot.classes))
+            self.snapshot_ = snapshot.with_rows([*snapshot.store.rows, *rows], self.progress)
+        return self
 
     def remove(self, texts: Any = None, classes: Sequence[Any] | None = None) -> "PromptClassifier":
-        """Remove these texts, and all examples of these classes. Nothing is encoded.
-
-        Returns:
-            This classifier.
+        """Remove these texts, and all examples of these classes, and return this classifier. Nothing is encoded.
 
         Raises:
             ValueError: If a text or a class is not there, or fewer than two classes would remain.
         """
-        gone = {text_key(text): text for text in self._read([] if texts is None else texts)}
-        rows = self._saved.corpus.rows
-        if unknown := gone.keys() - {text_key(row.text) for row in rows}:
-            raise ValueError(f"{gone[unknown.pop()]!r:.60} is not among the examples.")
-        names = list(map(label_key, [] if classes is None else np.atleast_1d(classes).tolist()))
-        refuse_unknown(names, [label_key(label) for label in self._fitted.classes], "the classes")
-        kept = [
-            row
-            for row in rows
-            if text_key(row.text) not in gone and (row.label is None or label_key(row.label) not in names)
-        ]
-        return self._refit(self._saved, self._reader, kept)
+        with self._lock:
+            snapshot = self._current()
+            gone = {text_key(text): text for text in read_texts([] if texts is None else texts, snapshot.has_pairs)}
+            if unknown := gone.keys() - {row.key for row in snapshot.store.rows}:
+                raise ValueError(f"{gone[unknown.pop()]!r:.60} is not among the examples.")
+            names = list(map(label_key, [] if classes is None else np.atleast_1d(classes).tolist()))
+            refuse_unknown(names, list(map(label_key, snapshot.classes)), "the classes")
+            labels = {label for label in snapshot.classes if label_key(label) in names}
+            kept = [row for row in snapshot.store.rows if row.key not in gone and row.label not in labels]
+            self.snapshot_ = snapshot.with_rows(kept, self.progress)
+        return self
 
     def save(self, folder: str | Path) -> None:
         """Write the classifier, **training texts included**, to a folder. A crash leaves the old one whole.
@@ -301,9 +290,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             OSError: If the folder cannot be written.
             ValueError: If a file would be past its stated limit.
         """
-        self._require_fitted()
-        self._check_threshold(self._fitted.classes)
-        storage.write(Path(folder), self._saved, {"threshold": self.threshold, "early": bool(self.early)})
+        snapshot = self._current()
+        self._check_threshold(snapshot.classes)
+        storage.write(Path(folder), snapshot, self.threshold, bool(self.early))
 
     @classmethod
     def load(
@@ -320,14 +309,18 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             ValueError: If the folder is damaged or newer than this release, or its model has changed.
             OSError: If the folder or the model cannot be found.
         """
-        saved, answering = storage.read(Path(folder))
-        saved = saved if model is None else relocated(saved, model, device_map)
-        arguments = {"label_words": saved.label_words, "method": saved.method, **saved.setup.arguments(), **answering}
-        return cls(**arguments, device_map=device_map)._become(saved, reopen(saved, None, device_map))
+        snapshot, threshold, early = storage.read(Path(folder))
+        snapshot = replace(snapshot, featurizer=presets.relocated(snapshot.featurizer, model, device_map))
+        snapshot.check_models()
+        arguments = {"label_words": snapshot.label_words, "method": snapshot.method, "threshold": threshold}
+        classifier = cls(**arguments, early=early, **presets.arguments_for(snapshot.featurizer))
+        classifier.snapshot_ = snapshot
+        return classifier
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy or a pickle, as joblib makes, leaves the language model behind and loads it when needed."""
-        return {**super().__getstate__(), "_open_reader": None}
+        """A copy or a pickle, as joblib makes, leaves the models behind, and checks them when it needs them."""
+        state = {name: value for name, value in super().__getstate__().items() if name != "_writer_lock"}
+        return {**state, "_models_are_checked": False} if "snapshot_" in state else state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

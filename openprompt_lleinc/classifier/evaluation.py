@@ -1,101 +1,66 @@
-"""A classifier measured on labelled texts."""
+"""A classifier's predictions, measured against true labels."""
 
-import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
-from ..messages import Shortened, note
-from ..tables.values import Text, label_key, text_key
-from .estimator import UNSURE, PromptClassifier
-from .fitted import Explanation
-from .inputs import read_labels
-
-_MISTAKES = 20
+from ..messages import note
+from ..tables.values import Label, Text, label_key, text_key
+from .predictions import Prediction
+from .snapshot import Snapshot
 
 
-@dataclass
+class ClassFigures(NamedTuple):
+    """``rows`` counts the texts that truly have the class."""
+
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
 class Evaluation:
-    """What a classifier made of some labelled texts.
+    """What a classifier made of some labelled texts. Shares run from 0 to 1, and an unsure answer counts as wrong.
 
     Attributes:
-        names: The classifier's classes, then any others among the true labels.
-        truth, predicted: (rows,) indices into ``names``; -1 stands for "unsure".
-        scores: (rows, classes), each row's place in the class subspace.
-        mistakes: The most confident errors: the true label, and the explanation if the method has one.
+        coverage: The share of the texts that were not answered "unsure".
+        by_class: The figures of each class that is a true label or an answer. ``macro_f1`` is their mean F1.
+        labels: Each text's true label, as the classifier spells it.
+        predictions: Each text's prediction. A wrong one has its explanation, if the method gives any.
     """
 
-    BY_CLASS = ("Class", "Rows", "Precision", "Recall", "F1")
-
-    names: list[str]
-    texts: list[Text]
-    truth: NDArray[np.int64]
-    predicted: NDArray[np.int64]
-    scores: NDArray[np.float64]
-    mistakes: list[tuple[str, Explanation]]
-
-    def _metrics(self) -> tuple[NDArray[np.int64], Any]:
-        present = np.union1d(self.truth, self.predicted[self.predicted >= 0])
-        return present, precision_recall_fscore_support(self.truth, self.predicted, labels=present, zero_division=0)
-
-    @property
-    def headline(self) -> dict[str, str]:
-        right, answered = self.truth == self.predicted, self.predicted >= 0
-        figures = {
-            "Rows": str(len(right)),
-            "Accuracy": f"{right.mean():.1%}",
-            "Macro-F1": f"{self._metrics()[1][2].mean():.1%}",
-        }
-        if not answered.all():
-            figures[f"Answered {UNSURE!r}, and counted as wrong"] = str((~answered).sum())
-            figures["Accuracy where answered"] = f"{right[answered].mean():.1%}" if answered.any() else "none"
-        return figures
-
-    @property
-    def by_class(self) -> list[list[Any]]:
-        present, (*rates, rows) = self._metrics()
-        return [
-            [self.names[index], int(rows[position]), *(f"{rate[position]:.1%}" for rate in rates)]
-            for position, index in enumerate(present)
-        ]
+    accuracy: float
+    macro_f1: float
+    coverage: float
+    by_class: dict[Any, ClassFigures]
+    texts: list[Text] = field(repr=False)
+    labels: list[Label] = field(repr=False)
+    predictions: list[Prediction] = field(repr=False)
 
 
-def evaluate(classifier: PromptClassifier, texts: Any, labels: Any) -> Evaluation:
-    """Labels match classes by their spelling, so a file's ``1`` is a workbook's 1."""
-    fitted, texts = classifier._fitted, classifier._read(texts)
-    classes = list(map(str, fitted.classes))
-    given = read_labels(labels, len(texts))
-    index = {label_key(name): position for position, name in enumerate(fitted.classes)}
+def true_labels(snapshot: Snapshot, texts: list[Text], given: list[Label]) -> list[Label]:
+    """Labels match classes by their spelling, so a file's ``1`` is a workbook's 1. Notes tell of what is amiss."""
+    if not texts:
+        raise ValueError("There is nothing to evaluate. Give some texts and their labels.")
     # A column of whole numbers with a gap is often written as 1.0.
-    index.update({f"{name}.0": position for position, name in enumerate(fitted.classes) if type(name) is int})
-    unknown = sorted({str(label) for label in given if label_key(label) not in index})
-    if unknown:
+    known = {f"{name}.0": name for name in snapshot.classes if type(name) is int}
+    known |= {label_key(name): name for name in snapshot.classes}
+    if unknown := sorted({str(label) for label in given if label_key(label) not in known}):
         note(f"The classifier has no class {', '.join(map(repr, unknown[:10]))}, so those rows count as wrong.")
-    if seen := sum(map({text_key(row.text) for row in fitted.rows}.__contains__, map(text_key, texts))):
+    if seen := sum(map({row.key for row in snapshot.store.labelled.rows}.__contains__, map(text_key, texts))):
         note(f"{seen} of these texts are among the training examples, so the figures are too good.")
-    index.update({label_key(name): len(classes) + position for position, name in enumerate(unknown)})
-    truth = np.array([index[label_key(label)] for label in given])
+    return [known.get(label_key(label), str(label)) for label in given]
 
-    probabilities, scores = np.zeros((2, len(texts), len(classes)))
-    for positions, stage, features, logits in classifier._answers(texts):
-        probabilities[positions], scores[positions] = (
-            logits.exp().numpy(),
-            stage.decision.scorer.scores(features.views).numpy(),
-        )
-    confidence, best = probabilities.max(axis=1), probabilities.argmax(axis=1)
-    predicted = np.where(classifier._is_unsure(confidence), -1, best)
-    worst = [row for row in np.argsort(-confidence, kind="stable") if predicted[row] not in (-1, truth[row])][
-        :_MISTAKES
-    ]
-    if classifier._saved.method == "lleinc":
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Shortened)  # they have been counted
-            explanations = classifier.explain([texts[row] for row in worst])
-    else:
-        explanations = [Explanation(texts[row], classes[best[row]], confidence[row], 0, [], 0, 0) for row in worst]
-    names = classes + unknown
-    mistakes = [(names[truth[row]], explanation) for row, explanation in zip(worst, explanations)]
-    return Evaluation(names, texts, truth, predicted, scores, mistakes)
+
+def measure(texts: list[Text], labels: list[Label], predictions: list[Prediction]) -> Evaluation:
+    names = sorted({*labels, *(each.label for each in predictions if not each.unsure)}, key=lambda n: (str(type(n)), n))
+    index = {name: position for position, name in enumerate(names)}
+    truth = np.array([index[label] for label in labels])
+    answers = np.array([-1 if each.unsure else index[each.label] for each in predictions])
+    *rates, rows = precision_recall_fscore_support(truth, answers, labels=range(len(names)), zero_division=0)
+    by_class = dict(zip(names, map(ClassFigures, map(int, rows), *(rate.tolist() for rate in rates))))
+    accuracy, macro_f1, coverage = (float(np.mean(values)) for values in (truth == answers, rates[2], answers >= 0))
+    return Evaluation(accuracy, macro_f1, coverage, by_class, texts, labels, predictions)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..core.store import Row
 from ..limits import CHARACTERS, ROWS
-from ..tables.values import Label, Text, is_missing, merge_spellings
+from ..tables.values import Label, Text, is_missing, merge_spellings, text_key
 
 
 def _as_list(values: Any, name: str) -> list[Any]:
@@ -61,6 +62,10 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = ()) -> list[La
     if len(kinds) > 1:
         raise ValueError(f"The labels are of several types ({', '.join(sorted(kinds))}). Use one type for all.")
     return merge_spellings(labels, known)
+
+
+def rows_of(texts: Sequence[Text], labels: Sequence[Label | None] | None = None) -> list[Row]:
+    return list(map(Row, map(text_key, texts), labels or [None] * len(texts), texts))
 
 
 def column_names(values: Any) -> list[str]:

@@ -1,174 +1,135 @@
-"""The saved folder. ``docs/saved-format.md`` describes it; every released version must stay readable."""
+"""The saved folder. ``docs/saved-format.md`` describes it, and every released format must stay readable."""
 
 import json
-import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import xxhash
+from torch import Tensor
 
 from .. import __version__
-from ..encoding import View
-from ..files import check_writable, replacing, write_text
+from ..core.features import Features
+from ..core.fitting import restore_head
+from ..core.head import HeadSettings, section
+from ..core.scorer import METHODS
+from ..core.store import ExampleStore
+from ..features import View
+from ..features.joined import Block, JoinedFeaturizer
+from ..features.models import Checkpoint
+from ..features.templates import check_literal
+from ..files import replacing, write_text
 from ..limits import INDEX_BYTES, STATES_BYTES
-from ..tables.values import Text
-from .corpus import Corpus, Row
-from .fitted import METHODS, classes_of
-from .inputs import read_labels, read_texts
-from .models import Checkpoint
-from .prompts import check_literal
-from .setups import Block, Setup
-
-FORMAT = 2
-INDEX = "classifier.json"
+from . import legacy
+from .cascade import Stage
+from .index import FORMAT, INDEX, check_replaceable, reading_index
+from .inputs import read_labels, read_texts, rows_of
+from .snapshot import Snapshot
 
 
-@dataclass(frozen=True)
-class Saved:
-    """All that a fitted classifier is, but its language models.
-
-    Attributes:
-        label_words: The constructor's argument of that name.
-        columns: The names of the training table's ``text`` and ``label`` columns, where it had any.
-        words: Each class's label words as they were resolved, or ``None``.
-        word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
-        adaptive: Whether the examples choose the recipe and unlabelled rows join the fit, unlike in format 1.
-    """
-
-    setup: Setup
-    method: str
-    label_words: Any
-    corpus: Corpus
-    columns: dict[str, list[str]]
-    words: list[list[str]] | None = None
-    word_scores: list[list[float]] = field(default_factory=list)
-    adaptive: bool = True
-
-
-class NewerFormat(ValueError):
-    """A folder that a later release wrote."""
-
-
-def check_replaceable(folder: Path) -> None:
-    """Refuse another program's ``classifier.json``. Even a damaged one of ours starts as ours do, or has its states."""
-    if (folder / INDEX).is_file() and not any(folder.glob("states-*.safetensors")):
-        with (folder / INDEX).open("rb") as file:
-            if not re.match(rb'\s*\{\s*"format": \d+,\s*"written_by"', file.read(100)):
-                raise FileExistsError(f"{folder / INDEX} is not a saved classifier of ours. Choose another folder.")
-    check_writable(folder / INDEX)
-
-
-def write(folder: Path, saved: Saved, answering: dict[str, Any]) -> None:
-    """The states get a new name and the index then switches to them, so a crash leaves one whole version.
-
-    ``answering`` holds the classifier's ``threshold`` and ``early``.
-    """
+def write(folder: Path, snapshot: Snapshot, threshold: float | None, early: bool) -> None:
+    """The tensors get a new name and the index then switches to them, so a crash leaves one whole version."""
     check_replaceable(folder)
-    content = safetensors.torch.save({str(index): block for index, block in enumerate(saved.corpus.states)})
+    featurizer, rows, words = snapshot.featurizer, snapshot.store.rows, snapshot.label_words
+    tensors = {str(position): block for position, block in enumerate(snapshot.store.features.views)}
+    for position, stage in enumerate(stages := [*snapshot.early_stages, snapshot.whole]):
+        tensors |= {f"stage{position}.{name}": own.contiguous().clone() for name, own in stage.head.tensors().items()}
+    content = safetensors.torch.save(tensors)
     digest = xxhash.xxh3_64_hexdigest(content)
-    words = saved.label_words
     index = {
         "format": FORMAT,
         "written_by": __version__,
-        "models": [model._asdict() for model in saved.setup.models],
+        "models": [model._asdict() for model in featurizer.checkpoints],
         "blocks": [
-            {"model": block.model, "template": block.template, **asdict(block.view)} for block in saved.setup.blocks
+            {"model": model, "template": template, **asdict(view)} for model, template, view in featurizer.blocks
         ],
         "recipe": {
-            "method": saved.method,
-            "max_length": saved.setup.max_length,
+            "method": snapshot.method,
+            "max_length": featurizer.max_length,
             "label_words": list(words.items()) if isinstance(words, Mapping) else words,
-            **answering,
-            "adaptive": saved.adaptive,
+            "threshold": threshold,
+            "early": early,
+            "adaptive": snapshot.adaptive,
         },
-        "classes": classes_of(saved.corpus.rows)[0],
-        "words": saved.words,
-        "word_scores": saved.word_scores,
-        "columns": saved.columns,
+        "stages": [{"blocks": stage.blocks, "lead": stage.lead} for stage in stages],
+        **{name: getattr(snapshot, name) for name in ("classes", "words", "word_scores", "columns")},
         "states": digest,
-        "texts": _texts_digest(saved.corpus.texts),
+        "texts": _digest([row.text for row in rows]),
+        "labels": _digest([row.label for row in rows]),
         "rows": [
             {"text": row.text, "label": row.label, "origin": "unlabelled" if row.label is None else "labelled"}
-            for row in saved.corpus.rows
+            for row in rows
         ],
     }
-    text = json.dumps(index, indent=1, default=lambda number: number.item())  # numpy's scalars
-    states = _states_path(folder, digest)
+    text = json.dumps(index, indent=1, default=lambda number: number.item())  # Settings may be numpy's scalars.
+    states = folder / f"states-{digest}.safetensors"
     INDEX_BYTES.check(len(text) + 1, folder / INDEX)
     STATES_BYTES.check(len(content), states)
     with replacing(states) as draft:
         draft.write_bytes(content)
     write_text(folder / INDEX, text + "\n")
-    for stale in set(folder.glob(_states_path(folder, "[0-9a-f]" * 16).name)) - {states}:
+    for stale in set(folder.glob(f"states-{'[0-9a-f]' * 16}.safetensors")) - {states}:
         stale.unlink()
 
 
-def _texts_digest(texts: list[Text]) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(texts).encode())
+def _digest(values: list[Any]) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(values).encode())
 
 
-def _states_digest(path: Path) -> str:
-    """In parts, so that a large file that is not ours never fills the memory."""
-    STATES_BYTES.check(path.stat().st_size, path)
-    digest = xxhash.xxh3_64()
-    with path.open("rb") as file:
-        while part := file.read(2**20):
-            digest.update(part)
-    return digest.hexdigest()
+def _read_tensors(folder: Path, digest: str) -> dict[str, Tensor]:
+    path, found = folder / f"states-{int(digest, 16):016x}.safetensors", xxhash.xxh3_64()
+    if path.is_file():
+        STATES_BYTES.check(path.stat().st_size, path)
+        with path.open("rb") as file:  # It is read in parts, so that a large file that is not ours fills no memory.
+            while part := file.read(2**20):
+                found.update(part)
+    if found.hexdigest() != digest:
+        raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
+    return safetensors.torch.load(path.read_bytes())
 
 
-def _states_path(folder: Path, digest: str) -> Path:
-    return folder / f"states-{digest}.safetensors"
+def read(folder: Path) -> tuple[Snapshot, float | None, bool]:
+    """What :func:`write` was given. Nothing in the folder is run, and no model is loaded."""
+    with reading_index(folder) as index:
+        index = legacy.upgraded(index)
+        recipe, tensors = index["recipe"], _read_tensors(folder, index["states"])
+        if recipe["method"] not in METHODS:
+            raise LookupError(f"its method {recipe['method']!r} is not known")
+        words = dict(recipe["label_words"]) if isinstance(recipe["label_words"], list) else recipe["label_words"]
+        store = _store(index, tensors)
+        kept = {name: index[name] for name in ("columns", "words", "word_scores")}
+        snapshot = Snapshot(_featurizer(index), store, recipe["method"], words, adaptive=recipe["adaptive"], **kept)
+        stages = [_stage(snapshot, section(tensors, f"stage{n}"), **own) for n, own in enumerate(index["stages"])]
+        return replace(snapshot, restored=stages), recipe["threshold"], recipe["early"]
 
 
-def read(folder: Path) -> tuple[Saved, dict[str, Any]]:
-    """What :func:`write` was given. Nothing in the folder is run."""
-    if not (folder / INDEX).is_file():
-        raise FileNotFoundError(f"There is no saved classifier in {folder}: it has no {INDEX}.")
-    INDEX_BYTES.check((folder / INDEX).stat().st_size, folder / INDEX)
-    try:
-        index = json.loads((folder / INDEX).read_bytes())
-        if index["format"] > FORMAT:
-            raise NewerFormat(
-                f"{folder} is in format {index['format']}, which is newer than this release's {FORMAT}. Upgrade "
-                "openprompt_lleinc."
-            )
-        recipe = index["recipe"]
-        return _parse(folder, index), {"threshold": recipe["threshold"], "early": recipe.get("early", False)}
-    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ValueError(f"{folder / INDEX} is cut short or damaged ({error}). Restore it, or fit again.") from error
-
-
-def _parse(folder: Path, index: dict[str, Any]) -> Saved:
-    texts = read_texts([row["text"] for row in index["rows"]])
-    labelled = [{"labelled": True, "unlabelled": False}[row["origin"]] for row in index["rows"]]
-    labels = iter(read_labels([row["label"] for row, own in zip(index["rows"], labelled) if own], sum(labelled)))
-    rows = [Row(text, next(labels) if own else None) for text, own in zip(texts, labelled)]
+def _featurizer(index: dict[str, Any]) -> JoinedFeaturizer:
     blocks = tuple(Block(own["model"], own["template"], View(own["layers"], own["pooling"])) for own in index["blocks"])
     for block in blocks:
-        check_literal(block.template, pairs=not isinstance(texts[0], str))
-
-    path = _states_path(folder, f"{int(index['states'], 16):016x}")
-    if not path.is_file() or _states_digest(path) != index["states"]:
-        raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
-    tensors = safetensors.torch.load(path.read_bytes())
-    states = [tensors[str(position)] for position in range(len(blocks))]
-    if any(block.shape[:-1] != (len(rows),) for block in states):
-        raise LookupError("its rows do not match its states")
-    models, recipe = (
-        tuple(Checkpoint(own["name"], own["revision"], own.get("dtype", "float32")) for own in index["models"]),
-        index["recipe"],
-    )
-    if {block.model for block in blocks} != set(range(len(models))):
+        check_literal(block.template, pairs=not isinstance(index["rows"][0]["text"], str))
+    if {block.model for block in blocks} != set(range(len(index["models"]))):
         raise LookupError("its blocks do not match its models")
-    if _texts_digest(texts) != index["texts"] or recipe["method"] not in METHODS:
-        raise LookupError("its texts or its method have changed")
-    words = dict(recipe["label_words"]) if isinstance(recipe["label_words"], list) else recipe["label_words"]
-    setup, corpus = Setup(models, blocks, int(recipe["max_length"])), Corpus(rows, states)
-    adaptive = index["format"] > 1 and bool(recipe["adaptive"])
-    return Saved(
-        setup, recipe["method"], words, corpus, index["columns"], index["words"], index["word_scores"], adaptive
-    )
+    checkpoints = tuple(Checkpoint(**model) for model in index["models"])
+    return JoinedFeaturizer(checkpoints, blocks, int(index["recipe"]["max_length"]))
+
+
+def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
+    texts = read_texts([row["text"] for row in index["rows"]])
+    labelled = [{"labelled": True, "unlabelled": False}[row["origin"]] for row in index["rows"]]
+    given = iter(read_labels([row["label"] for row, own in zip(index["rows"], labelled) if own], sum(labelled)))
+    labels = [next(given) if own else None for own in labelled]
+    states = [tensors[str(position)] for position in range(len(index["blocks"]))]
+    if any(block.shape[:-1] != (len(texts),) for block in states):
+        raise LookupError("its rows do not match its states")
+    if index["texts"] != _digest(texts) or index["labels"] not in (None, _digest(labels)):
+        raise LookupError("its texts or its labels have been edited")
+    return ExampleStore(rows_of(texts, labels), Features(states))
+
+
+def _stage(snapshot: Snapshot, tensors: dict[str, Tensor], blocks: list[int], lead: float) -> Stage:
+    parts = snapshot.store.labelled.features, snapshot.store.unlabelled.features
+    examples, unlabelled = (Features([own.views[block] for block in blocks]) for own in parts)
+    head = restore_head(examples, snapshot.targets, HeadSettings(snapshot.method), unlabelled, tensors)
+    return Stage(blocks, head, lead)

@@ -2,7 +2,7 @@
 
 import typer
 
-from . import classifying, experiments
+from . import experiment_commands, table_commands
 
 app = typer.Typer(
     help="Classify text from a handful of examples, with a frozen language model.",
@@ -11,5 +11,5 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(classifying.commands)
-app.add_typer(experiments.commands)
+app.add_typer(table_commands.commands)
+app.add_typer(experiment_commands.commands)

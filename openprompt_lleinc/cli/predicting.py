@@ -3,60 +3,47 @@
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from tqdm.auto import tqdm
 
-from ..classifier import PromptClassifier
-from ..distributed import Share
+from ..distributed import is_helper
 from ..messages import Shortened, note, note_shortened
-from ..tables.overwriting import check_output
-from ..tables.values import Text, joined
+from ..tables.values import UNSURE, Text, joined
 from ..tables.writing import write_table
 from .console import sharing, tell
-from .workflows import Source
+from .inputs import SavedFolder, Source
 
 
-def predict(
-    classifier: PromptClassifier, source: Source, out: Path | None, explain: bool, verbatim: bool, force: bool
-) -> None:
-    check_output(out, source.path, classifier._saved.columns["label"], ["prediction", "confidence"], force)
-    classifier.progress = False
-    with sharing(partial(_counted_answers, classifier, explain)) as share:
-        _stream(classifier, share, source, out, explain, verbatim)
-
-
-def _stream(
-    classifier: PromptClassifier, share: Share, source: Source, out: Path | None, explain: bool, verbatim: bool
-) -> None:
-    file = source.file()
+def predict(folder: SavedFolder, source: Source, out: Path | None, explain: bool, verbatim: bool, force: bool) -> None:
+    folder.check_output(out, source.path, ["prediction", "confidence"], force)
+    if not is_helper():
+        first = next(tables := source.file.chunks())
+        columns = source.columns(first, False, folder)
+    work = partial(_answers, folder.load().set_params(progress=False), explain)
     empty = shortened = 0
 
     def frames() -> Iterator[pd.DataFrame]:
         nonlocal empty, shortened
-        columns = None
-        names: dict[str, str] = {}
-        none = _answers(classifier, [], explain)
-        for table in file.chunks():
-            columns = columns or source.columns(table, False, classifier)
-            texts, answers = columns.texts(table), none
-            for part, count in share([text for text in texts if text is not None]):
-                answers, shortened = {name: values + part[name] for name, values in answers.items()}, shortened + count
-            names = names or {name: _free_name(name, table) for name in answers}
-            for name, values in answers.items():
-                if names[name] in table.columns:
-                    raise ValueError(f"A later row has its own {names[name]!r}. Rename that key.")
-                remaining = iter(values)
-                cells = [None if text is None else next(remaining) for text in texts]
-                table[names[name]] = pd.Series(cells, index=table.index, dtype=object)
-            empty += texts.count(None)
+        names = {name: _free_name(name, first) for name in work([])[0]}
+        for table in chain([first], tables):
+            texts = columns.texts(table)
+            parts = share([text for text in texts if text is not None])
+            for name, free_name in names.items():
+                if free_name in table.columns:
+                    raise ValueError(f"A later row has its own {free_name!r}. Rename that key.")
+                values = (value for answers, _ in parts for value in answers[name])
+                cells = [None if text is None else next(values) for text in texts]
+                table[free_name] = pd.Series(cells, index=table.index, dtype=object)
+            empty, shortened = empty + texts.count(None), shortened + sum(count for _, count in parts)
             bar.update(len(table))
             yield table
 
-    with tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None) as bar:
-        write_table(frames(), out, verbatim, like=file)
+    with sharing(work) as share, tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None) as bar:
+        write_table(frames(), out, verbatim, like=source.file)
     note_shortened(shortened, bar.n)
     if empty:
         note(f"{empty} rows have no text, and so no prediction.")
@@ -64,33 +51,24 @@ def _stream(
         tell(f"Wrote {bar.n} rows to {out}.")
 
 
-def _counted_answers(classifier: PromptClassifier, explain: bool, texts: list[Text]) -> tuple[dict[str, Any], int]:
-    """The answers, and how many texts were shortened."""
+def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[str, list[Any]], int]:
+    """The new columns, and how many texts were shortened."""
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", Shortened)
-        answers = _answers(classifier, texts, explain)
-    return answers, sum(each.message.args[0] for each in notes if isinstance(each.message, Shortened))
-
-
-def _answers(classifier: PromptClassifier, texts: list[Text], explain: bool) -> dict[str, list[Any]]:
-    reasons: dict[str, list[Any]] = {}
+        predictions = classifier.classify(texts, explain)
+    columns = {
+        "prediction": [UNSURE if each.unsure else each.label for each in predictions],
+        "confidence": [round(each.confidence, 4) for each in predictions],
+    }
     if explain:
-        explanations = classifier.explain(texts, top=1)
-        labels, confidences = [each.prediction for each in explanations], [each.confidence for each in explanations]
-        reasons = {
-            "example": [joined(each.examples[0].text) for each in explanations],
-            "example_share": [round(each.examples[0].share, 4) for each in explanations],
-        }
-        if classifier._early_stages and classifier.early:
-            reasons["early"] = [each.early for each in explanations]
-        if classifier._fitted.guessed:
-            reasons["example_guessed"] = [each.examples[0].guessed for each in explanations]
-    else:
-        probabilities = classifier.predict_proba(texts)
-        labels = classifier.classes_[probabilities.argmax(axis=1)].tolist()
-        confidences = probabilities.max(axis=1).tolist()
-    answers = classifier._with_threshold(labels, confidences).tolist()
-    return {"prediction": answers, "confidence": [round(value, 4) for value in confidences], **reasons}
+        examples = [each.explanation.examples[0] for each in predictions]
+        columns["example"] = [joined(example.text) for example in examples]
+        columns["example_share"] = [round(example.share, 4) for example in examples]
+        if classifier.early and classifier.snapshot_.early_stages:
+            columns["early"] = [each.early for each in predictions]
+        if classifier.snapshot_.guessed:
+            columns["example_guessed"] = [example.guessed for example in examples]
+    return columns, sum(each.message.args[0] for each in notes if isinstance(each.message, Shortened))
 
 
 def _free_name(name: str, table: pd.DataFrame) -> str:

@@ -1,66 +1,28 @@
-"""What the classifier's commands do."""
+"""What the classifier's commands do. Each reads and checks its files before it loads torch."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import typer
 
-from ..classifier import PromptClassifier, storage
-from ..classifier.evaluation import evaluate as measure
+from ..classifier.index import NewerFormat, check_replaceable
 from ..files import write_text
 from ..messages import note
-from ..tables.columns import Columns, find_columns
-from ..tables.overwriting import check_output
+from ..tables.columns import find_columns
 from ..tables.reading import TableFile
 from ..tables.values import Text, joined
 from ..tables.writing import write_table
+from . import report
 from .console import show_table, tell
-from .page import render
+from .inputs import SavedFolder, Source
 
 _DATA = Path(__file__).parent.parent / "data"
 
 
-@dataclass
-class Source:
-    """A table, and what the user said about it."""
-
-    path: Path
-    encoding: str = "utf-8"
-    text: str | None = None
-    text_b: str | None = None
-    label: str | None = None
-
-    def file(self) -> TableFile:
-        return TableFile(self.path, self.encoding)
-
-    def columns(self, table: pd.DataFrame, labelled: bool, classifier: PromptClassifier | None = None) -> Columns:
-        known: dict[str, Any] = {"trained": classifier._saved.columns, "pairs": classifier._pairs} if classifier else {}
-        columns = find_columns(table, self.text, self.text_b, self.label, labelled=labelled, **known)
-        tell(str(columns))
-        return columns
-
-    def examples(self, classifier: PromptClassifier | None = None) -> tuple[pd.DataFrame, pd.Series]:
-        table = self.file().whole()
-        columns = self.columns(table, True, classifier)
-        texts, labels = columns.examples(table)
-        return pd.DataFrame(texts, columns=columns.text), pd.Series(labels, name=columns.label)
-
-
-def load(
-    folder: Path,
-    model: list[str] | None,
-    device_map: str | None,
-    threshold: float | None = None,
-    thorough: bool = False,
-) -> PromptClassifier:
-    classifier = PromptClassifier.load(folder, model=model or None, device_map=device_map)
-    classifier.early = classifier.early and not thorough
-    return classifier if threshold is None else classifier.set_params(threshold=threshold)
-
-
 def demo(model: str) -> None:
+    from ..classifier.estimator import PromptClassifier
+
     train, test = (pd.read_csv(_DATA / f"tickets_{split}.csv") for split in ("train", "test"))
     tell(f"Learning from {len(train)} model-written support tickets, with {model}.")
     classifier = PromptClassifier(model).fit(train["text"], train["label"])
@@ -76,30 +38,31 @@ def demo(model: str) -> None:
 def fit(source: Source, unlabelled: Path | None, out: Path, **settings: Any) -> None:
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
-    storage.check_replaceable(out)
+    check_replaceable(out)
     texts, labels = source.examples()
     further = _unlabelled_texts(unlabelled, list(texts.columns), source.encoding) if unlabelled else None
+    from ..classifier import estimator, storage
+
     try:
-        earlier, _ = storage.read(out)
-    except storage.NewerFormat:
+        earlier = storage.read(out)[0]
+    except NewerFormat:
         raise
     except (OSError, ValueError):
         earlier = None
-    classifier = PromptClassifier(**settings)._fit(texts, labels, further, earlier)
+    classifier = estimator.PromptClassifier(**settings).fit_reusing(earlier, texts, labels, further)
     classifier.save(out)
     if earlier:
-        kept = set(classifier._saved.corpus.texts)
-        dropped = sum(text not in kept for text in earlier.corpus.texts)
+        dropped = len({row.key for row in earlier.store.rows} - {row.key for row in classifier.snapshot_.store.rows})
         words = ", and its label words" if earlier.label_words else ""
         note(f"Replaced the classifier in {out}, dropping {dropped} texts that this table lacks{words}.")
-    if guessed := len(classifier._fitted.guessed):
+    if guessed := len(classifier.snapshot_.guessed):
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     estimate = classifier.estimate_
     typer.echo(estimate.headline)
     show_table(
         ["Class", "Examples", "Accuracy"], ([name, own.examples, own] for name, own in estimate.by_class.items())
     )
-    typer.echo(f"Saved to {out}, with {classifier._saved.setup.names}.")
+    typer.echo(f"Saved to {out}, with {classifier.snapshot_.featurizer.names}.")
 
 
 def _unlabelled_texts(path: Path, names: list[str], encoding: str) -> list[Text]:
@@ -116,20 +79,21 @@ def _unlabelled_texts(path: Path, names: list[str], encoding: str) -> list[Text]
     return texts
 
 
-def evaluate(classifier: PromptClassifier, source: Source, html: Path | None) -> None:
+def evaluate(folder: SavedFolder, source: Source, html: Path | None) -> None:
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--html {html} must end in .html.")
-    result = measure(classifier, *source.examples(classifier))
-    typer.echo("\n".join(f"{name}: {value}" for name, value in result.headline.items()))
-    show_table(result.BY_CLASS, result.by_class)
+    examples = source.examples(folder)
+    result = folder.load().evaluate(*examples)
+    typer.echo("\n".join(f"{name}: {value}" for name, value in report.headline(result).items()))
+    show_table(report.BY_CLASS, report.by_class(result))
     if html:
-        write_text(html, render(result, source.path.name))
+        write_text(html, report.page(result, source.path.name))
         tell(f"Wrote {html}.")
 
 
-def audit(classifier: PromptClassifier, top: int | None, out: Path | None, verbatim: bool, force: bool) -> None:
-    check_output(out, None, classifier._saved.columns["label"], ["rival", "suspect"], force)
-    table = classifier.audit()
+def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool, force: bool) -> None:
+    folder.check_output(out, None, ["rival", "suspect"], force)
+    table = folder.load().audit()
     table["text"] = table["text"].map(joined)
     typer.echo(f"{table['suspect'].sum()} of {len(table)} examples look more like another class than their own.")
     listed = table.head(top) if top else table[table["suspect"]]
@@ -145,15 +109,12 @@ def audit(classifier: PromptClassifier, top: int | None, out: Path | None, verba
         write_table([table.round(4)], out, verbatim)
 
 
-def suggest(
-    classifier: PromptClassifier, source: Source, count: int, out: Path | None, verbatim: bool, force: bool
-) -> None:
-    check_output(out, source.path, classifier._saved.columns["label"], [], force)
-    file = source.file()
-    table = file.whole(any_number=True)
-    texts = source.columns(table, False, classifier).texts(table)
-    chosen = classifier.suggest([text for text in texts if text is not None], count)
+def suggest(folder: SavedFolder, source: Source, count: int, out: Path | None, verbatim: bool, force: bool) -> None:
+    folder.check_output(out, source.path, [], force)
+    table = source.file.whole(any_number=True)
+    texts = source.columns(table, False, folder).texts(table)
+    chosen = folder.load().suggest([text for text in texts if text is not None], count)
     positions = [texts.index(text) for text in chosen]
     show_table(["Row", "Text"], zip(table.index[positions], map(joined, chosen)))
     if out:
-        write_table([table.iloc[positions]], out, verbatim, like=file)
+        write_table([table.iloc[positions]], out, verbatim, like=source.file)

@@ -7,7 +7,7 @@ from openprompt import PromptDataLoader, Template
 
 from .patching import around
 
-_MARKERS = ("<mask>", "<eos>", "<bos>", "<sep>", "<cls>", "<pad>")  # which OpenPrompt replaces
+_MARKERS = ("<mask>", "<eos>", "<bos>", "<sep>", "<cls>", "<pad>")  # OpenPrompt replaces these with tokens.
 
 
 def repair() -> None:

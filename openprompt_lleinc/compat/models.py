@@ -94,7 +94,7 @@ def load_plm(
         classes = get_model_class(model_name)
     config = classes.config.from_pretrained(model_path, **options)
     placement = {"dtype": dtype or torch.float32, "device_map": device_map}
-    with _seeded():  # a sentence encoder's checkpoint has no head
+    with _seeded():  # A sentence encoder's checkpoint has no head, so it gets a random one.
         model, report = classes.model.from_pretrained(
             model_path, config=config, output_loading_info=True, **placement, **options
         )
@@ -105,7 +105,7 @@ def load_plm(
     if "gpt" in model_name:
         specials_to_add = ["<pad>"]
     if model_name in plms._MODEL_CLASSES:
-        with _seeded():  # the new row is random
+        with _seeded():  # A new token's embedding is random.
             model, tokenizer = plms.add_special_tokens(model, tokenizer, specials_to_add)
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token

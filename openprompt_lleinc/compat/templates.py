@@ -16,7 +16,7 @@ from .patching import around
 
 
 def repair() -> None:
-    prompt_base.exit = sys.exit  # the built-in one would close standard input as well
+    prompt_base.exit = sys.exit  # The built-in exit would close standard input as well.
     for template in (prompt_base.Template, MixedTemplate):
         around(template, "parse_text")(_raise_on_bad_syntax)
     around(prompt_base.Template, "_check_template_format")(_suggest_a_mask)

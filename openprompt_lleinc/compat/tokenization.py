@@ -12,6 +12,7 @@ from .patching import around
 
 def repair() -> None:
     TokenizerWrapper.add_special_tokens = _add_special_tokens
+    around(TokenizerWrapper, "__init__")(_without_length_warning)
     around(TokenizerWrapper, "truncate")(_without_empty_parts)
     around(LMTokenizerWrapper, "tokenize_one_example")(_keep_causal_mask)
     for owner in (T5TokenizerWrapper, T5LMTokenizerWrapper, T5TemplateGenerator):
@@ -42,6 +43,12 @@ def _frame(tokenizer: Any) -> tuple[list[int], list[int]]:
     return framed[:start], framed[start + len(bare) :]
 
 
+def _without_length_warning(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+    """transformers warns of errors to come from a long text, although the wrapper goes on to shorten it."""
+    stock(self, *args, **kwargs)
+    self.tokenizer.deprecation_warnings["sequence-length-is-longer-than-the-specified-maximum"] = True
+
+
 def _without_empty_parts(stock: Any, self: Any, encoder_inputs: dict[str, list[list[int]]]) -> Any:
     """Two of the three ways to shorten a prompt fail on a part with no tokens, such as an empty second text."""
     kept = [index for index, part in enumerate(encoder_inputs["input_ids"]) if part]
@@ -59,7 +66,7 @@ def _keep_causal_mask(stock: Any, self: Any, wrapped_example: Any, teacher_forci
             "A prompt has nothing before the mask for a causal model to read. Is its text empty?"
         ) from error
     if not teacher_forcing and 1 not in row["loss_ids"] and any(part["loss_ids"] for part in wrapped_example[0]):
-        flags = row["loss_ids"][: row["input_ids_len"]]  # -100 at special tokens
+        flags = row["loss_ids"][: row["input_ids_len"]]  # Special tokens are flagged -100.
         row["loss_ids"][max(index for index, flag in enumerate(flags) if not flag)] = 1
     return row
 

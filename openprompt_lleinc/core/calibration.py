@@ -6,8 +6,6 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-MIN_SHOTS = 4  # below this, held-out scores say more about the holding out than about the classifier
-
 
 def default_sharpness(classes: int, word_weight: float) -> float:
     """The factor from scores on a 0-to-1 scale to logits, where there is nothing to fit one to.
@@ -15,11 +13,6 @@ def default_sharpness(classes: int, word_weight: float) -> float:
     The constants approximate the best factors on tasks of 2 to 44 classes at one and four shots.
     """
     return (7 + 1.2 * math.log2(classes)) / (1 + 5 * word_weight)
-
-
-def enough_to_hold_out(labels: Tensor) -> bool:
-    """Whether the typical class has examples enough for held-out scores to be believed."""
-    return float(labels.bincount().double().quantile(0.5)) >= MIN_SHOTS
 
 
 def fit_sharpness(held_out: Tensor, labels: Tensor, default: float) -> float:

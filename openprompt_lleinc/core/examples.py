@@ -1,7 +1,8 @@
-"""Bookkeeping on labelled rows."""
+"""The rows that a head is fitted to, and how they are held out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,35 +10,60 @@ import torch
 from torch import Tensor
 
 from ..limits import CLASSES, ROWS
+from .features import Features
 
-Views = Sequence[Tensor]
-"""The same rows seen several ways: tensors of shape (rows, width), each with its own width.
-
-They may be in float32, to save memory. Whatever computes on them widens them to float64.
-"""
+MIN_SHOTS = 4  # With fewer, held-out scores say more about the holding out than about the classifier.
 
 
 @dataclass(frozen=True)
-class Features:
-    """Some rows' views, and their label words' scores as (rows, sources * classes) if there are any."""
+class Examples:
+    """Features with (rows, classes) targets. Rows with the same number in ``groups`` are held out together."""
 
-    views: Views
-    words: Tensor | None = None
+    features: Features
+    targets: Tensor
+    groups: Tensor
 
-    @classmethod
-    def of(cls, views: Views, words: Tensor | None = None) -> "Features":
-        """On the CPU, and finite. Words without a column count as none."""
-        return cls(list(map(finite, views)), finite(words).double() if words is not None and words.shape[1] else None)
+    @cached_property
+    def labels(self) -> Tensor:
+        return self.targets.argmax(dim=1)
 
-    def __len__(self) -> int:
-        return len(self.views[0])
+    def __getitem__(self, rows: Tensor) -> "Examples":
+        return Examples(self.features[rows], self.targets[rows], self.groups[rows])
 
-    def __getitem__(self, rows: Any) -> "Features":
-        return Features([view[rows] for view in self.views], None if self.words is None else self.words[rows])
+    def extended(self, features: Features, labels: Tensor) -> "Examples":
+        """These examples, followed by more rows that each form a group of their own."""
+        targets = torch.cat([self.targets, one_hot(labels, self.targets.shape[1])])
+        groups = torch.cat([self.groups, self.groups.max() + 1 + torch.arange(len(labels))])
+        return Examples(self.features + features, targets, groups)
 
-    def __add__(self, other: "Features") -> "Features":
-        words = None if self.words is None or other.words is None else torch.cat([self.words, other.words])
-        return Features([torch.cat(pair) for pair in zip(self.views, other.views)], words)
+    @cached_property
+    def order(self) -> Tensor:
+        return canonical_order(self.features.views[0], self.labels)
+
+    @cached_property
+    def folds(self) -> Tensor:
+        """Each row's fold. A fold has one group of every class, and a group that a class cannot spare is in fold -1.
+
+        A row that left alone would be judged by a fit in which its own class is the smallest, which is badly
+        pessimistic at few shots.
+        """
+        labels = self.labels[self.order]
+        _, firsts, members = np.unique(self.groups[self.order].numpy(), return_index=True, return_inverse=True)
+        leaders, is_leader = torch.from_numpy(firsts[members]), torch.from_numpy(np.isin(range(len(labels)), firsts))
+        folds = torch.zeros_like(labels).masked_scatter(is_leader, rank_in_class(labels[is_leader]))[leaders]
+        needed = (_count_by_class(folds, labels) == 1)[labels]
+        return folds.masked_fill(torch.isin(leaders, leaders[needed]), -1)[self.order.argsort()]
+
+    @cached_property
+    def can_hold_out(self) -> bool:
+        """Whether the typical class has groups enough for held-out scores to be believed."""
+        return float(_count_by_class(self.groups, self.labels).double().quantile(0.5)) >= MIN_SHOTS
+
+
+def _count_by_class(values: Tensor, labels: Tensor) -> Tensor:
+    """How many different values each class's rows have."""
+    classes = int(labels.max()) + 1
+    return ((values * classes + labels).unique() % classes).bincount()
 
 
 def check_classes(labels: Tensor, names: Sequence[Any]) -> None:
@@ -57,19 +83,6 @@ def check_classes(labels: Tensor, names: Sequence[Any]) -> None:
         )
 
 
-def finite(vectors: Tensor) -> Tensor:
-    """The vectors on the CPU, gradients intact. NaN and infinity are refused."""
-    if not vectors.isfinite().all():
-        raise ValueError(
-            "The vectors contain NaN or infinity. If they come from a model in float16, load it in bfloat16 or float32."
-        )
-    return vectors.cpu()
-
-
-def side_by_side(views: Views) -> Tensor:
-    return torch.cat(list(views), dim=1).double()
-
-
 def canonical_order(rows: Tensor, labels: Tensor) -> Tensor:
     """An order of the rows that depends only on their contents, so that ties always fall the same way."""
     key = (rows.numpy() * np.cos(np.arange(rows.shape[1]))).sum(axis=1)
@@ -77,8 +90,8 @@ def canonical_order(rows: Tensor, labels: Tensor) -> Tensor:
     return torch.from_numpy(np.lexsort((class_key[labels.numpy()], key)))
 
 
-def one_hot(labels: Tensor) -> Tensor:
-    return torch.nn.functional.one_hot(labels).double()
+def one_hot(labels: Tensor, classes: int = -1) -> Tensor:
+    return torch.nn.functional.one_hot(labels, classes).double()
 
 
 def balanced_weights(labels: Tensor) -> Tensor:
@@ -92,23 +105,3 @@ def rank_in_class(labels: Tensor) -> Tensor:
     order = labels.argsort(stable=True)
     ranks = torch.arange(len(labels)) - torch.searchsorted(labels[order], labels[order])
     return ranks[order.argsort()]
-
-
-def folds_in_order(labels: Tensor) -> Tensor:
-    """Folds with one row of every class, as the rows come. The only row of a class is in fold -1.
-
-    A row that left alone would be judged by a fit in which its own class is the smallest, which is badly
-    pessimistic at few shots.
-    """
-    return rank_in_class(labels).masked_fill(labels.bincount()[labels] == 1, -1)
-
-
-def balanced_folds(rows: Tensor, labels: Tensor) -> Tensor:
-    """:func:`folds_in_order` of the rows in canonical order, so that their given order does not matter."""
-    order = canonical_order(rows, labels)
-    return folds_in_order(labels[order])[order.argsort()]
-
-
-def equal_lengths(lengths: Tensor) -> Tensor:
-    """Factors that give the classes' weight vectors one length. A small class's is short, and would never win."""
-    return lengths.mean() / lengths.clamp(min=1e-9)

@@ -1,5 +1,7 @@
 """Putting the scores of different sources on one scale, so that they can be added."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -20,63 +22,49 @@ def check_scaling(scaling: str, classes: int) -> None:
 
 def standardise_rows(scores: Tensor) -> Tensor:
     """The ProtoVerb paper's rule: each row less its mean, over its standard deviation."""
-    return _centre_rows(scores) / scores.std(dim=1, keepdim=True).clamp(min=1e-12)
+    return _centred(scores) / scores.std(dim=1, keepdim=True).clamp(min=1e-12)
 
 
-def _centre_rows(scores: Tensor) -> Tensor:
-    return scores - scores.mean(dim=1, keepdim=True)
+class ScoreScale(NamedTuple):
+    """Standardises the (rows, sources * classes) scores of one or more sources into one (rows, classes) tensor."""
 
+    bias: Tensor
+    gains: Tensor
 
-class ScoreScale:
-    """Standardises a source's scores by what it said of the examples.
+    @classmethod
+    def fit(cls, scores: Tensor, labels: Tensor, centre: bool = True) -> "ScoreScale":
+        """The scale of the examples' scores, in which a source counts by the square of its fit to the labels.
 
-    Args:
-        scores: (examples, classes).
-        labels: (examples,).
-        centre: Whether to remove the source's bias toward each class, as label words need.
-    """
+        ``centre`` removes each source's bias toward each class, as label words need.
+        """
+        weights = balanced_weights(labels)
+        sources = _centred(scores.unflatten(1, (-1, int(labels.max()) + 1)))
+        bias = torch.einsum("r,rsc->sc", weights, sources) * centre
 
-    def __init__(self, scores: Tensor, labels: Tensor, centre: bool = True) -> None:
-        weights, scores = balanced_weights(labels), _centre_rows(scores)
-        self.bias = weights @ scores * centre
-        spread = float(weights @ (scores - self.bias).square().mean(dim=1)) ** 0.5
-        # A source that says the same of every example says nothing.
-        self.gain = 1 / spread if spread > 1e-6 else 0.0
+        def gains_of(sources: Tensor) -> Tensor:
+            spreads = (weights @ sources.square().mean(dim=2)).sqrt()[:, None]
+            return torch.where(spreads > 1e-6, 1 / spreads, 0)  # A source that never varies says nothing.
+
+        gains = gains_of(sources := sources - bias)
+        fits = _correlations(sources * gains, labels)[:, None] ** 2 + 1e-6
+        gains = gains * fits / fits.sum()
+        return cls(bias, gains * gains_of((sources * gains).sum(dim=1, keepdim=True)))
 
     def __call__(self, scores: Tensor) -> Tensor:
-        return (_centre_rows(scores) - self.bias) * self.gain
+        return ((_centred(scores.unflatten(1, self.bias.shape)) - self.bias) * self.gains).sum(dim=1)
 
 
-class WordScale:
-    """Standardises label words' scores, which may come from several models, into one (rows, classes) tensor.
-
-    Args:
-        words: (examples, sources * classes). A source counts by the square of its fit to the labels.
-        labels: (examples,).
-
-    Attributes:
-        weight: The result's weight beside LLE-INC: less for words that fit badly, and for many examples.
-    """
-
-    def __init__(self, words: Tensor, labels: Tensor) -> None:
-        self._classes = int(labels.max()) + 1
-        sources = words.split(self._classes, dim=1)
-        self._scales = [ScoreScale(source, labels) for source in sources]
-        fits = [_correlation(scale(source), labels) ** 2 + 1e-6 for scale, source in zip(self._scales, sources)]
-        self._shares = [fit / sum(fits) for fit in fits]
-        self._whole = ScoreScale(self._mix(words), labels)
-        shots = float(labels.bincount().double().quantile(0.5))
-        self.weight = WORD_WEIGHT * _correlation(self(words), labels) / shots**0.5
-
-    def _mix(self, words: Tensor) -> Tensor:
-        parts = zip(self._shares, self._scales, words.split(self._classes, dim=1))
-        return torch.stack([share * scale(source) for share, scale, source in parts]).sum(dim=0)
-
-    def __call__(self, words: Tensor) -> Tensor:
-        return self._whole(self._mix(words))
+def word_weight(standard_scores: Tensor, labels: Tensor) -> Tensor:
+    """The label words' weight beside the method. It is less for words that fit badly, and for many examples."""
+    shots = labels.bincount().double().quantile(0.5)
+    return WORD_WEIGHT * _correlations(standard_scores[:, None], labels)[0] / shots.sqrt()
 
 
-def _correlation(standard_scores: Tensor, labels: Tensor) -> float:
-    """Of standardised scores with the labels, or 0 if it is negative."""
-    own_scores = standard_scores.gather(1, labels[:, None])[:, 0]
-    return max(float(balanced_weights(labels) @ own_scores) / (standard_scores.shape[1] - 1) ** 0.5, 0.0)
+def _centred(scores: Tensor) -> Tensor:
+    return scores - scores.mean(dim=-1, keepdim=True)
+
+
+def _correlations(sources: Tensor, labels: Tensor) -> Tensor:
+    """How each source of standardised (rows, sources, classes) scores follows the labels; 0 if it opposes them."""
+    own_scores = sources[torch.arange(len(labels)), :, labels]
+    return (balanced_weights(labels) @ own_scores / (sources.shape[2] - 1) ** 0.5).clamp(min=0)

@@ -1,13 +1,13 @@
-"""The two ways to write a point as a weighted sum of examples: from a few neighbours, or from all."""
+"""Writing a point as a weighted sum of its nearest examples."""
 
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-_BLOCK = 2**21  # numbers in the largest temporary array
-_ROWS = 128  # enough for a fast matrix product, and few enough to stay in the processor's cache
-_MOST_TABULATED = 4096  # examples whose inner products are all kept
+_BLOCK = 2**21  # The largest temporary array holds this many numbers.
+_ROWS = 128  # These are enough for a fast matrix product, and few enough to stay in the processor's cache.
+_MOST_TABULATED = 4096  # Up to this many examples, all their inner products are kept.
 
 
 def blocks(rows: int, numbers_per_row: int) -> Iterator[slice]:
@@ -56,36 +56,3 @@ class LocalNeighbourhood:
         )
         solved = torch.linalg.solve(gram, gram.new_ones(len(gram), self._count, 1))[..., 0]
         return torch.zeros_like(distances).scatter_(1, nearest, solved / solved.sum(1, keepdim=True))
-
-
-class WideNeighbourhood:
-    """Rebuilds a point ``q`` from all the examples ``X``, by the weights that minimise ``|q - w X|^2 + reg |w|^2``.
-
-    Those are ``B @ q`` for one (examples, width) matrix ``B``. The smaller of the dual and primal systems is solved.
-    """
-
-    def __init__(self, examples: Tensor, reg: float) -> None:
-        self._examples, self._dual = examples, len(examples) <= examples.shape[1]
-        gram = examples @ examples.T if self._dual else examples.T @ examples
-        gram.diagonal().add_(reg)
-        self._factors = torch.linalg.lu_factor(gram)
-
-    def _solve(self, right: Tensor) -> Tensor:
-        return torch.linalg.lu_solve(*self._factors, right)
-
-    def weights(self, queries: Tensor) -> Tensor:
-        """(queries, examples)."""
-        if self._dual:
-            return self._solve(self._examples @ queries.T).T
-        return (self._examples @ self._solve(queries.T)).T
-
-    def directions(self, targets: Tensor) -> Tensor:
-        """``B.T @ targets``, which takes a query straight to its weighted sum of the (examples, any) targets."""
-        return self._examples.T @ self._solve(targets) if self._dual else self._solve(self._examples.T @ targets)
-
-    def map(self, rows: Tensor) -> Tensor:
-        """These rows of ``B``."""
-        if self._dual:
-            chosen = torch.nn.functional.one_hot(rows, len(self._examples)).to(self._examples)
-            return self.directions(chosen.T).T
-        return self._solve(self._examples[rows].T).T

@@ -1,67 +1,68 @@
 """ProtoVerb: a linear encoder and one prototype for each class, learned by contrast."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from .examples import Views, balanced_folds, canonical_order, one_hot, side_by_side
+from .examples import Examples, canonical_order
+from .features import Features, Views, side_by_side
 from .losses import cosine, instance_loss, prototype_loss
-from .scaling import ViewScaler
 from .scorer import Scorer
 from .settings import PrototypeSettings
 
-MOST_EXAMPLES = 10_000  # the instance loss compares every pair
+MOST_EXAMPLES = 10_000  # The instance loss compares every pair of examples.
+_FOLDS = 8
 
 
-class Prototypes(Scorer):
+class Prototypes(Scorer, name="proto"):
     """A fitted ProtoVerb. The same examples and settings always give the same one.
 
-    Attributes:
-        encoder: (mid_dim, width), the ``W`` of formula 3; ``None`` for the instance mean.
-        prototypes: (classes, mid_dim), or (classes, width) for the instance mean.
+    Its tensors are the ``prototypes`` and, unless they are the class means, the ``encoder`` W of formula 3.
+    When it is ``calibrated``, it reads scaled views and gets held-out scores from real refits.
     """
 
-    def __init__(self, views: Views, labels: Tensor, settings: PrototypeSettings) -> None:
-        order = canonical_order(views[0], labels)
-        examples, labels = side_by_side(views)[order], labels[order]
-        members = one_hot(labels)
-        self.encoder: Tensor | None = None
-        self.prototypes = members.T @ examples / members.sum(dim=0)[:, None]
-        if not settings.instance_mean:
-            # The caller may be in no_grad or in inference mode.
-            with torch.inference_mode(False), torch.enable_grad():
-                self.encoder, self.prototypes = _train(examples.clone(), labels.clone(), self.prototypes, settings)
+    @cached_property
+    def settings(self) -> PrototypeSettings:
+        return self.options or PrototypeSettings()
+
+    @cached_property
+    def _inputs(self) -> Examples:
+        if not self.settings.calibrated:
+            return self.examples
+        return replace(self.examples, features=Features([self.scaled(self.examples.features.views)]))
+
+    def fit(self) -> None:
+        if self.settings.calibrated:
+            self.fit_scaler()
+        self.tensors |= self._learn(self._inputs)
+
+    def _learn(self, examples: Examples) -> dict[str, Tensor]:
+        rows, targets = side_by_side(examples.features.views)[examples.order], examples.targets[examples.order]
+        means = targets.T @ rows / targets.sum(dim=0)[:, None]
+        if self.settings.instance_mean:
+            return {"prototypes": means}
+        with torch.inference_mode(False), torch.enable_grad():  # The caller may have turned gradients off.
+            encoder, prototypes = _train(rows.clone(), targets.argmax(dim=1), means, self.settings)
+        return {"encoder": encoder, "prototypes": prototypes}
+
+    def _cosines(self, rows: Tensor, learned: dict[str, Tensor]) -> Tensor:
+        cosines = cosine(rows @ learned["encoder"].T if "encoder" in learned else rows, learned["prototypes"])
+        return cosines / 2 if self.settings.calibrated else cosines  # Calibration expects the range of ridge scores.
 
     def scores(self, views: Views) -> Tensor:
-        rows = side_by_side(views)
-        return cosine(rows if self.encoder is None else rows @ self.encoder.T, self.prototypes)
+        return self._cosines(self.scaled(views) if self.settings.calibrated else side_by_side(views), self.tensors)
 
-    def own_logits(self, scores: Tensor) -> Tensor:
-        return scores
+    def own_logits(self, scores: Tensor) -> Tensor | None:
+        return None if self.settings.calibrated else scores
 
-
-class CrossFittedPrototypes(Scorer):
-    """ProtoVerb on scaled views, with held-out scores from real refits, so that it can be calibrated."""
-
-    _FOLDS = 8
-
-    def __init__(self, views: Views, labels: Tensor, weights: Sequence[float] | None = None) -> None:
-        self._scaler = ViewScaler(views, labels, weights)
-        self._examples, self._labels = self._scaler(views), labels
-        self._fitted = Prototypes([self._examples], labels, PrototypeSettings())
-
-    def scores(self, views: Views) -> Tensor:
-        return self._fitted.scores([self._scaler(views)]) / 2  # cosines span twice the range of ridge scores
-
-    def held_out_scores(self) -> Tensor:
-        labels = self._labels
-        folds = balanced_folds(self._examples, labels).fmod(self._FOLDS)
-        scores = torch.full_like(one_hot(labels), torch.nan)
-        for fold in range(int(folds.max()) + 1):
-            out = folds == fold
-            refit = Prototypes([self._examples[~out]], labels[~out], PrototypeSettings())
-            scores[out] = refit.scores([self._examples[out]]) / 2
+    def held_out_scores(self) -> Tensor | None:
+        if not self.settings.calibrated:
+            return None
+        folds, scores = self._inputs.folds.fmod(_FOLDS), torch.full_like(self.examples.targets, torch.nan)
+        for out in (folds == fold for fold in range(int(folds.max()) + 1)):
+            scores[out] = self._cosines(self._inputs.features.views[0][out], self._learn(self._inputs[~out]))
         return scores
 
 
@@ -75,7 +76,7 @@ def _train(examples: Tensor, labels: Tensor, means: Tensor, settings: PrototypeS
     random = torch.Generator().manual_seed(settings.seed)
     encoder = (2 * torch.rand(settings.mid_dim, width, generator=random, dtype=examples.dtype) - 1) / width**0.5
     prototypes = torch.nn.init.xavier_uniform_(means.new_empty(len(means), settings.mid_dim), generator=random)
-    # Dealt out by the classes' contents, not their numbers, so that the order of the classes does not matter.
+    # The starting points are dealt out by the classes' contents, so that the order of the classes does not matter.
     prototypes = prototypes[canonical_order(means, torch.arange(len(means))).argsort()]
     optimizer = torch.optim.Adam([encoder.requires_grad_(), prototypes.requires_grad_()], lr=settings.lr)
     for _ in range(settings.epochs):

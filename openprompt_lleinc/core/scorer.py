@@ -1,24 +1,53 @@
-"""What a fitted method offers."""
+"""What a method offers to the head, and the methods by name."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from torch import Tensor
 
-from .examples import Views
+from .examples import Examples
+from .features import Views
+from .recipe import Recipe
+from .scaling import ViewScaler
+
+METHODS: dict[str, type["Scorer"]] = {}
 
 
 class Scorer(ABC):
-    """Scores rows by class."""
+    """A fitted method. A subclass that is declared with ``name="..."`` can be used through every door.
+
+    Args:
+        options: The method's own settings, or ``None`` for its defaults.
+        tensors: What an earlier fit to the same examples learned, to be used in place of fitting.
+    """
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name and METHODS.setdefault(name, cls) is not cls:
+            raise ValueError(f"There is already a method called {name!r}.")
+
+    def __init__(self, examples: Examples, recipe: Recipe, options: Any, tensors: dict[str, Tensor] | None) -> None:
+        self.examples, self.recipe, self.options, self.tensors = examples, recipe, options, tensors or {}
+        if not tensors:
+            self.fit()
+
+    @abstractmethod
+    def fit(self) -> None:
+        """Learn from the examples, and put all that :meth:`scores` needs into ``tensors``."""
 
     @abstractmethod
     def scores(self, views: Views) -> Tensor:
-        """(rows, classes); the largest is the prediction."""
+        """(rows, classes) scores, of which the largest is the prediction."""
+
+    def fit_scaler(self) -> None:
+        self.tensors |= ViewScaler.fit(
+            self.examples.features.views, self.examples.labels, self.recipe.weights
+        )._asdict()
+
+    def scaled(self, views: Views) -> Tensor:
+        return ViewScaler(*(self.tensors[name] for name in ViewScaler._fields))(views)
 
     def held_out_scores(self) -> Tensor | None:
-        """Each example's scores from a fit without it, as (examples, classes), where that comes cheaply.
-
-        The only example of a class cannot be held out, and its row is NaN.
-        """
+        """Each example's scores from a fit without its fold, if the method offers them. Fold -1 gets NaN."""
         return None
 
     def contributions(self, views: Views) -> Tensor | None:

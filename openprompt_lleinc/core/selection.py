@@ -5,7 +5,8 @@ import heapq
 import torch
 from torch import Tensor
 
-from .examples import Views, one_hot
+from .examples import one_hot
+from .features import Views
 from .scaling import ViewScaler
 
 
@@ -23,7 +24,7 @@ def most_informative(logits: Tensor, views: Views, count: int) -> list[int]:
     """
     best = logits.exp().topk(2, dim=1).values
     doubt = (1 - (best[:, 0] - best[:, 1])).float()
-    rows = ViewScaler(views, torch.zeros(len(logits), dtype=torch.long))(views).float()
+    rows = ViewScaler.fit(views, torch.zeros(len(logits), dtype=torch.long))(views).float()
     resemblance = (rows @ rows.T).clamp_(min=0).square_()
     covered = torch.zeros_like(doubt)
     # A row's gain only falls as others are chosen, so only the leader's needs to be brought up to date.

@@ -64,7 +64,7 @@ class ManifoldSettings:
             )
 
     def within(self, labels: Tensor) -> "ManifoldSettings":
-        """These settings, lowered to what the examples allow."""
+        """The same settings, lowered to what the examples allow."""
         lowered: dict[str, Any] = {name: bound or None for name, bound, _ in self._excesses(labels)}
         return replace(self, **lowered)
 
@@ -79,8 +79,9 @@ class PrototypeSettings:
     instance_loss: bool = True
     instance_mean: bool = False
     seed: int = 0
+    calibrated: bool = True
 
     def __post_init__(self) -> None:
         _require(self, ("mid_dim", "epochs"), Integral)
         _require(self, ("lr",), Real)
-        _require_flags(self, ("instance_loss", "instance_mean"))
+        _require_flags(self, ("instance_loss", "instance_mean", "calibrated"))

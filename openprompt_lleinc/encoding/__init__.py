@@ -1,6 +1,1 @@
-"""Prompts to hidden states and label-word logits, fast."""
-
-from .encoder import Encoder, encode
-from .views import View
-
-__all__ = ["Encoder", "View", "encode"]
+"""Token ids to hidden states and vocabulary logits, fast, and the cache."""

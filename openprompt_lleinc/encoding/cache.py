@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ class StateCache:
 
     def __init__(self, folder: str | Path) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
-        self._path = Path(folder) / "states-1.sqlite"
+        self._path, self._lock = Path(folder) / "states-1.sqlite", threading.Lock()
         with self._naming_the_file():
             self._database = sqlite3.connect(self._path, timeout=600, check_same_thread=False)
             self._database.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, vector BLOB)")
@@ -39,7 +40,8 @@ class StateCache:
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
         try:
-            yield
+            with self._lock:  # Threads share the one connection.
+                yield
         except sqlite3.DatabaseError as error:
             raise OSError(f"The cache {self._path} cannot be used: {error}. It is safe to delete.") from error
 

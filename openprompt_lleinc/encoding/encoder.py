@@ -1,7 +1,7 @@
 """The fast encoder."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -11,10 +11,10 @@ from .backbone import evaluating, longest_prompt, read_views
 from .batching import Prompt, by_length, collate, trim
 from .cache import StateCache, fingerprint, prompt_digest, state_key
 from .devices import device_of, is_out_of_memory, keep_freed_memory
-from .products import fastest_products
+from .matmul import fastest_products
 from .views import View
 
-# Padded tokens in one batch. A CPU is fastest while the activations stay in its cache.
+# A batch holds this many padded tokens. A CPU is fastest while the activations stay in its cache.
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 512, 16384
 
 
@@ -22,12 +22,15 @@ class Encoder:
     """Turns tokenised prompts into views. With a cache, it is valid only until the weights change.
 
     Attributes:
+        read: What runs a batch, given the template, the batch and the views. By default the backbone does.
         encoded: How many prompts have gone through the model.
     """
 
-    def __init__(self, plm: Any, template: Any, cache: StateCache | None = None, progress: bool = True) -> None:
+    def __init__(
+        self, plm: Any, template: Any, cache: StateCache | None = None, progress: bool = True, read: Any = None
+    ) -> None:
         self.plm, self.template, self.cache, self.progress = plm, template, cache, progress
-        self.encoded = 0
+        self.read, self.encoded = read or partial(read_views, plm), 0
 
     @cached_property
     def _weights(self) -> bytes:
@@ -61,14 +64,14 @@ class Encoder:
         try:
             batch = collate(prompts, self.template.tokenizer.pad_token_id)
             with fastest_products(device_of(self.plm)):
-                return [vectors.cpu() for vectors in read_views(self.plm, self.template, batch, views)]
+                return [vectors.cpu() for vectors in self.read(self.template, batch, views)]
         except (RuntimeError, IndexError) as error:
             if not is_out_of_memory(error):
                 self._explain_if_too_long(prompts[0], error)
                 raise
             if len(prompts) == 1:
                 raise
-        # Out here, the traceback no longer holds the failed activations.
+        # The retry comes after the handler, so that the traceback no longer holds the failed activations.
         halves = prompts[: len(prompts) // 2], prompts[len(prompts) // 2 :]
         return [torch.cat(parts) for parts in zip(*(self._read(half, views) for half in halves))]
 
@@ -94,31 +97,3 @@ class Encoder:
                 for digest, vectors in fresh.items()
                 for view, vector in zip(views, vectors)
             )
-
-
-def encode(
-    model: Any,
-    loader: Any,
-    views: Sequence[View] = (View(),),
-    *,
-    max_tokens: int | None = None,
-    progress: bool = True,
-) -> list[torch.Tensor]:
-    """Read hidden states for every row of a loader, without padding, dropout or the vocabulary head.
-
-    Args:
-        model: A ``PromptForClassification`` or ``PromptModel``, on any device.
-        loader: A ``PromptDataLoader``. Its batch size and shuffling are ignored.
-        views: What to read; by default the last layer's state at the mask.
-        max_tokens: Padded tokens in one batch; by default 512 on a CPU and 16,384 elsewhere.
-        progress: Whether to show a progress bar once the work has taken a second.
-
-    Returns:
-        One float32 CPU tensor of shape (rows, width) for each view, in the order of the loader's dataset.
-
-    Raises:
-        ValueError: If a prompt has no mask for a view that needs one or is too long, or a layer is out of range.
-    """
-    model = getattr(model, "module", model)
-    encoder = Encoder(model.plm, model.template, progress=progress)
-    return encoder.encode(loader.tensor_dataset, views, max_tokens)

@@ -25,7 +25,7 @@ def can_pack(plm: Any) -> bool:
 
 def _is_stock(module: Any) -> bool:
     """Packing would skip a user's adapter or hook, or hand it a shape that it does not expect."""
-    code = type(module), *module._forward_hooks.values(), *module._forward_pre_hooks.values()
+    code = type(module), *module._forward_hooks.values(), *module._forward_pre_hooks.values()  # noqa: SLF001
     return "forward" not in vars(module) and all(
         str(getattr(each, "__module__", "")).startswith(("transformers.", "torch.nn.")) for each in code
     )
@@ -40,7 +40,7 @@ def packed_layers(plm: Any, inputs: dict[str, Any], masks: Tensor | None) -> tup
     places = (real.flatten().cumsum(0) - 1).view_as(real)
     embedded = body.embeddings(**{key: inputs.get(key) for key in ("input_ids", "token_type_ids", "inputs_embeds")})
     runs = [(len(list(equal)), length) for length, equal in groupby(real.sum(dim=1).tolist())]
-    read = None if masks is None else places[:, -masks.shape[1] :][masks]  # a soft prefix lengthens the front
+    read = None if masks is None else places[:, -masks.shape[1] :][masks]  # A soft prefix comes at the front.
     layers = [embedded[real]]
     if filler := _filler(len(layers[0])):
         layers = [pad(layers[0], (0, 0, 0, filler))]

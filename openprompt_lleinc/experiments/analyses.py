@@ -8,17 +8,17 @@ import torch
 from openprompt.data_utils import InputExample
 from sklearn.decomposition import PCA
 
-from ..core.estimator import LLEINC
+from ..core.sklearn_lleinc import LLEINC
 from ..files import write_json, write_text
 from .config import resolve
 from .data import draw
 from .frozen import fit_frozen
-from .parts import task_words, with_names_as_words
 from .plots import plot_spaces, require_matplotlib
+from .prompting import task_words, with_names_as_words
+from .resources import Resources
+from .result_tables import table
 from .run import seeds_of, versions
 from .settings import Settings, merge
-from .tables import table
-from .workbench import Workbench
 
 
 def analyse(settings: Settings, folder: Path) -> None:
@@ -28,13 +28,13 @@ def analyse(settings: Settings, folder: Path) -> None:
     config = resolve(settings)
     if config.dataset.join_templates:
         raise ValueError("The analyses read one template. Turn dataset.join_templates off.")
-    bench = Workbench()
-    classes, label_words = bench.data(config).classes, task_words(with_names_as_words(bench.data(config)))
-    words = _whole_words(bench.model(config).tokenizer)[: config.analysis.vocabulary]
+    resources = Resources()
+    classes, label_words = resources.data(config).classes, task_words(with_names_as_words(resources.data(config)))
+    words = _whole_words(resources.model(config).tokenizer)[: config.analysis.vocabulary]
 
     def as_texts(texts: list[str]) -> torch.Tensor:
         rows = [InputExample(text_a=text, meta={"entity": text}) for text in texts]
-        return bench.states(config, rows).last.flatten(1).double()
+        return resources.states(config, rows).last.flatten(1).double()
 
     word_states = as_texts(words)
     label_states = [as_texts(own) for own in label_words]
@@ -42,7 +42,7 @@ def analyse(settings: Settings, folder: Path) -> None:
     for shots in config.analysis.shots:
         config.sampling_from_train.num_examples_per_label = shots
         scorers = [
-            fit_frozen(config, bench, draw(config, bench.data(config), seed)[0], seed).decision.scorer
+            fit_frozen(config, resources, draw(config, resources.data(config), seed)[0], seed).head.scorer
             for seed in seeds_of(config)
         ]
         best = scorers[0].scores([word_states]).topk(min(config.analysis.nearest, len(words)), dim=0).indices.T
@@ -62,7 +62,7 @@ def analyse(settings: Settings, folder: Path) -> None:
         f"own label word as the text, averaged over the seeds. Chance is {1 / len(classes):.2f}.\n\n"
         + table(header, ([name, *(f"{row[name]:.2f}" for row in similarity.values())] for name in classes)),
     )
-    _picture(config, bench, folder / "space.png")
+    _picture(config, resources, folder / "space.png")
 
 
 def _whole_words(tokenizer: Any) -> list[str]:
@@ -73,10 +73,10 @@ def _whole_words(tokenizer: Any) -> list[str]:
     return [word for _, word in sorted((own, word) for word, own in zip(words, ids) if len(own) == 1)]
 
 
-def _picture(config: Any, bench: Workbench, path: Path) -> None:
+def _picture(config: Any, resources: Resources, path: Path) -> None:
     """The test rows' two principal components, before and after the default re-embedding."""
-    data = bench.data(config)
-    train, test = (bench.states(config, rows) for rows in (draw(config, data, seeds_of(config)[0])[0], data.test))
+    data = resources.data(config)
+    train, test = (resources.states(config, rows) for rows in (draw(config, data, seeds_of(config)[0])[0], data.test))
     before = test.last.flatten(1).numpy()
     estimator = LLEINC(n_components=max(2, len(data.classes) - 1) if len(train.rows) > 2 else 1)
     after = estimator.fit(train.last.flatten(1).numpy(), train.labels.numpy()).transform(before)

@@ -1,23 +1,24 @@
 """The baselines that OpenPrompt lacks: kNN, logistic regression and plain fine-tuning."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from openprompt import Verbalizer
 from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from ..core.decision import Decision, Method
-from ..core.examples import Views, side_by_side
-from ..core.recipe import Recipe
+from ..core.features import Views, side_by_side
+from ..core.head import HeadSettings
 from ..core.scorer import Scorer
-from ..encoding.templates import MasklessTemplate
-from ..verbalizers.hidden import HiddenStateVerbalizer
+from ..features.templates import MasklessTemplate
+from ..verbalizers.head_verbalizer import HeadVerbalizer
 from ..verbalizers.inference import NO_TOKENS, last_layer
 
 
@@ -29,8 +30,11 @@ def register() -> None:
 
 
 class _ScikitScorer(Scorer):
-    def __init__(self, classifier: Any, views: Views, labels: Tensor) -> None:
-        self._classifier = classifier.fit(side_by_side(views).numpy(), labels.numpy())
+    """Its options make an unfitted classifier, given the number of examples."""
+
+    def fit(self) -> None:
+        vectors, labels = side_by_side(self.examples.features.views).numpy(), self.examples.labels.numpy()
+        self._classifier = self.options(len(labels)).fit(vectors, labels)
 
     def scores(self, views: Views) -> Tensor:
         return torch.from_numpy(self._classifier.predict_proba(side_by_side(views).detach().numpy()))
@@ -39,37 +43,23 @@ class _ScikitScorer(Scorer):
         return scores.clamp(min=1e-9).log()
 
 
-class _ScikitVerbalizer(HiddenStateVerbalizer):
-    def _classifier(self, count: int) -> Any:
-        """An unfitted one, for that many examples."""
-        raise NotImplementedError
-
-    def _method(self, recipe: Recipe) -> Method:
-        return lambda examples, labels: Decision(
-            _ScikitScorer(self._classifier(len(labels)), examples.views, labels), examples, labels
-        )
-
-
-class KNNVerbalizer(_ScikitVerbalizer):
+class KNNVerbalizer(HeadVerbalizer):
     """A cosine vote among the states as they are: LLE-INC without the re-embedding."""
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any], n_votes: int = 5) -> None:
         super().__init__(tokenizer, classes)
-        self.n_votes = n_votes
-
-    def _classifier(self, count: int) -> Any:
         # Nearer voters weigh a hair more, so that ties break by similarity, as in LLE-INC.
-        return KNeighborsClassifier(min(self.n_votes, count), metric="cosine", weights=lambda d: 1 - 1e-3 * d)
+        vote = partial(KNeighborsClassifier, metric="cosine", weights=lambda distances: 1 - 1e-3 * distances)
+        self.head_settings = HeadSettings(_ScikitScorer, lambda count: vote(min(n_votes, count)))
 
 
-class LogisticVerbalizer(_ScikitVerbalizer):
+class LogisticVerbalizer(HeadVerbalizer):
     """scikit-learn's logistic regression, with its default penalty, on standardised states."""
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any]) -> None:
         super().__init__(tokenizer, classes)
-
-    def _classifier(self, count: int) -> Any:
-        return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+        pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+        self.head_settings = HeadSettings(_ScikitScorer, lambda count: clone(pipeline))
 
 
 class LinearVerbalizer(Verbalizer):

@@ -14,7 +14,7 @@ from openprompt.default_config import get_default_config
 from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
 from yacs.config import CfgNode
 
-from ..encoding.templates import literal_parts
+from ..features.templates import literal_parts
 from ..messages import note, refuse_unknown
 from . import baselines
 from .settings import HERE, Settings, find_config, flag_value, leaves, merge, nested, read_yaml, split_flags
@@ -31,7 +31,7 @@ _SWEEP_AXES = {
 }
 
 # Sections whose constructors judge their keys, so that flags may add any.
-_OPEN_SECTIONS = ("lleinc", "proto", "ensemble", "knn", "logistic", "linear", "soft")
+_OPEN_SECTIONS = ("lleinc", "proto", "ensemble", "head", "knn", "logistic", "linear", "soft")
 _OPEN_KEYS = ("dataset.", "sweep.vary.", "sweep.datasets.")
 _OURS: Settings = {
     "method": None,
@@ -73,7 +73,7 @@ def _defaults() -> Settings:
 def read_settings(name: str, arguments: Sequence[str] = ()) -> Settings:
     """The user's own settings: a file or a shipped config's name, with flags such as ``--train.batch_size 4``."""
     settings, flags = read_yaml(find_config(name)), split_flags(arguments)
-    for key in ("method", "dataset.name"):  # these two decide which other keys exist
+    for key in ("method", "dataset.name"):  # These two flags decide which other keys exist.
         if key in flags:
             settings = merge(settings, nested(key, flag_value(key, flags[key], "")))
     known = dict(leaves(_layered(settings)))
@@ -81,10 +81,10 @@ def read_settings(name: str, arguments: Sequence[str] = ()) -> Settings:
         check_key(settings, key)
         if key.endswith(("template.text", "templates")):
             for template in words:
-                literal_parts(template)  # only a file is trusted with code
+                literal_parts(template)  # Only a file is trusted with code.
         settings = merge(settings, nested(key, flag_value(key, words, known.get(key))))
         if key in _SWEEP_AXES and "sweep" in settings and f"sweep.{_SWEEP_AXES[key]}" not in flags:
-            settings = merge(settings, {"sweep": {_SWEEP_AXES[key]: []}})  # a flag wins over the file's axis
+            settings = merge(settings, {"sweep": {_SWEEP_AXES[key]: []}})  # A flag wins over the file's axis.
     _note_misspellings(settings, merge(_defaults(), methods().get(settings.get("method") or "", {})))
     return settings
 

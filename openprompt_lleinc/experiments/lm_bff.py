@@ -11,10 +11,8 @@ import torch
 from openprompt import LMBFFClassificationRunner
 from openprompt.prompts import ManualTemplate, VerbalizerGenerator
 
-from ..encoding import Encoder
-from ..encoding.head import vocabulary_logits
-from ..verbalizers.inference import MaskStates
-from .parts import Model, tokenized
+from ..features import Featurizer, LanguageModel, States
+from .prompting import tokenized
 
 _MOST_COMBINATIONS = 10_000
 
@@ -58,7 +56,12 @@ class _WordGenerator(VerbalizerGenerator):
 
 
 def search(
-    config: Any, model: Model, train: list[Any], template: Any, verbalizer: Any, judge: Callable[[Any, Any], float]
+    config: Any,
+    model: LanguageModel,
+    train: list[Any],
+    template: Any,
+    verbalizer: Any,
+    judge: Callable[[Any, Any], float],
 ) -> dict[str, Any]:
     """The candidates that ``judge(template, verbalizer)`` scores best, as plain data for :func:`apply_choice`."""
     choice: dict[str, Any] = {}
@@ -69,14 +72,16 @@ def search(
         )
 
     if config.classification.auto_t:
-        generator = LMBFFClassificationRunner.__new__(LMBFFClassificationRunner)  # its __init__ loads a second model
+        generator = LMBFFClassificationRunner.__new__(
+            LMBFFClassificationRunner
+        )  # Its __init__ would load a second model.
         generator.config, generator.verbalizer, generator.train_dataset = config, verbalizer, copy.deepcopy(train)
         # The official release generates texts, and OpenPrompt's main branch their parts.
-        found = [template.parse_text(each) if isinstance(each, str) else each for each in generator._auto_t()]
+        found = [template.parse_text(each) if isinstance(each, str) else each for each in generator._auto_t()]  # noqa: SLF001
         keep_best("template", [[_without_code(part) for part in parts] for parts in found])
     if config.classification.auto_v:
         chosen, _ = apply_choice(choice, template, verbalizer)
-        states = MaskStates.read(Encoder(model.plm, chosen), tokenized(config, model, chosen, train))
+        states = Featurizer.of(model, [chosen], progress=True).of_rows([tokenized(config, model, chosen, train)])
         keep_best("label_words", _candidate_words(config.verbalizer_generator, model, states))
     return choice
 
@@ -94,10 +99,10 @@ def _without_code(part: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in part.items() if not callable(value)}
 
 
-def _candidate_words(settings: Any, model: Model, states: MaskStates) -> list[list[str]]:
+def _candidate_words(settings: Any, model: LanguageModel, states: States) -> list[list[str]]:
     generator = _WordGenerator(model.plm, model.tokenizer, settings.candidate_num, settings.label_word_num_per_class)
     with torch.no_grad():
-        logits = [vocabulary_logits(model.plm, chunk.head_input)[:, 0].cpu() for chunk in states.chunks()]
+        logits = [chunk.logits()[:, 0].cpu() for chunk in states.chunks()]
     generator.probs_buffer = torch.cat(logits).softmax(dim=1)[:, : len(model.tokenizer)]
     generator.labels_buffer = states.labels
     return generator.generate()

@@ -10,15 +10,11 @@ from sklearn.metrics import f1_score
 
 def measure(config: Any, classes: Sequence[str], predictions: list[int], labels: list[int]) -> dict[str, float]:
     """The config's metrics in its order. ``f1`` is that of the second class."""
-    names = defaultdict(lambda: "?", enumerate(classes))
-    return OrderedDict(
-        (
-            metric,
-            float(
-                f1_score(labels, predictions, labels=[1], average="macro", zero_division=0)
-                if metric == "f1"
-                else classification_metrics(predictions, labels, metric, names, config.dataset.label_path_sep or "-")
-            ),
-        )
-        for metric in config.classification.metric
-    )
+    names, separator = defaultdict(lambda: "?", enumerate(classes)), config.dataset.label_path_sep or "-"
+
+    def value(metric: str) -> float:
+        if metric == "f1":
+            return f1_score(labels, predictions, labels=[1], average="macro", zero_division=0)
+        return classification_metrics(predictions, labels, metric, names, separator)
+
+    return OrderedDict((metric, float(value(metric))) for metric in config.classification.metric)

@@ -17,15 +17,15 @@ from .. import __version__
 from ..files import write_json, write_text
 from .data import draw
 from .frozen import is_frozen, run_frozen
+from .resources import Resources
 from .settings import leaves, read_yaml
 from .tuned import run_tuned
-from .workbench import Workbench
 
 log = logging.getLogger(__name__)
 _INCIDENTAL = ("logging.", "cache", "sweep.", "analysis.", "dataset.path", "sampling_from_train.seed")
 
 
-def run(config: Any, bench: Workbench, resume: Path | None, test: Path | None) -> tuple[dict[str, Any], Path]:
+def run(config: Any, resources: Resources, resume: Path | None, test: Path | None) -> tuple[dict[str, Any], Path]:
     """Run every seed, and return the results with the file that holds them."""
     if resume and test:
         raise ValueError("--resume and --test cannot be used together.")
@@ -33,7 +33,7 @@ def run(config: Any, bench: Workbench, resume: Path | None, test: Path | None) -
     folder = test or resume
     if folder and not folder.is_dir():
         raise FileNotFoundError(f"There is no log folder {folder} to {mode}.")
-    data = bench.data(config)
+    data = resources.data(config)
     if folder is None:
         Path(config.logging.path_base).mkdir(parents=True, exist_ok=True)
         folder = Path(config_experiment_dir(config))
@@ -47,9 +47,9 @@ def run(config: Any, bench: Workbench, resume: Path | None, test: Path | None) -
     seeds: list[dict[str, Any]] = []
     for seed in seeds_of(config):
         own = folder / f"seed-{seed}" if few_shot else folder
-        done, key = own / "metrics.json", trial_key(config, bench, seed)
+        done, key = own / "metrics.json", trial_key(config, resources, seed)
         earlier = json.loads(done.read_text("utf-8")) if mode == "resume" and done.is_file() else {}
-        metrics = earlier["metrics"] if earlier.get("key") == key else run_trial(config, bench, seed, own, mode)
+        metrics = earlier["metrics"] if earlier.get("key") == key else run_trial(config, resources, seed, own, mode)
         if mode != "test":
             write_json(done, {"key": key, "metrics": metrics})
         log.info("Seed %s: %s", seed, dict(metrics))
@@ -73,15 +73,7 @@ def _check_same_experiment(config: Any, saved: Path) -> None:
     """Checkpoints mean nothing under another model, template, class order or way of training."""
     if not saved.is_file():
         return
-    free = (
-        *_INCIDENTAL,
-        "environment.",
-        "test.",
-        "dev.",
-        "dataset.max_test_rows",
-        "classification.metric",
-        "train.num_",
-    )
+    free = *_INCIDENTAL, "environment.", "test.", "dev.", "dataset.max_test_rows", "classification.metric", "train.num_"
     before, now = (
         {**dict(leaves(each)), "dataset.label_words": list(each["dataset"].get("label_words") or [])}
         for each in (read_yaml(saved), config)
@@ -103,12 +95,12 @@ def seeds_of(config: Any) -> list[int]:
 
 
 def run_trial(
-    config: Any, bench: Workbench, seed: int, folder: Path | None = None, mode: str = "run"
+    config: Any, resources: Resources, seed: int, folder: Path | None = None, mode: str = "run"
 ) -> dict[str, float]:
     """One seed's metrics on the test split."""
-    train, dev = draw(config, bench.data(config), seed)
+    train, dev = draw(config, resources.data(config), seed)
     if is_frozen(config):
-        return run_frozen(config, bench, train, seed, folder, test_only=mode == "test")
+        return run_frozen(config, resources, train, seed, folder, test_only=mode == "test")
     frozen_only = {
         "plm.dtype": config.plm.dtype not in (None, "float32"),
         "plm.device_map": config.plm.device_map,
@@ -117,14 +109,14 @@ def run_trial(
     }
     if key := next((key for key, used in frozen_only.items() if used), None):
         raise ValueError(f"{key} needs a frozen model and template. Use a frozen method.")
-    return run_tuned(config, bench, train, dev, folder, mode)
+    return run_tuned(config, resources, train, dev, folder, mode)
 
 
-def trial_key(config: Any, bench: Workbench, seed: int) -> str:
+def trial_key(config: Any, resources: Resources, seed: int) -> str:
     """A digest of all that decides a trial's result: settings, data, weights, template and word files, version."""
     settings = sorted((key, value) for key, value in leaves(config) if not key.startswith(_INCIDENTAL))
     files = [Path(value).read_bytes() for key, value in settings if key.endswith(".file_path") and value]
-    parts = settings, files, bench.data(config).digest, bench.weights(config), seed, __version__
+    parts = settings, files, resources.data(config).digest, resources.weights(config), seed, __version__
     return xxhash.xxh3_128_hexdigest(repr(parts).encode())
 
 

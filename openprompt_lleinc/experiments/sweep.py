@@ -13,33 +13,33 @@ from ..files import write_json, write_text
 from ..messages import note, refuse_unknown
 from .config import check_key, resolve
 from .plots import plot_sweep, require_matplotlib
+from .resources import Resources
+from .result_tables import markdown, paired_tests, summarise
 from .run import run_trial, seeds_of, trial_key, versions
 from .settings import Settings, leaves, merge, nested
-from .tables import markdown, paired_tests, summarise
 from .tasks import built_in
-from .workbench import Workbench
 
 _AXES = ("tasks", "methods", "shots", "templates", "seeds", "vary")
 
 
-def sweep(settings: Settings, bench: Workbench, folder: Path) -> dict[str, Any]:
+def sweep(settings: Settings, resources: Resources, folder: Path) -> dict[str, Any]:
     """Run the trials that ``folder`` does not yet hold, and write the results, the tables and the plot."""
     require_matplotlib()
     plan = list(_plan(settings))
     trials, reused = [], 0
     for place, config in tqdm(plan, desc="trials", unit="trial"):
-        path = folder / "trials" / f"{trial_key(config, bench, place['seed'])}.json"
+        path = folder / "trials" / f"{trial_key(config, resources, place['seed'])}.json"
         if path.is_file():
             reused += 1
         else:
-            write_json(path, run_trial(config, bench, place["seed"]))
-        facts = {"model": config.plm.model_path, "test_rows": len(bench.data(config).test)}
+            write_json(path, run_trial(config, resources, place["seed"]))
+        facts = {"model": config.plm.model_path, "test_rows": len(resources.data(config).test)}
         trials.append({**place, **facts, "metrics": json.loads(path.read_text("utf-8"))})
 
     results: dict[str, Any] = {
         "settings": settings,
         "versions": versions(),
-        "encoded": bench.encoded,
+        "encoded": resources.encoded,
         "reused_trials": reused,
         "summary": summarise(trials),
         "paired_tests": paired_tests(trials),

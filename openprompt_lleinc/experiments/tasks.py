@@ -8,7 +8,8 @@ from typing import Any
 from ..messages import refuse_unknown
 from .settings import HERE, Settings, merge, read_yaml
 
-TRIAL_KEYS = ("noisy_labels", "unlabeled", "majority", "join_templates")  # they change how the data is used
+# These keys change how a trial uses the data, and not the data itself.
+TRIAL_KEYS = ("noisy_labels", "unlabeled", "majority", "join_templates")
 _NOT_DECLARATION = ("path", "label_path_sep", "max_test_rows", *TRIAL_KEYS)
 
 

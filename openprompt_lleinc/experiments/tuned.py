@@ -9,19 +9,20 @@ from typing import Any
 from openprompt.data_utils import InputExample
 from openprompt.utils.reproduciblity import set_seed
 
+from ..features import LanguageModel, States
 from ..files import write_json
 from ..verbalizers.ensemble import teach
-from ..verbalizers.inference import MaskStates, read_loader, views_read
+from ..verbalizers.inference import read_loader, views_read
 from .frozen import require_checkpoint, score
 from .lm_bff import apply_choice, search
-from .parts import Model, build_loader, build_template, build_verbalizer
-from .runners import ContrastiveRunner, TrimmedModel, TrimmedProtoRunner, TrimmedRunner
-from .workbench import Workbench
+from .prompting import build_loader, build_template, build_verbalizer, model_for
+from .resources import Resources
+from .tuning_runners import ContrastiveRunner, TrimmedModel, TrimmedProtoRunner, TrimmedRunner
 
 
 def run_tuned(
     config: Any,
-    bench: Workbench,
+    resources: Resources,
     train: list[InputExample],
     dev: list[InputExample],
     folder: Path | None,
@@ -33,23 +34,23 @@ def run_tuned(
         config.logging.path = str(folder or scratch)
         config.train.clean = config.train.clean or (folder is None and not dev)
         config.checkpoint.resumable = folder is not None
-        trial = _Trial(config, bench, train, dev)
+        trial = _Trial(config, resources, train, dev)
         if config.contrastive.temperature and folder is None and not dev:
             return trial.run_after_shared_tuning()
         return trial.run(mode)
 
 
 class _Trial:
-    def __init__(self, config: Any, bench: Workbench, train: list[InputExample], dev: list[InputExample]) -> None:
-        self.config, self.bench, self.train, self.dev = config, bench, train, dev
-        self.data, self.folder = bench.data(config), Path(config.logging.path)
+    def __init__(self, config: Any, resources: Resources, train: list[InputExample], dev: list[InputExample]) -> None:
+        self.config, self.resources, self.train, self.dev = config, resources, train, dev
+        self.data, self.folder = resources.data(config), Path(config.logging.path)
 
-    def _parts(self) -> tuple[Model, Any, Any]:
-        model = Model.load(self.config)
+    def _parts(self) -> tuple[LanguageModel, Any, Any]:
+        model = model_for(self.config)
         template = build_template(self.config, model, self.data)
         return model, template, build_verbalizer(self.config, model, self.data, self.train)
 
-    def _runner(self, model: Model, template: Any, verbalizer: Any, test: list[InputExample]) -> Any:
+    def _runner(self, model: LanguageModel, template: Any, verbalizer: Any, test: list[InputExample]) -> Any:
         config = self.config
         if config.contrastive.temperature:
             kind: Any = ContrastiveRunner
@@ -75,7 +76,7 @@ class _Trial:
             runner.run("last" if mode == "resume" else None)
         return runner.metrics
 
-    def _choice(self, model: Model, template: Any, verbalizer: Any, mode: str) -> dict[str, Any]:
+    def _choice(self, model: LanguageModel, template: Any, verbalizer: Any, mode: str) -> dict[str, Any]:
         """LM-BFF's choice of label words or template, which ``--resume`` and ``--test`` find again."""
         path = self.folder / "choice.json"
         if mode != "run" and path.is_file():
@@ -88,7 +89,7 @@ class _Trial:
 
         def judge(template: Any, verbalizer: Any) -> float:
             plm, template, verbalizer = copy.deepcopy((model.plm, template, verbalizer))
-            runner = self._runner(Model(plm, model.tokenizer, model.wrapper), template, verbalizer, [])
+            runner = self._runner(model._replace(plm=plm), template, verbalizer, [])
             runner.clean = True
             return runner.fit()
 
@@ -100,7 +101,7 @@ class _Trial:
         """Contrastive tuning does not depend on the verbalizer, so a sweep's methods share one tuned model."""
         config = self.config
 
-        def tune() -> tuple[Model, MaskStates, MaskStates]:
+        def tune() -> tuple[LanguageModel, States, States]:
             model, template, verbalizer = self._parts()
             runner = self._runner(model, template, verbalizer, self.data.test)
             runner.fit()
@@ -109,8 +110,8 @@ class _Trial:
 
         ignored = ("method", "logging", "verbalizer", config.verbalizer)
         key = [item for item in sorted(config.items()) if item[0] not in ignored], self.train
-        views = views_read(build_verbalizer(config, self.bench.model(config), self.data, self.train))
-        model, train, test = self.bench.keep("tuned", (key, views), tune)
+        views = views_read(build_verbalizer(config, self.resources.model(config), self.data, self.train))
+        model, train, test = self.resources.keep("tuned", (key, views), tune)
         verbalizer = build_verbalizer(config, model, self.data, self.train)
         teach(verbalizer, train)
         return score(config, self.data.classes, verbalizer, test, None)

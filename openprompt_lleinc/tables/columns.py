@@ -11,19 +11,7 @@ from .reading import LAYOUT
 from .values import Text, is_missing, label_key
 
 USUAL_NAMES = {
-    "text": [
-        "text",
-        "text_a",
-        "sentence",
-        "message",
-        "review",
-        "comment",
-        "content",
-        "body",
-        "question",
-        "query",
-        "文本",
-    ],
+    "text": "text text_a sentence message review comment content body question query 文本".split(),  # noqa: SIM905
     "label": ["label", "class", "category", "intent", "sentiment", "topic", "target", "tag", "标签", "类别"],
     "text-b": ["text_b"],
 }

@@ -11,6 +11,7 @@ from ..messages import note
 
 Text = str | tuple[str, str]
 Label = str | int | float | bool
+UNSURE = "unsure"
 
 
 def parts(text: Text) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
-"""OpenPrompt's ``Verbalizer`` contract, over the encoder and the mathematics."""
+"""OpenPrompt's ``Verbalizer`` contract, over the featurizer and the head."""
 
 from openprompt.prompts import VERBALIZER_CLASS
 
-from . import runners
+from . import stock_runners
 from .ensemble import EnsembleVerbalizer
+from .head_verbalizer import HeadVerbalizer
 from .inference import predict_logits
 from .lleinc import LLEINCVerbalizer
 from .proto import ProtoVerbalizer
@@ -14,5 +15,6 @@ VERBALIZER_CLASS.update(
     lleinc_verbalizer=LLEINCVerbalizer,
     proto_verbalizer=ProtoVerbalizer,
     ensemble_verbalizer=EnsembleVerbalizer,
+    head_verbalizer=HeadVerbalizer,
 )
-runners.install()
+stock_runners.install()

@@ -1,23 +1,29 @@
 """What our verbalizers share: when they learn, and how they are saved."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
 from openprompt import Verbalizer
-from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
 from ..core.examples import check_classes
-from ..encoding.templates import check_template, is_causal
+from ..core.features import Features
+from ..core.store import ExampleStore, Row
+from ..features import States
+from ..features.prompt_models import featurizer_of
+from ..features.states import batch_keys
+from ..features.templates import check_template
 from ..limits import CLASSES, ROWS
 from ..messages import note
-from .inference import MaskStates, check_loader, read_loader
-from .memory import Examples, Memory, batch_keys
+from .inference import read_loader
 
 Self = TypeVar("Self", bound="LearningVerbalizer")
-_IGNORED_LABEL = -100  # cross_entropy's ignore_index
+_IGNORED_LABEL = -100  # cross_entropy ignores this label.
+_COLLECTING = threading.Lock()  # Each GPU runs its backward pass in a thread of its own.
 
 
 class LearningVerbalizer(Verbalizer):
@@ -25,6 +31,11 @@ class LearningVerbalizer(Verbalizer):
 
     Evaluation batches often carry labels, in training mode and with gradients on, so none of those can mark
     a training batch.
+
+    Attributes:
+        learned: The ``store`` of examples, whose one view is their states end to end, and the ``head`` that has been
+            fitted to them, if any. These are no buffers, so ``DataParallel``'s replicas share them and
+            ``model.half()`` leaves them alone.
     """
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any] | None, num_classes: int | None) -> None:
@@ -34,7 +45,7 @@ class LearningVerbalizer(Verbalizer):
         if self.num_classes < 2:
             raise ValueError(f"There is only one class, or none: {self.class_names}. Declare at least two.")
         CLASSES.check(self.num_classes, type(self).__name__)
-        self.memory = Memory()
+        self.learned = SimpleNamespace(store=ExampleStore(), head=None)
         self.is_waiting = False
         self._provisional_calls = 0
 
@@ -62,16 +73,16 @@ class LearningVerbalizer(Verbalizer):
         """
         loaders = [dataloader] if unlabeled is None else [dataloader, unlabeled]
         for loader in loaders:
-            check_loader(loader)
+            is_causal = featurizer_of(model, loader).model.is_causal
             ROWS.check(len(loader.tensor_dataset), "The loader")
-            check_template(loader.template, is_causal(type(loader.tokenizer_wrapper)))
+            check_template(loader.template, is_causal)
         if loaders[-1].template.text != dataloader.template.text:
             raise ValueError("The unlabelled texts have another template than the examples. Use one for both loaders.")
         _note_empty_texts(dataloader)
         self.learn(*(read_loader(model, loader, progress, self) for loader in loaders))
         return self
 
-    def learn(self, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
+    def learn(self, states: States, unlabelled: States | None = None) -> None:
         """:meth:`fit`, on examples that are already encoded."""
         raise NotImplementedError
 
@@ -106,23 +117,17 @@ class LearningVerbalizer(Verbalizer):
                 f"{self.num_classes - 1}, in the order of {self.class_names}."
             )
 
-    def _checked_labels(self, states: MaskStates) -> Tensor:
+    def _checked_rows(self, states: States) -> list[Row]:
         labels = states.labels
         self._check_labels(labels)
         check_classes(labels.long(), self.class_names)
-        return labels.long()
+        return list(map(Row, states.keys, labels.long().tolist()))
 
-    def _covers_classes(self, examples: Examples) -> bool:
-        return len(examples.labels.unique()) == self.num_classes
+    def _hold(self, store: ExampleStore, head: Any = None) -> None:
+        vars(self.learned).update(store=store, head=head)
 
-    def _require_examples(self) -> None:
-        labels = self.memory.examples.labels
-        if not len(labels):
-            raise NotFittedError(
-                f"This {type(self).__name__} has seen no examples. Call verbalizer.fit(model, train_loader), "
-                "or back-propagate a loss through the training batches, before predicting."
-            )
-        check_classes(labels, self.class_names)
+    def _covers_classes(self, store: ExampleStore) -> bool:
+        return len({row.label for row in store.labelled.rows}) == self.num_classes
 
     def _may_be_training(self, batch: Any) -> bool:
         return self.training and batch is not None and "label" in batch
@@ -132,13 +137,15 @@ class LearningVerbalizer(Verbalizer):
         if not torch.is_grad_enabled():
             return logits
         logits = accepting_backward(logits)
-        candidates = Examples(batch_keys(batch), batch["label"].cpu(), states.detach().cpu(), scores.detach().cpu())
+        keys, labels = batch_keys(batch), batch["label"].cpu()
+        features = Features([states.detach().cpu().clone()], scores.detach().cpu().clone())
 
         def collect(gradient: Tensor) -> None:
-            examples = candidates.select(candidates.labels != _IGNORED_LABEL)
-            self._check_labels(examples.labels)
-            if len(examples.labels):
-                self.memory.add(examples._replace(labels=examples.labels.long()))
+            kept = labels != _IGNORED_LABEL
+            self._check_labels(labels[kept])
+            if rows := [Row(key, int(label)) for key, label, wanted in zip(keys, labels, kept) if wanted]:
+                with _COLLECTING:
+                    self._hold(self.learned.store.added(rows, features[kept]))
             self._provisional_calls = 0
 
         logits.register_hook(collect)
@@ -152,32 +159,40 @@ class LearningVerbalizer(Verbalizer):
     # The examples determine everything else, so they are the whole saved state.
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        for name, part in self.memory.examples._asdict().items():
-            destination[f"{prefix}example_{name}"] = part
-        for name, part in self.memory.unlabelled.items():
-            destination[f"{prefix}unlabeled_{name}"] = part
+        store = self.learned.store
+        keys = torch.tensor([row.key for row in store.labelled.rows], dtype=torch.long)
+        destination.update({f"{prefix}example_keys": keys, f"{prefix}example_labels": labels_of(store)})
+        for name, own in (("example", store.labelled), ("unlabeled", store.unlabelled)):
+            if own.rows or name == "example":
+                parts = (own.features.views[0], own.features.words) if own.rows else torch.zeros(2, 0, 0)
+                destination[f"{prefix}{name}_states"], destination[f"{prefix}{name}_scores"] = parts
 
     def _load_from_state_dict(
         self, state: dict[str, Any], prefix: str, metadata: Any, strict: bool, missing: list[str], *lists: Any
     ) -> None:
-        names = [f"{prefix}example_{name}" for name in Examples._fields]
-        absent = [name for name in names if name not in state]
-        missing.extend(absent)
+        def features(name: str) -> Features:
+            states, scores = (state.pop(f"{prefix}{name}_{part}").cpu() for part in ("states", "scores"))
+            return Features([states], scores)
+
+        names = [f"{prefix}example_{name}" for name in ("keys", "labels", "states", "scores")]
+        missing.extend(absent := [name for name in names if name not in state])
         if not absent:
-            examples = Examples(*(state.pop(name) for name in names))
-            self._check_labels(examples.labels)
-            self.memory.clear()
-            if len(examples.labels):
-                self.memory.add(examples)
+            keys, labels = map(state.pop, names[:2])
+            self._check_labels(labels)
+            store = ExampleStore().added(list(map(Row, keys.tolist(), labels.tolist())), features("example"))
             if f"{prefix}unlabeled_states" in state:
-                self.memory.unlabelled = {
-                    name: state.pop(f"{prefix}unlabeled_{name}").cpu().clone() for name in ("states", "scores")
-                }
+                further = features("unlabeled")  # Their keys are not saved, so each gets one that no prompt has.
+                store = store.added([Row(str(index), None) for index in range(len(further))], further)
+            self._hold(store)
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, *lists)
 
 
+def labels_of(store: ExampleStore) -> Tensor:
+    return torch.tensor([row.label for row in store.labelled.rows], dtype=torch.long)
+
+
 def _note_empty_texts(loader: Any) -> None:
-    """No error: to OpenPrompt an empty text is a prompt like any other."""
+    """It is no error, since to OpenPrompt an empty text is a prompt like any other."""
     rows = enumerate(loader.raw_dataset)
     if empty := [index for index, row in rows if not (row.meta or f"{row.text_a}{row.text_b}".strip())]:
         note(f"{len(empty)} examples have no text, and teach only the template. The first is example {empty[0]}.")

@@ -27,7 +27,7 @@ def from_section(cls: Any, config: Any, **kwargs: Any) -> Any:
     section = convert_cfg_to_dict(config) or {}
     check_keys(section, list(parameters), f"the section of {cls.__name__}")
     for name in section.keys() & {"reg", "lr"}:
-        with suppress(TypeError, ValueError):  # YAML reads 1e-3 as a string; the constructor judges the rest
+        with suppress(TypeError, ValueError):  # YAML reads 1e-3 as a string. The constructor judges the rest.
             section[name] = float(section[name])
     verbalizer = cls(**{name: value for name, value in {**section, **kwargs}.items() if name in parameters})
     if section.get("file_path"):

@@ -11,15 +11,14 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 from yacs.config import CfgNode
 
-from ..core.examples import finite
+from ..core.features import Features, finite
 from ..core.fusion import ScoreScale, check_scaling, standardise_rows
-from ..encoding import View
-from ..encoding.backbone import evaluating
-from .base import LearningVerbalizer
+from ..core.store import ExampleStore
+from ..features import States, View, evaluating
+from .base import LearningVerbalizer, labels_of
 from .config import check_keys
-from .hidden import HiddenStateVerbalizer
-from .inference import MaskStates, tokens_read, views_read
-from .memory import Examples
+from .head_verbalizer import HeadVerbalizer
+from .inference import logits_of, outputs_for, tokens_read, views_read
 
 
 class EnsembleVerbalizer(LearningVerbalizer):
@@ -128,28 +127,28 @@ class EnsembleVerbalizer(LearningVerbalizer):
             self.load_state_dict(before)
             raise
 
-    def learn(self, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
-        labels = self._checked_labels(states)
+    def learn(self, states: States, unlabelled: States | None = None) -> None:
+        rows = self._checked_rows(states)
         for member in self.verbalizers:
             teach(member, states, unlabelled)
-        scores = torch.cat([states.logits(member) for member in self.verbalizers], dim=1)
-        self.memory.clear()
-        self.memory.add(Examples(states.keys, labels, scores[:, :0], scores))
+        scores = torch.cat([logits_of(member, states) for member in self.verbalizers], dim=1)
+        self._hold(ExampleStore().added(rows, Features([scores[:, :0]], scores)))
 
     def _standardise(self, index: int, scores: Tensor) -> Tensor:
         if self.scaling == "row":
             return standardise_rows(scores)
-        member, examples = self.verbalizers[index], self.memory.examples
-        if isinstance(member, HiddenStateVerbalizer):
+        member, store = self.verbalizers[index], self.learned.store
+        if isinstance(member, HeadVerbalizer):
             # It has fitted these very examples, so only its own account of them shows its scale on new rows.
             measured = member.example_logits()
-            return ScoreScale(*measured, centre=False)(scores) if measured else scores
-        if not self._covers_classes(examples):
+            return ScoreScale.fit(*measured, centre=False)(scores) if measured else scores
+        if not self._covers_classes(store):
             return scores
-        return ScoreScale(examples.scores.double().split(self.num_classes, dim=1)[index], examples.labels)(scores)
+        measured = store.features.words.double().split(self.num_classes, dim=1)[index], labels_of(store)
+        return ScoreScale.fit(*measured)(scores)
 
 
-def teach(verbalizer: Any, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
+def teach(verbalizer: Any, states: States, unlabelled: States | None = None) -> None:
     """Give encoded examples to any verbalizer that learns from them without a gradient step."""
     if isinstance(verbalizer, LearningVerbalizer):
         verbalizer.learn(states, unlabelled)
@@ -157,6 +156,6 @@ def teach(verbalizer: Any, states: MaskStates, unlabelled: MaskStates | None = N
         verbalizer.probs_buffer, verbalizer.search_id = None, verbalizer.num_searches - 1
         with torch.no_grad():
             for chunk in states.chunks():
-                logits = chunk.outputs(verbalizer)
+                logits = outputs_for(verbalizer, chunk)
                 verbalizer.register_buffer(logits, chunk.labels.to(logits.device))
         verbalizer.optimize_to_initialize()

@@ -1,22 +1,16 @@
 """LLE-INC as a verbalizer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from ..core.decision import Decision, Method
-from ..core.examples import Features
-from ..core.lleinc import Reembedding
-from ..core.recipe import Recipe
+from ..core.head import HeadSettings
 from ..core.settings import ManifoldSettings
-from ..encoding.views import ALL_VIEWS, View
-from ..messages import refuse_unknown
-from .hidden import HiddenStateVerbalizer
+from .head_verbalizer import GivenViews, HeadVerbalizer
 
 
-class LLEINCVerbalizer(HiddenStateVerbalizer):
+class LLEINCVerbalizer(HeadVerbalizer):
     """Classifies the state at the mask by LLE-INC. It needs no label words and has no parameter to tune.
 
     Call :meth:`fit`, or back-propagate a loss through training batches. The model then returns
@@ -55,43 +49,11 @@ class LLEINCVerbalizer(HiddenStateVerbalizer):
         n_votes: int | None = None,
         intra_class: bool = True,
         reg: float | None = None,
-        views: Sequence[View | Mapping[str, Any]] | str | None = None,
+        views: GivenViews = None,
     ) -> None:
-        super().__init__(tokenizer, classes, num_classes, label_words, prefix, multi_token_handler)
+        super().__init__(tokenizer, classes, num_classes, label_words, prefix, multi_token_handler, views=views)
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
-        self.views = ALL_VIEWS if views == "all" else _views(views or [])
-
-    def _method(self, recipe: Recipe) -> Method:
-        def decide(examples: Features, labels: Tensor) -> Decision:
-            scorer = Reembedding(examples.views, labels, self.settings.within(labels), recipe.weights)
-            return Decision(scorer, examples, labels)
-
-        return recipe.decide if self.settings == ManifoldSettings() else decide
+        self.head_settings = HeadSettings("lleinc", self.settings)
 
     def _check_settings(self, labels: Tensor) -> None:
         self.settings.check(labels)
-
-    # Views of one width would load into one another's places unnoticed.
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        if self.views:
-            destination[f"{prefix}views"] = torch.tensor(list(_describe(self.views).encode()), dtype=torch.uint8)
-
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        if f"{prefix}views" in state:
-            saved = bytes(state.pop(f"{prefix}views").tolist()).decode()
-            if saved != _describe(self.views):
-                raise ValueError(f"The saved examples have the views {saved}. Pass the same, in the same order.")
-        super()._load_from_state_dict(state, prefix, *rest)
-
-
-def _describe(views: Sequence[View]) -> str:
-    return ", ".join(f"View({view.layers!r}, {view.pooling!r})" for view in views or [View()])
-
-
-def _views(given: Any) -> list[View]:
-    if not isinstance(given, list | tuple) or not all(isinstance(view, View | Mapping) for view in given):
-        raise ValueError(f"views must be 'all' or a list of views, such as [View('upper', 'mean')], not {given!r}.")
-    for view in given:
-        refuse_unknown(view if isinstance(view, Mapping) else [], ["layers", "pooling"], "a view")
-    return [view if isinstance(view, View) else View(**view) for view in given]

@@ -6,17 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core.decision import Decision, Method
-from ..core.examples import Features
-from ..core.prototypes import Prototypes
-from ..core.recipe import Recipe
+from ..core.fusion import check_scaling
+from ..core.head import HeadSettings
 from ..core.settings import PrototypeSettings
+from ..features import States
 from .base import accepting_backward
-from .hidden import HiddenStateVerbalizer
-from .inference import MaskStates
+from .head_verbalizer import GivenViews, HeadVerbalizer
 
 
-class ProtoVerbalizer(HiddenStateVerbalizer):
+class ProtoVerbalizer(HeadVerbalizer):
     """Classifies the state at the mask by its cosine to learned prototypes (ProtoVerb).
 
     It takes the arguments of OpenPrompt's class of this name. Call :meth:`fit`, or back-propagate a loss
@@ -38,6 +36,9 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
         instance_mean: ``True`` learns nothing and takes the class means as prototypes (the other ablation).
         scaling: How scores are standardised before averaging; see :class:`EnsembleVerbalizer`.
         seed: For the initial weights, 0 by default. The global random state is not used.
+        calibrated: ``True`` standardises the states, weighs the label words as ``LLEINCVerbalizer`` does, and fits a
+            temperature on held-out examples. That is what ``PromptClassifier(method="proto")`` does.
+        views: As for :class:`LLEINCVerbalizer`.
 
     Raises:
         ValueError: If there are fewer than two classes, or a setting is invalid.
@@ -62,24 +63,20 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
         instance_mean: bool = False,
         scaling: str = "fit",
         seed: int = 0,
+        calibrated: bool = False,
+        views: GivenViews = None,
     ) -> None:
-        super().__init__(
-            tokenizer,
-            classes,
-            num_classes,
-            label_words,
-            prefix,
-            multi_token_handler,
-            post_log_softmax,
-            scaling,
-        )
+        words = label_words, prefix, multi_token_handler, post_log_softmax
+        super().__init__(tokenizer, classes, num_classes, *words, views)
+        check_scaling(scaling, self.num_classes)
         if multi_verb not in ("multi", "proto"):
             raise ValueError(f"multi_verb must be 'multi' or 'proto', not {multi_verb!r}.")
-        self.multi_verb = multi_verb
-        self.settings = PrototypeSettings(mid_dim, lr, epochs, instance_loss, instance_mean, seed)
+        self.settings = PrototypeSettings(mid_dim, lr, epochs, instance_loss, instance_mean, seed, calibrated)
+        fusion = "none" if multi_verb == "proto" else "weighted" if calibrated else scaling
+        self.head_settings = HeadSettings("proto", self.settings, fusion=fusion)
         self.register_buffer("pinned", torch.tensor(False))
 
-    def learn(self, states: MaskStates, unlabelled: MaskStates | None = None) -> None:
+    def learn(self, states: States, unlabelled: States | None = None) -> None:
         super().learn(states, unlabelled)
         self.pinned.fill_(False)
 
@@ -94,10 +91,3 @@ class ProtoVerbalizer(HiddenStateVerbalizer):
     def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
         logits = super().process_outputs(outputs, batch)
         return accepting_backward(logits) if self.pinned and super()._may_be_training(batch) else logits
-
-    def _method(self, recipe: Recipe) -> Method:
-        def decide(examples: Features, labels: Tensor) -> Decision:
-            examples = examples if self.multi_verb == "multi" else Features(examples.views)
-            return Decision(Prototypes(examples.views, labels, self.settings), examples, labels, self.scaling)
-
-        return decide

@@ -1,0 +1,73 @@
+"""Answering sure texts early, from fewer forward passes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..core.features import Features
+from ..core.head import Head
+from ..features.joined import JoinedFeaturizer, Parts
+from ..features.sentence import SENTENCE
+
+# An early stage answers when its best class leads the next by this much in probability.
+SENTENCE_LEAD = 0.95  # This lead holds while only sentence encoders have read the text.
+PROMPT_LEAD = 0.6  # Afterwards, this one is multiplied by the share of the templates that have not read it.
+
+
+class Stage(NamedTuple):
+    """A head over some of the featurizer's blocks."""
+
+    blocks: list[int]
+    head: Head
+    lead: float = 0.0
+
+
+class Answers(NamedTuple):
+    """What one stage made of the texts at some positions."""
+
+    positions: list[int]
+    head: Head
+    features: Features
+    probabilities: Tensor
+    unsure: Tensor
+    early: bool
+
+
+def early_blocks(featurizer: JoinedFeaturizer, weights: Sequence[float]) -> Iterator[tuple[list[int], float]]:
+    """Each early stage's blocks and lead: the sentence encoders first, then the templates from the weightiest down."""
+    used = [index for index, block in enumerate(featurizer.blocks) if block.view == SENTENCE]
+    passes = featurizer.passes([index for index in range(len(featurizer.blocks)) if index not in used]).values()
+    for done, following in enumerate(sorted(passes, key=lambda own: -sum(weights[index] for index in own))):
+        if used:
+            yield used, PROMPT_LEAD * (1 - done / len(passes)) if done else SENTENCE_LEAD
+        used = sorted(used + following)
+
+
+def answer(
+    stages: Sequence[Stage],
+    featurizer: JoinedFeaturizer,
+    words: list[list[str]] | None,
+    texts: Sequence[Parts],
+    threshold: float,
+    progress: bool,
+) -> Iterator[Answers]:
+    """Each text once, from the first stage that is sure of it, or else the last. No other text has a say in that."""
+    for chunk in featurizer.chunks(len(texts), progress):
+        pending, states = torch.tensor(chunk.positions), dict[int, Tensor]()
+        for stage in stages:
+            unread = [block for block in stage.blocks if block not in states]
+            states |= featurizer.encode([texts[position] for position in pending.tolist()], unread, chunk)
+            features, early = featurizer.features(states, words), stage is not stages[-1]
+            probabilities = stage.head.logits(features).exp()
+            first, second = probabilities.topk(2, dim=1).values.T
+            unsure = first < threshold
+            done = (first - second >= stage.lead) & ~unsure | (not early)
+            if done.any():
+                yield Answers(
+                    pending[done].tolist(), stage.head, features[done], probabilities[done], unsure[done], early
+                )
+            if done.all():
+                break
+            pending, states = pending[~done], {block: own[~done] for block, own in states.items()}

@@ -1,0 +1,52 @@
+"""A saved folder's ``classifier.json``, which can be read without loading torch."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..files import check_writable
+from ..limits import INDEX_BYTES
+
+FORMAT = 3
+INDEX = "classifier.json"
+
+
+class NewerFormat(ValueError):
+    """A folder that a later release wrote."""
+
+
+@contextmanager
+def reading_index(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yields the index. Whatever the block then fails to find in it counts as damage."""
+    if not (folder / INDEX).is_file():
+        raise FileNotFoundError(f"There is no saved classifier in {folder}: it has no {INDEX}.")
+    INDEX_BYTES.check((folder / INDEX).stat().st_size, folder / INDEX)
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        if index["format"] > FORMAT:
+            raise NewerFormat(
+                f"{folder} is in format {index['format']}, which is newer than this release's {FORMAT}. Upgrade "
+                "openprompt_lleinc."
+            )
+        yield index
+    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"{folder / INDEX} is cut short or damaged ({error}). Restore it, or fit again.") from error
+
+
+def saved_columns(folder: Path) -> tuple[dict[str, list[str]], bool]:
+    """The names of the training table's ``text`` and ``label`` columns, and whether the texts are pairs."""
+    with reading_index(folder) as index:
+        names = {role: list(index["columns"][role]) for role in ("text", "label")}
+        return names, not isinstance(index["rows"][0]["text"], str)
+
+
+def check_replaceable(folder: Path) -> None:
+    """Refuse another program's ``classifier.json``. Even a damaged one of ours starts as ours do, or has its states."""
+    if (folder / INDEX).is_file() and not any(folder.glob("states-*.safetensors")):
+        with (folder / INDEX).open("rb") as file:
+            if not re.match(rb'\s*\{\s*"format": \d+,\s*"written_by"', file.read(100)):
+                raise FileExistsError(f"{folder / INDEX} is not a saved classifier of ours. Choose another folder.")
+    check_writable(folder / INDEX)

@@ -1,0 +1,107 @@
+"""The record of one answer, and of why it was given."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+
+from ..tables.values import Label, Text
+from .cascade import Answers
+from .snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """An example, and its share of a prediction's score. A ``guessed`` one is an unlabelled text."""
+
+    text: Text
+    label: Label
+    share: float
+    guessed: bool = False
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a text got its class. The shares sum to 1; a negative one spoke against the class.
+
+    Attributes:
+        prediction: The most probable class, whatever the threshold.
+        confidence: Its probability.
+        score: Its score, before the scores become probabilities.
+        examples: The examples of that class with the largest shares, largest first.
+        other_examples: The total share of the class's remaining examples.
+        label_words: The label words' share.
+        early: Whether the text was answered before all models and templates had read it.
+    """
+
+    text: Text
+    prediction: Label
+    confidence: float
+    score: float
+    examples: list[Evidence]
+    other_examples: float
+    label_words: float
+    early: bool = False
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One text's answer.
+
+    Attributes:
+        label: The likeliest class, even when ``unsure`` is true.
+        confidence: Its probability.
+        probabilities: Each class's probability, in the order of ``classes_``.
+        unsure: Whether the confidence is below the classifier's threshold.
+        early: Whether the text was answered before all models and templates had read it.
+        explanation: ``None`` unless it was asked for.
+    """
+
+    label: Label
+    confidence: float
+    probabilities: dict[Label, float]
+    unsure: bool
+    early: bool
+    explanation: Explanation | None = None
+
+
+def predictions(
+    snapshot: Snapshot,
+    texts: list[Text],
+    answers: Iterable[Answers],
+    explain: bool | Callable[[int, Label], bool],
+    top: int | None = 3,
+) -> list[Prediction]:
+    """In the texts' order. ``explain`` may be a test of a text's position and label, which picks those to explain."""
+    found = {}
+    for some in answers:
+        labels = [snapshot.classes[index] for index in some.probabilities.argmax(dim=1).tolist()]
+        wanted = [explain(*pair) if callable(explain) else explain for pair in zip(some.positions, labels)]
+        reasons = _explanations(snapshot, texts, some, [row for row, own in enumerate(wanted) if own], top)
+        if explain is True and not reasons:
+            raise ValueError(f"The method {snapshot.method!r} has no exact share for each example. Fit with 'lleinc'.")
+        for row, (position, shares) in enumerate(zip(some.positions, some.probabilities.tolist())):
+            by_class, unsure = dict(zip(snapshot.classes, shares)), bool(some.unsure[row])
+            found[position] = Prediction(labels[row], max(shares), by_class, unsure, some.early, reasons.get(row))
+    return [found[position] for position in range(len(texts))]
+
+
+def _explanations(
+    snapshot: Snapshot, texts: list[Text], some: Answers, rows: list[int], top: int | None
+) -> dict[int, Explanation]:
+    head, features, labelled = some.head, some.features[rows], snapshot.store.labelled.rows
+    if not rows or (contributions := head.scorer.contributions(features.views)) is None:
+        return {}
+    from_words = torch.zeros_like(some.probabilities[rows]) + head.word_scores(features.words)
+    known, explanations = [row.text for row in labelled] + snapshot.guessed, {}
+    for row, amounts, words in zip(rows, contributions, from_words):
+        confidence, best = some.probabilities[row].max(dim=0)
+        label, members = snapshot.classes[best], (head.examples.labels == best).nonzero()[:, 0]
+        amounts, order = amounts[members].sort(descending=True)
+        score = float(amounts.sum() + words[best])
+        *shares, word_share = (torch.cat([amounts, words[best, None]]) / (score or 1.0)).tolist()
+        chosen = zip(members[order][:top].tolist(), shares)
+        examples = [Evidence(known[index], label, share, guessed=index >= len(labelled)) for index, share in chosen]
+        parts = examples, sum(shares[len(examples) :], 0.0), word_share
+        explanations[row] = Explanation(texts[some.positions[row]], label, float(confidence), score, *parts, some.early)
+    return explanations

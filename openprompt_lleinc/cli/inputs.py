@@ -1,0 +1,68 @@
+"""What a command is given. All of it can be checked before torch loads, which takes seconds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..classifier.index import saved_columns
+from ..tables.columns import Columns, find_columns
+from ..tables.overwriting import check_output
+from ..tables.reading import TableFile
+from .console import tell
+
+
+@dataclass
+class SavedFolder:
+    """A saved classifier, and how the user wants it opened."""
+
+    path: Path
+    model: list[str] | None
+    device_map: str | None
+    threshold: float | None = None
+    thorough: bool = False
+
+    @cached_property
+    def columns(self) -> tuple[dict[str, list[str]], bool]:
+        return saved_columns(self.path)
+
+    def check_output(self, out: Path | None, source: Path | None, own_columns: list[str], force: bool) -> None:
+        check_output(out, source, self.columns[0]["label"], own_columns, force)
+
+    def load(self) -> Any:
+        from ..classifier.estimator import PromptClassifier
+
+        classifier = PromptClassifier.load(self.path, model=self.model or None, device_map=self.device_map)
+        classifier.early = classifier.early and not self.thorough
+        return classifier if self.threshold is None else classifier.set_params(threshold=self.threshold)
+
+
+@dataclass
+class Source:
+    """A table, and what the user said about it."""
+
+    path: Path
+    encoding: str = "utf-8"
+    text: str | None = None
+    text_b: str | None = None
+    label: str | None = None
+
+    @cached_property
+    def file(self) -> TableFile:
+        return TableFile(self.path, self.encoding)
+
+    def columns(self, table: pd.DataFrame, labelled: bool, folder: SavedFolder | None = None) -> Columns:
+        trained, pairs = folder.columns if folder else (None, None)
+        columns = find_columns(
+            table, self.text, self.text_b, self.label, labelled=labelled, trained=trained, pairs=pairs
+        )
+        tell(str(columns))
+        return columns
+
+    def examples(self, folder: SavedFolder | None = None) -> tuple[pd.DataFrame, pd.Series]:
+        table = self.file.whole()
+        columns = self.columns(table, True, folder)
+        texts, labels = columns.examples(table)
+        return pd.DataFrame(texts, columns=columns.text), pd.Series(labels, name=columns.label)

@@ -1,0 +1,68 @@
+"""An evaluation as figures for the terminal, and as one self-contained HTML page."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+
+from ..tables.values import UNSURE, joined
+
+if TYPE_CHECKING:
+    from ..classifier.evaluation import Evaluation
+
+BY_CLASS = ("Class", "Rows", "Precision", "Recall", "F1")
+_MOST_POINTS, _MOST_MISTAKES = 2000, 20
+_WIDTH, _HEIGHT, _MARGIN = 800, 440, 14
+
+
+def headline(result: "Evaluation") -> dict[str, Any]:
+    figures = {"Rows": len(result.texts), "Accuracy": f"{result.accuracy:.1%}", "Macro-F1": f"{result.macro_f1:.1%}"}
+    if unsure := sum(each.unsure for each in result.predictions):
+        figures[f"Answered {UNSURE!r}, and counted as wrong"] = unsure
+        figures["Accuracy where answered"] = f"{result.accuracy / result.coverage:.1%}" if result.coverage else "none"
+    return figures
+
+
+def by_class(result: "Evaluation") -> list[list[Any]]:
+    return [[name, rows, *(f"{rate:.1%}" for rate in rates)] for name, (rows, *rates) in result.by_class.items()]
+
+
+def page(result: "Evaluation", title: str) -> str:
+    index = {name: position for position, name in enumerate(result.by_class)}
+    answers = [*index, *[UNSURE] * (result.coverage < 1)]
+    truth = [index[label] for label in result.labels]
+    predicted = [len(index) if each.unsure else index[each.label] for each in result.predictions]
+    counts = np.zeros((len(index), len(answers)), dtype=int)
+    np.add.at(counts, (truth, predicted), 1)
+    rows = list(zip(result.texts, result.labels, result.predictions))
+    mistakes = [(text, label, each) for text, label, each in rows if each.label != label and not each.unsure]
+    template = jinja2.Environment(autoescape=True).from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    return template.render(
+        title=title,
+        result=result,
+        headline=headline(result),
+        by_class=[BY_CLASS, *by_class(result)],
+        answers=answers,
+        confusion=counts.tolist(),
+        colours=[f"hsl({(210 + 137.5 * n) % 360:.0f} 65% {42 + 12 * (n // 8 % 2)}%)" for n in range(len(answers))],
+        points=[(x, y, truth[row], predicted[row], result.texts[row]) for row, (x, y) in _places(result)],
+        mistakes=sorted(mistakes, key=lambda mistake: -mistake[2].confidence)[:_MOST_MISTAKES],
+        width=_WIDTH,
+        height=_HEIGHT,
+        joined=joined,
+    )
+
+
+def _places(result: "Evaluation") -> Any:
+    """Some rows, on the two principal components of their logits. Two classes span only one, so the other is jitter."""
+    random = np.random.default_rng(0)
+    rows = np.sort(random.permutation(len(result.texts))[:_MOST_POINTS])
+    scores = np.log(np.maximum([list(result.predictions[row].probabilities.values()) for row in rows], 1e-300))
+    scores -= scores.mean(axis=1, keepdims=True)
+    scores -= scores.mean(axis=0)
+    plane = scores @ np.linalg.eigh(scores.T @ scores)[1][:, :-3:-1]
+    if scores.shape[1] == 2:
+        plane[:, 1] = random.uniform(size=len(rows))
+    plane = (plane - plane.min(axis=0)) / np.maximum(np.ptp(plane, axis=0), 1e-9)
+    return zip(rows, (_MARGIN + plane * [_WIDTH - 2 * _MARGIN, _HEIGHT - 2 * _MARGIN]).round(1))

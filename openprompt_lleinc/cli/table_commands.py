@@ -1,0 +1,154 @@
+"""The commands for a table of labelled texts: their arguments and help. ``workflows`` does the work."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from .console import reporting
+
+commands = Typer()
+_TABLE = "A CSV, TSV, JSON Lines, Parquet or xlsx file"
+Folder = Annotated[Path, Argument(help="A folder that `lleinc fit` wrote.")]
+Texts = Annotated[Path, Argument(metavar="INPUT", help=f"{_TABLE}; or a .txt file, or - for standard input, of lines.")]
+TextColumn = Annotated[str | None, Option(help="The column of texts, if its name is not obvious.")]
+SecondColumn = Annotated[str | None, Option(help="For pairs, the column of second texts.")]
+LabelColumn = Annotated[str | None, Option(help="The column of labels, if its name is not obvious.")]
+Encoding = Annotated[str, Option(help="The encoding of a text file, such as cp1252 or gb18030.")]
+Threshold = Annotated[float | None, Option(min=0, max=1, help="Answer 'unsure' below this confidence.")]
+Moved = Annotated[list[str] | None, Option(help="Where the language model is now, if it has moved. May be repeated.")]
+DeviceMap = Annotated[str | None, Option(help="For a model larger than one device: auto, as in Accelerate.")]
+Thorough = Annotated[bool, Option("--no-early", help="Read every text with every model and template.")]
+Out = Annotated[Path | None, Option(help=f"{_TABLE} to write.")]
+Verbatim = Annotated[bool, Option("--verbatim", help="Do not escape CSV cells that look like formulas.")]
+Force = Annotated[bool, Option("--force", help="Let --out replace a table that holds labels.")]
+
+
+@commands.command()
+def demo(model: Annotated[str, Option(help="A hub name or a folder.")] = "distilbert/distilroberta-base") -> None:
+    """Learn from 24 bundled, model-written support tickets, and classify 12 more."""
+    with reporting():
+        from . import workflows
+
+        workflows.demo(model)
+
+
+@commands.command()
+def fit(
+    train: Annotated[Path, Argument(help=f"{_TABLE} of texts and labels.")],
+    out: Annotated[Path, Option(help="The folder to save into. It will contain the training texts.")],
+    preset: Annotated[str | None, Option(help="fast, balanced or best. [default: best]")] = None,
+    model: Annotated[
+        list[str] | None, Option(help="A hub name or a folder, in place of a preset. Repeat to join.")
+    ] = None,
+    unlabeled: Annotated[
+        Path | None, Option(help="A table or a .txt file of further texts, to learn from too.")
+    ] = None,
+    text_column: TextColumn = None,
+    text_b_column: SecondColumn = None,
+    label_column: LabelColumn = None,
+    template: Annotated[list[str] | None, Option(help="Such as '{text} It was {mask}.' May be repeated.")] = None,
+    method: Annotated[str, Option(help="lleinc or proto.")] = "lleinc",
+    threshold: Threshold = None,
+    max_length: Annotated[int, Option(help="The most tokens in a prompt.")] = 256,
+    encoding: Encoding = "utf-8",
+    dtype: Annotated[str | None, Option(help="float32, bfloat16, float16, or auto for the model's own.")] = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """Fit a classifier to labelled texts, and estimate its accuracy.
+
+    After editing the table, run the same command again: only new texts are encoded.
+    """
+    with reporting():
+        from . import inputs, workflows
+
+        source = inputs.Source(train, encoding, text_column, text_b_column, label_column)
+        options = {"templates": template, "method": method, "threshold": threshold, "max_length": max_length}
+        workflows.fit(source, unlabeled, out, model=model, preset=preset, dtype=dtype, device_map=device_map, **options)
+
+
+@commands.command()
+def predict(
+    folder: Folder,
+    texts: Texts,
+    out: Annotated[Path | None, Option(help=f"{_TABLE} to write. [default: CSV on standard output]")] = None,
+    text_column: TextColumn = None,
+    text_b_column: SecondColumn = None,
+    threshold: Threshold = None,
+    thorough: Thorough = False,
+    explain: Annotated[bool, Option("--explain", help="Add the example that counted most, and its share.")] = False,
+    verbatim: Verbatim = False,
+    force: Force = False,
+    encoding: Encoding = "utf-8",
+    model: Moved = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """Write the input's rows and columns, plus a prediction and a confidence."""
+    with reporting():
+        from . import inputs, predicting
+
+        source = inputs.Source(texts, encoding, text_column, text_b_column)
+        predicting.predict(
+            inputs.SavedFolder(folder, model, device_map, threshold, thorough), source, out, explain, verbatim, force
+        )
+
+
+@commands.command()
+def evaluate(
+    folder: Folder,
+    test: Annotated[Path, Argument(help=f"{_TABLE} of texts and their true labels.")],
+    html: Annotated[Path | None, Option(help="Also write a self-contained page, with the worst mistakes.")] = None,
+    text_column: TextColumn = None,
+    text_b_column: SecondColumn = None,
+    label_column: LabelColumn = None,
+    threshold: Threshold = None,
+    thorough: Thorough = False,
+    encoding: Encoding = "utf-8",
+    model: Moved = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """Measure the accuracy and macro-F1 on labelled texts, overall and by class."""
+    with reporting():
+        from . import inputs, workflows
+
+        source = inputs.Source(test, encoding, text_column, text_b_column, label_column)
+        workflows.evaluate(inputs.SavedFolder(folder, model, device_map, threshold, thorough), source, html)
+
+
+@commands.command()
+def audit(
+    folder: Folder,
+    top: Annotated[int | None, Option(min=1, help="List this many, suspect or not.")] = None,
+    out: Annotated[Path | None, Option(help=f"{_TABLE} to write all the examples to, most suspect first.")] = None,
+    verbatim: Verbatim = False,
+    force: Force = False,
+    model: Moved = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """List the examples that are probably mislabelled."""
+    with reporting():
+        from . import inputs, workflows
+
+        workflows.audit(inputs.SavedFolder(folder, model, device_map), top, out, verbatim, force)
+
+
+@commands.command()
+def suggest(
+    folder: Folder,
+    texts: Texts,
+    count: Annotated[int, Option(min=1, help="How many rows to suggest.")] = 10,
+    out: Out = None,
+    text_column: TextColumn = None,
+    text_b_column: SecondColumn = None,
+    verbatim: Verbatim = False,
+    force: Force = False,
+    encoding: Encoding = "utf-8",
+    model: Moved = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """Choose the unlabelled texts whose labels would teach the classifier the most."""
+    with reporting():
+        from . import inputs, workflows
+
+        source = inputs.Source(texts, encoding, text_column, text_b_column)
+        workflows.suggest(inputs.SavedFolder(folder, model, device_map), source, count, out, verbatim, force)

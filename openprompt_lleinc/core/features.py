@@ -1,0 +1,50 @@
+"""What a featurizer gives and a head takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Views = Sequence[Tensor]
+"""The same rows seen several ways: tensors of shape (rows, width), each with its own width.
+
+They may be in float32, to save memory. Whatever computes on them widens them to float64.
+"""
+
+
+@dataclass(frozen=True)
+class Features:
+    """Some rows' views, and their label words' scores as (rows, sources * classes) if there are any."""
+
+    views: Views
+    words: Tensor | None = None
+
+    @classmethod
+    def of(cls, views: Views, words: Tensor | None = None) -> "Features":
+        """Features that are on the CPU and finite. Words without a column count as none."""
+        return cls(list(map(finite, views)), finite(words).double() if words is not None and words.shape[1] else None)
+
+    def __len__(self) -> int:
+        return len(self.views[0])
+
+    def __getitem__(self, rows: Any) -> "Features":
+        return Features([view[rows] for view in self.views], None if self.words is None else self.words[rows])
+
+    def __add__(self, other: "Features") -> "Features":
+        words = None if self.words is None or other.words is None else torch.cat([self.words, other.words])
+        return Features([torch.cat(pair) for pair in zip(self.views, other.views)], words)
+
+
+def finite(vectors: Tensor) -> Tensor:
+    """The vectors on the CPU, with their gradients. NaN and infinity are refused."""
+    if not vectors.isfinite().all():
+        raise ValueError(
+            "The vectors contain NaN or infinity. If they come from a model in float16, load it in bfloat16 or float32."
+        )
+    return vectors.cpu()
+
+
+def side_by_side(views: Views) -> Tensor:
+    return torch.cat(list(views), dim=1).double()

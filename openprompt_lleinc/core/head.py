@@ -1,0 +1,146 @@
+"""A fitted classifier of features: a method, the label words and a calibration."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .calibration import default_sharpness, fit_sharpness
+from .examples import Examples
+from .features import Features
+from .fusion import ScoreScale, standardise_rows, word_weight
+from .recipe import Recipe
+from .scorer import METHODS, Scorer
+
+NO_GUESSES = torch.zeros(0, 2, dtype=torch.long)
+
+
+class HeadSettings(NamedTuple):
+    """All in which one door's head may differ from another's.
+
+    Attributes:
+        method: A name in ``METHODS``. A method that is never saved may be given as its class.
+        options: The method's own settings, or ``None`` for its defaults.
+        adaptive: Whether the held-out examples choose the views' weights and the kernel.
+        view_weights: The weights that the views start from. By default they are equal.
+        fusion: How label words join the method. ``"weighted"`` adds them with a weight and calibrates the sum.
+            ``"fit"`` and ``"row"`` take the mean of standardised scores, as ProtoVerb does. ``"none"`` drops them.
+    """
+
+    method: str | type[Scorer] = "lleinc"
+    options: Any = None
+    adaptive: bool = False
+    view_weights: Sequence[float] | None = None
+    fusion: str = "weighted"
+
+
+class Calibration(NamedTuple):
+    """The factor from scores to logits, and the labelled examples' held-out logits, of which there may be none."""
+
+    sharpness: Tensor
+    held_out: Tensor
+
+
+class Head:
+    """It never changes once it is made. ``fit_head`` makes one, and ``restore_head`` reopens :meth:`tensors`.
+
+    Attributes:
+        examples: The labelled rows, followed by any guessed ones.
+        guesses: (guessed, 2), each guessed row's index among the unlabelled rows, and its label.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        settings: HeadSettings,
+        recipe: Recipe,
+        guesses: Tensor = NO_GUESSES,
+        saved: dict[str, Tensor] | None = None,
+    ) -> None:
+        self.examples, self.settings, self.recipe, self.guesses = examples, settings, recipe, guesses
+        method = METHODS[settings.method] if isinstance(settings.method, str) else settings.method
+        self.scorer = method(examples, recipe, settings.options, section(saved or {}, "method"))
+        self._words = self._fit_words() if saved is None else section(saved, "words")
+        if saved is not None:
+            self.calibration = Calibration(saved["sharpness"], saved["held_out"])
+
+    def _fit_words(self) -> dict[str, Tensor]:
+        features, labels = self.examples.features, self.examples.labels
+        if features.words is None:
+            return {}
+        scale = ScoreScale.fit(features.words, labels)
+        words = {**scale._asdict(), "weight": word_weight(scale(features.words), labels)}
+        if self.settings.fusion == "fit":
+            words["own_bias"], words["own_gains"] = ScoreScale.fit(self.scorer.scores(features.views), labels, False)
+        return words
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that was fitted, by name."""
+        return {
+            "view_weights": torch.tensor(self.recipe.weights or [], dtype=torch.float64),
+            "exponential": torch.tensor(self.recipe.exponential),
+            "guesses": self.guesses,
+            **self.calibration._asdict(),
+            **{f"words.{name}": tensor for name, tensor in self._words.items()},
+            **{f"method.{name}": tensor for name, tensor in self.scorer.tensors.items()},
+        }
+
+    @cached_property
+    def example_scores(self) -> Tensor:
+        return self.scores(self.examples.features)
+
+    @cached_property
+    def held_out_scores(self) -> Tensor | None:
+        """The scores of all :attr:`examples` from fits without them, if the method has any and they are enough."""
+        scores = self.scorer.held_out_scores() if self.examples.can_hold_out else None
+        if scores is None:
+            return None
+        if (needed := self.examples.folds < 0).any():
+            scores[needed] = self.scorer.scores(self.examples.features[needed].views)
+        return self._fuse(scores, self.examples.features.words)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """No guessed label ever counts in it. It waits until it is needed, since many fits only rank the classes."""
+        sharpness = default_sharpness(self.examples.targets.shape[1], float(self._words.get("weight", 0)))
+        held_out = torch.zeros(0)
+        if (scores := self.held_out_scores) is not None:
+            usable = self.examples.folds >= 0
+            sharpness = fit_sharpness(scores[usable], self.examples.labels[usable], sharpness)
+            held_out = (scores * sharpness).log_softmax(dim=1)
+        return Calibration(torch.tensor(sharpness, dtype=torch.float64), held_out)
+
+    def scores(self, rows: Features) -> Tensor:
+        """(rows, classes), the method's and the words' together. Words are ignored if the examples had none."""
+        return self._fuse(self.scorer.scores(rows.views), rows.words)
+
+    def logits(self, rows: Features) -> Tensor:
+        """(rows, classes) log-probabilities."""
+        return self.calibrated(self.scores(rows))
+
+    def calibrated(self, scores: Tensor) -> Tensor:
+        if not self._words and (own := self.scorer.own_logits(scores)) is not None:
+            return own.log_softmax(dim=1)
+        is_standardised = self._words and self.settings.fusion != "weighted"
+        return (scores if is_standardised else scores * self.calibration.sharpness).log_softmax(dim=1)
+
+    def word_scores(self, words: Tensor | None) -> Tensor | float:
+        """What the label words add to the method's scores, as (rows, classes)."""
+        return self._words["weight"] * self._standard(words) if self._words and words is not None else 0.0
+
+    def _standard(self, scores: Tensor, owner: str = "") -> Tensor:
+        return ScoreScale(self._words[f"{owner}bias"], self._words[f"{owner}gains"])(scores)
+
+    def _fuse(self, scores: Tensor, words: Tensor | None) -> Tensor:
+        if not self._words or words is None or self.settings.fusion == "weighted":
+            return scores + self.word_scores(words)
+        if self.settings.fusion == "row":
+            return (standardise_rows(scores) + standardise_rows(words)) / 2
+        return (self._standard(scores, "own_") + self._standard(words)) / 2
+
+
+def section(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
+    """The tensors that are called ``name.key``, by their keys."""
+    return {key.removeprefix(f"{name}."): value for key, value in tensors.items() if key.startswith(f"{name}.")}

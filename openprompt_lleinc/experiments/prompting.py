@@ -1,0 +1,168 @@
+"""The model, template, verbalizer and loaders that a config asks for, built by OpenPrompt's own loaders."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from openprompt import PromptDataLoader, plms
+from openprompt.data_utils import InputExample
+from openprompt.prompts import ManualVerbalizer, load_template, load_verbalizer
+from openprompt.utils.reproduciblity import set_seed
+
+from ..core.reembedding import MOST_NEIGHBORS
+from ..encoding.devices import device_of
+from ..features.models import Checkpoint, LanguageModel, load_model
+from ..features.templates import as_text, check_template, expand, tokenize
+from ..limits import TOKENS
+from ..messages import note, note_shortened
+from .baselines import PlainTemplate
+from .data import Data
+
+
+def model_for(config: Any) -> LanguageModel:
+    """A new copy of the config's model, on the GPU if there is one and the config allows it."""
+    plm = config.plm
+    device_map = dict(plm.device_map) if isinstance(plm.device_map, dict) else plm.device_map
+    options = plm.model_name or "auto", plm.specials_to_add, config.environment.num_gpus < 1
+    return load_model(Checkpoint(plm.model_path, None, plm.dtype), device_map, *options)
+
+
+def _loader_arguments(model: LanguageModel) -> dict[str, Any]:
+    return {"model": model.plm, "tokenizer": model.tokenizer, "plm_config": model.plm.config}
+
+
+def build_templates(config: Any, model: LanguageModel, data: Data) -> list[Any]:
+    """The config's template, or all of the task's if they are to be joined."""
+    section = config[config.template]
+    if not config.dataset.join_templates:
+        return [build_template(config, model, data)]
+    if section.get("text") or section.get("file_path") or section.get("choice"):
+        raise ValueError(
+            f"dataset.join_templates reads all of dataset.templates, so {config.template} may not set a text, "
+            "a file or a choice, as sweep.templates does. Put the templates that you want in dataset.templates."
+        )
+    return [build_template(config, model, data, n) for n in range(len(data.task.templates_for(model.is_causal)) or 1)]
+
+
+def build_template(config: Any, model: LanguageModel, data: Data, choice: int = 0) -> Any:
+    """The section's own template, or else the task's template number ``choice``."""
+    config = config.clone()
+    section, causal = config[config.template], model.is_causal
+    section.choice = choice or section.get("choice", 0)
+    if config.template == "plain_template":
+        section.text = _plain_text(model, data)
+    elif section.get("text"):
+        if section.choice:
+            raise ValueError(
+                f"{config.template} has a text, so there is no template number {section.choice} to choose."
+            )
+        section.text = expand(section.text)
+    elif not section.get("file_path"):
+        texts = data.task.templates_for(causal)
+        if not 0 <= section.choice < len(texts):
+            raise ValueError(
+                f"{data.task.name} has {len(texts)} templates for this model, so there is no number "
+                f"{section.choice}. Choose from 0 upward, or add one to dataset.templates."
+            )
+        section.text = expand(texts[section.choice])
+    set_seed(config.reproduce.seed)
+    template = load_template(config, **_loader_arguments(model))
+    check_template(template, causal)
+    return template.to(device_of(model.plm))
+
+
+def _plain_text(model: LanguageModel, data: Data) -> str:
+    example = data.test[0]
+    second = "{text_b}" if example.text_b else '{"meta": "entity"}' if "entity" in example.meta else ""
+    separator = '{"special": "<sep>"}' if second and model.tokenizer.sep_token else ""
+    return expand(f"{{text}}{separator} {second}")
+
+
+def build_verbalizer(config: Any, model: LanguageModel, data: Data, train: Sequence[InputExample]) -> Any:
+    config = config.clone()
+    if config.classification.auto_v and not config.classification.auto_t:
+        data = with_names_as_words(data)  # The search replaces these words.
+    shots = max(Counter(example.label for example in train).values(), default=1)
+    if config.learning_setting == "few_shot":
+        shots = min(shots, config.sampling_from_train.num_examples_per_label)  # Wrong labels may swell a class.
+    c = min(shots - 1, MOST_NEIGHBORS)
+    paper = {
+        "n_neighbors": c or None,
+        "n_components": max(1, min(max(20, len(data.classes) - 1), len(train) - 1)),
+        "query_neighbors": c or 1,
+        "n_votes": c or 1,
+    }
+    _fill_in(config.verbalizer, config[config.verbalizer], data, paper)
+    set_seed(config.reproduce.seed)
+    verbalizer = load_verbalizer(config, classes=data.classes, **_loader_arguments(model))
+    for member in verbalizer.modules():
+        _part_tied_words(member)
+    return verbalizer.to(device_of(model.plm), model.plm.dtype)
+
+
+def _part_tied_words(verbalizer: Any) -> None:
+    """``ManualVerbalizer`` reads a word's first token by default, which two classes may share."""
+    if type(verbalizer) is ManualVerbalizer and verbalizer.multi_token_handler == "first":
+        firsts = verbalizer.label_words_ids[:, :, 0]
+        if len(firsts.unique(dim=0)) < len(firsts):
+            verbalizer.multi_token_handler = "mean"
+            note("Two classes' label words start with the same token, so every word scores the mean of its tokens.")
+
+
+def task_words(data: Data) -> list[list[str]]:
+    if missing := [name for name in data.classes if name not in data.task.label_words]:
+        raise ValueError(f"This method needs label words, and {missing[0]!r} has none. Set dataset.label_words.")
+    return [[words] if isinstance(words := data.task.label_words[name], str) else words for name in data.classes]
+
+
+def with_names_as_words(data: Data) -> Data:
+    """The same data, in which a class without a label word has its own name."""
+    words = {**{name: name for name in data.classes}, **data.task.label_words}
+    return replace(data, task=replace(data.task, label_words=words))
+
+
+def _fill_in(name: str, section: Any, data: Data, paper: dict[str, Any]) -> None:
+    """Replace the values ``task`` and ``paper``."""
+    if isinstance(section.get("verbalizers"), Mapping):
+        for member, own in section.verbalizers.items():
+            _fill_in(member, own or {}, data, paper)
+    wordless = name == "manual_verbalizer" and not section.get("label_words")
+    if wordless or section.get("label_words") == "task":
+        section["label_words"] = None if section.get("file_path") else task_words(data)
+    if "file_path" in section:
+        section.setdefault("choice", 0)
+    section.update({key: value for key, value in paper.items() if section.get(key) == "paper"})
+
+
+def tokenized(config: Any, model: LanguageModel, template: Any, examples: Sequence[InputExample]) -> list[Any]:
+    wrapper = _wrapper(config, model)
+    return _finished(tokenize(template, wrapper, as_text(examples, wrapper)), wrapper, template)
+
+
+def build_loader(config: Any, model: LanguageModel, template: Any, examples: list[InputExample], split: str) -> Any:
+    if not examples:
+        return None
+    wrapper, own = _wrapper(config, model), config[split]
+    loader = PromptDataLoader(
+        as_text(examples, wrapper),
+        template,
+        wrapper,
+        batch_size=own.batch_size,
+        shuffle=own.shuffle_data,
+        **config.dataloader,
+    )
+    _finished(loader.tensor_dataset, wrapper, template)
+    return loader
+
+
+def _wrapper(config: Any, model: LanguageModel) -> Any:
+    TOKENS.check(config.dataloader.max_seq_length, "A prompt")
+    return model.wrapper(tokenizer=model.tokenizer, **config.dataloader)
+
+
+def _finished(rows: list[Any], wrapper: Any, template: Any) -> list[Any]:
+    note_shortened(wrapper.num_truncated_sentences, len(rows))
+    if isinstance(template, PlainTemplate):
+        template.mark(rows, isinstance(wrapper, plms.LMTokenizerWrapper))
+    return rows

@@ -1,0 +1,100 @@
+"""OpenPrompt's runners without the padding, and one more for contrastive tuning."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from openprompt import ClassificationRunner, PromptForClassification, ProtoVerbClassificationRunner
+from openprompt.data_utils import InputFeatures
+from torch import Tensor
+
+from ..core.losses import contrastive_loss
+from ..files import replacing
+from ..verbalizers.inference import forward_trimmed, read_batch
+from ..verbalizers.stock_runners import infer_fast
+from .metrics import measure
+
+
+class TrimmedModel(PromptForClassification):
+    """The same logits and gradients, with less arithmetic."""
+
+    forward = forward_trimmed
+
+
+class TrimmedRunner(ClassificationRunner):
+    """``ClassificationRunner`` for a :class:`TrimmedModel`, with or without a validation split."""
+
+    def wrap_model(self) -> None:
+        """The model is already on its one device."""
+
+    def set_stop_criterion(self) -> None:
+        if not self.steps_per_epoch:
+            raise ValueError(
+                f"train.gradient_accumulation_steps is more than the {len(self.train_dataloader)} batches of an "
+                "epoch. Lower it, or lower train.batch_size."
+            )
+        super().set_stop_criterion()
+
+    def inference_epoch(self, split: str) -> float:
+        if split == "validation" and self.valid_dataloader is None:
+            # With nothing to choose by, the latest epoch counts as the best.
+            return self.global_step if self.config.checkpoint.higher_better else -self.global_step
+        return infer_fast(self, split)
+
+    def inference_epoch_end(self, split: str, outputs: list[tuple[list[int], list[int]]]) -> dict[str, float]:
+        ((predictions, labels),) = outputs
+        self.save_results(split, {"preds": predictions, "labels": labels})
+        self.metrics = measure(self.config, self.model.verbalizer.classes, predictions, labels)
+        return self.metrics
+
+    def save_checkpoint(self, ckpt: str, save_state: bool = True, extra: Any = (), copy: str | None = None) -> None:
+        """As the stock method, but a kill cannot leave half a checkpoint in place of a whole one."""
+        for name, with_state in ((copy, False), (ckpt, save_state)):
+            if name and not self.clean and (name == "best" or self.config.checkpoint.resumable):
+                with replacing(Path(self.checkpoint_path(name))) as draft:
+                    super().save_checkpoint(draft.name, with_state, dict(extra))
+                    Path(self.checkpoint_path(draft.name)).replace(draft)
+
+
+class TrimmedProtoRunner(TrimmedRunner, ProtoVerbClassificationRunner):
+    """The same changes to ``ProtoVerbClassificationRunner``."""
+
+    fit = ProtoVerbClassificationRunner.fit
+    on_fit_start = ProtoVerbClassificationRunner.on_fit_start
+
+
+class ContrastiveRunner(TrimmedRunner):
+    """Tunes by LLE-INC's formula 13. The verbalizer only reads the result."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.train_dataloader.dataloader = BalancedBatches(self.train_dataloader)
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        states = read_batch(self.model, batch).last.flatten(1)
+        return contrastive_loss(states, batch["label"], self.config.contrastive.temperature)
+
+
+class BalancedBatches:
+    """Batches with two examples of every class, as many as it takes to cover the loader's rows once.
+
+    A small class goes round again. A class of one pairs its example with itself, under different dropout.
+    """
+
+    def __init__(self, loader: Any) -> None:
+        self._count = len(loader.tensor_dataset)
+        self._classes: dict[int, list[Any]] = {}
+        for row in loader.tensor_dataset:
+            self._classes.setdefault(int(row["label"]), []).append(row)
+
+    def __len__(self) -> int:
+        return math.ceil(self._count / (2 * len(self._classes)))
+
+    def __iter__(self) -> Iterator[Any]:
+        shuffled = [[rows[index] for index in torch.randperm(len(rows))] for rows in self._classes.values()]
+        for step in range(len(self)):
+            yield InputFeatures.collate_fct(
+                [rows[(2 * step + offset) % len(rows)] for rows in shuffled for offset in (0, 1)]
+            )

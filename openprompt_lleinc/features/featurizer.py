@@ -1,0 +1,103 @@
+"""One model under its templates."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from openprompt.data_utils import InputExample
+from openprompt.prompts import ManualVerbalizer
+from torch import Tensor
+
+from ..encoding.backbone import read_views
+from ..encoding.batching import Prompt, trim
+from ..encoding.cache import StateCache
+from ..encoding.devices import device_of
+from ..encoding.encoder import Encoder
+from ..encoding.views import ALL_VIEWS, HEAD_INPUT, View
+from .models import LanguageModel
+from .states import States, by_view
+from .templates import as_text, tokenize
+
+KINDS: list[type["Featurizer"]] = []
+
+
+class Featurizer:
+    """A subclass is a kind of backbone, which every door then uses for the models that it :meth:`accepts`.
+
+    Attributes:
+        VIEWS: What a classifier reads of this kind of model. The label words are scored from the first.
+        TEMPLATES: The default templates, by language and by whether the texts are pairs.
+    """
+
+    VIEWS: Sequence[View] = ALL_VIEWS
+    TEMPLATES: Mapping[tuple[str, bool], list[str]] = {}
+
+    def __init_subclass__(cls) -> None:
+        KINDS.insert(0, cls)
+
+    @classmethod
+    def accepts(cls, model: LanguageModel) -> bool:
+        raise NotImplementedError
+
+    @staticmethod
+    def kind_of(model: LanguageModel) -> type["Featurizer"]:
+        """The last kind to be declared that accepts the model."""
+        return next(kind for kind in KINDS if kind.accepts(model))
+
+    @staticmethod
+    def of(model: LanguageModel, templates: Sequence[Any], **options: Any) -> "Featurizer":
+        return Featurizer.kind_of(model)(model, templates, **options)
+
+    def __init__(
+        self, model: LanguageModel, templates: Sequence[Any], cache: StateCache | None = None, progress: bool = False
+    ) -> None:
+        self.model, self.templates = model, templates
+        self.encoders = [Encoder(model.plm, template, cache, progress, self.read) for template in templates]
+
+    def read(self, template: Any, batch: Prompt, views: Sequence[View]) -> list[Tensor]:
+        """A (rows, width) tensor for each view of a trimmed batch, in the model's mode and with gradients."""
+        return read_views(self.model.plm, template, batch, views)
+
+    def of_batch(self, batch: Any, views: Sequence[View]) -> States:
+        """One of OpenPrompt's batches, in the model's mode and with gradients."""
+        read = partial(self.read, self.templates[0], trim(batch))
+        return States(self.model.plm, [by_view(read, views, batch["loss_ids"][0])])
+
+    def of_rows(self, rows: Sequence[Sequence[Any]], views: Sequence[View] = (), encode: Any = None) -> States:
+        """Tokenised rows under each template. ``encode`` may stand in for :meth:`encode`, to share out the work."""
+        reads = (partial(encode or self.encode, own, index) for index, own in enumerate(rows))
+        templates = [by_view(read, views, own[0]["loss_ids"]) for read, own in zip(reads, rows)]
+        return States(self.model.plm, templates, rows[0])
+
+    def encode(self, rows: Sequence[Any], template: int, views: Sequence[View]) -> list[Tensor]:
+        return self.encoders[template].encode(rows, views)
+
+    def encode_texts(
+        self, texts: Sequence[Sequence[str]], template: int, views: Sequence[View], max_length: int
+    ) -> tuple[list[Tensor], int]:
+        """A (texts, width) tensor for each view, and how many texts were shortened. A text has one or two parts."""
+        lengths = {"max_seq_length": max_length, "decoder_max_length": self._masks(template) + 2}
+        wrapper = self.model.wrapper(tokenizer=self.model.tokenizer, truncate_method="balanced", **lengths)
+        examples = as_text((InputExample(None, *text) for text in texts), wrapper)
+        try:
+            rows = tokenize(self.templates[template], wrapper, examples)
+        except (ValueError, ZeroDivisionError):
+            raise ValueError(
+                f"What cannot be shortened in a template takes more than {max_length} tokens. Raise max_length, or "
+                "change the template."
+            ) from None
+        return self.encode(rows, template, views), wrapper.num_truncated_sentences
+
+    def _masks(self, template: int) -> int:
+        return 1 if self.model.is_causal else sum("mask" in part for part in self.templates[template].text)
+
+    def word_scores(self, vectors: Mapping[int, Tensor], words: list[list[str]], max_length: int) -> Tensor:
+        """(texts, classes): the label words' log-probabilities, from the first view under these templates."""
+        plm = self.model.plm
+        manual = ManualVerbalizer(self.model.tokenizer, label_words=words, multi_token_handler="mean").to(
+            device_of(plm)
+        )
+        templates = [{HEAD_INPUT: own.unflatten(1, (self._masks(index), -1))} for index, own in vectors.items()]
+        logits = (chunk.logits(manual.label_words_ids.flatten())[:, 0] for chunk in States(plm, templates).chunks())
+        return torch.cat([manual.process_logits(part).cpu() for part in logits])

@@ -1,0 +1,96 @@
+"""Encoded prompts, from which any verbalizer can be fed without the backbone."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.modeling_outputs import MaskedLMOutput
+
+from ..encoding.batching import trim
+from ..encoding.cache import prompt_digest
+from ..encoding.devices import device_of
+from ..encoding.views import HEAD_INPUT, View
+from ..encoding.vocabulary import vocabulary_logits
+
+
+@dataclass
+class ViewedOutput(MaskedLMOutput):
+    """A model's output at the masks, with the views of :attr:`States.templates`."""
+
+    templates: Any = None
+
+
+@dataclass
+class States:
+    """Some prompts' views.
+
+    Attributes:
+        plm: The model, for its vocabulary head.
+        templates: Under each template, each view as (rows, masks, width). A token mean counts as one mask.
+        rows: The tokenised prompts, under the first template.
+    """
+
+    plm: Any
+    templates: list[dict[View, Tensor]]
+    rows: Sequence[Mapping[str, Any]] = ()
+
+    @property
+    def last(self) -> Tensor:
+        return self.templates[0][View()]
+
+    @cached_property
+    def keys(self) -> list[int]:
+        return list(map(_key, self.rows))
+
+    @property
+    def labels(self) -> Tensor:
+        for index, row in enumerate(self.rows):
+            if "label" not in row:
+                raise ValueError(f"Example {index} has no label. Give each InputExample its class's index.")
+            if row["label"].ndim:
+                raise ValueError(f"Example {index} has a list of labels. Multi-label data is not supported.")
+        return torch.stack([row["label"] for row in self.rows])
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> list[dict[View, Tensor]]:
+        return [{view: change(states) for view, states in own.items()} for own in self.templates]
+
+    def select(self, indices: list[int]) -> "States":
+        rows = self.rows and [self.rows[index] for index in indices]
+        return replace(self, templates=self._mapped(lambda states: states[indices]), rows=rows)
+
+    def chunks(self) -> Iterator["States"]:
+        """Parts whose logits over a whole vocabulary fit in memory."""
+        return (self.select(part.tolist()) for part in torch.arange(len(self.templates[0][HEAD_INPUT])).split(128))
+
+    def logits(self, tokens: Tensor | None = None) -> Tensor:
+        """(rows, masks, vocabulary), right for ``tokens`` or all. Templates are averaged at their first masks."""
+        each = [vocabulary_logits(self.plm, own[HEAD_INPUT], tokens) for own in self.templates]
+        return each[0] if len(each) == 1 else torch.stack([own[:, :1] for own in each]).mean(dim=0)
+
+    def model_output(self, tokens: Tensor | None) -> ViewedOutput:
+        """What the model would have returned, had the prompts held nothing but their masks."""
+        templates = self._mapped(lambda states: states.to(device_of(self.plm), self.plm.dtype))
+        logits = self.logits(tokens) if tokens is None or len(tokens) else None
+        return ViewedOutput(logits=logits, hidden_states=(templates[0][View()],), templates=templates)
+
+
+def by_view(read: Callable[[list[View]], list[Tensor]], views: Sequence[View], loss_ids: Tensor) -> dict[View, Tensor]:
+    """One of :attr:`States.templates`: these views, and the two that OpenPrompt's verbalizers read."""
+    wanted, masks = list(dict.fromkeys([View(), HEAD_INPUT, *views])), int((loss_ids > 0).sum())
+    return {
+        view: states.unflatten(1, (masks if view.pooling == "mask" else 1, -1))
+        for view, states in zip(wanted, read(wanted))
+    }
+
+
+def _key(row: Mapping[str, Any]) -> int:
+    """A prompt is known by its tokens, since ``guid`` is optional and need not be unique."""
+    return int.from_bytes(prompt_digest(trim(row))[:8], "little", signed=True)
+
+
+def batch_keys(batch: Mapping[str, Any]) -> list[int]:
+    columns = {key: values.cpu() for key, values in trim(batch).items()}
+    return [_key(dict(zip(columns, row))) for row in zip(*columns.values())]

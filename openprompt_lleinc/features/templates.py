@@ -1,0 +1,129 @@
+"""OpenPrompt's templates: the shorthand, the mistakes that it would pass over in silence, and tokenising."""
+
+import ast
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from openprompt.data_utils import InputExample, InputFeatures
+from openprompt.prompts import ManualTemplate
+
+from ..compat.examples import defused
+from ..compat.templates import corrected, shown
+from ..messages import note
+
+_SHORTHAND = {"{text}": '{"placeholder": "text_a"}', "{text_b}": '{"placeholder": "text_b"}', "{mask}": '{"mask"}'}
+_MOST_CHARACTERS_A_TOKEN = 64  # A huge text is cut by this measure first, so that it is not all tokenised.
+_ALLOWED: dict[str, Any] = {
+    "placeholder": ("text_a", "text_b"),
+    "mask": (None,),
+    "special": ("<sep>", "<eos>", "<bos>", "<cls>"),
+    "shortenable": (True, False),
+}
+
+
+class MasklessTemplate(ManualTemplate):
+    """A template that needs no mask."""
+
+    def _check_template_format(self) -> None:
+        """OpenPrompt's only check is for the mask."""
+
+
+def expand(text: str) -> str:
+    """Translate ``{text}``, ``{text_b}`` and ``{mask}`` into OpenPrompt's syntax."""
+    for short, full in _SHORTHAND.items():
+        text = text.replace(short, full)
+    return text
+
+
+def literal_parts(template: str) -> list[dict[Any, Any]]:
+    """What a template's braces hold. OpenPrompt evaluates them as Python, so anything but plain data is refused."""
+    parts = []
+    for braces in _braces(expand(template)):
+        try:
+            value = ast.literal_eval(braces)
+            part = dict.fromkeys(value) if isinstance(value, set) else dict(value)
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            part = {}
+        if not part or "post_processing" in part:  # OpenPrompt evaluates a string under that key too.
+            raise ValueError(
+                f"The template '{template}' is refused: braces may hold plain data but never Python, and {braces} "
+                f"is not plain data. Try '{corrected(template)}'."
+            )
+        parts.append(part)
+    return parts
+
+
+def _braces(text: str) -> Iterator[str]:
+    """The outermost pairs of braces, matched as OpenPrompt matches them; an unclosed one runs to the end."""
+    depth = start = 0
+    for position, character in enumerate(text):
+        if character == "{":
+            start, depth = start if depth else position, depth + 1
+        elif character == "}" and depth:
+            depth -= 1
+            if not depth:
+                yield text[start : position + 1]
+    if depth:
+        yield text[start:]
+
+
+def check_literal(template: str, pairs: bool) -> None:
+    """Raise a ``ValueError`` unless a classifier's template holds no code, and has a place for each text."""
+    example = "{text} {text_b} It was {mask}." if pairs else "{text} It was {mask}."
+    found = literal_parts(template)
+    for part in found:
+        if not all(isinstance(v, str) if key == "text" else v in _ALLOWED.get(key, ()) for key, v in part.items()):
+            raise ValueError(f"The template '{template}' has {part}, which a classifier cannot use. Try '{example}'.")
+    if {part["placeholder"] for part in found if "placeholder" in part} != {"text_a", "text_b" if pairs else "text_a"}:
+        needs = "{text} and {text_b}, since the texts are pairs" if pairs else "{text}, and no {text_b}"
+        raise ValueError(f"The template '{template}' must have {needs}. Try '{example}'.")
+
+
+def literal_template(text: str, tokenizer: Any, causal: bool, needs_mask: bool) -> MasklessTemplate:
+    """A template from a text that holds no code."""
+    if not any("mask" in part for part in literal_parts(text)) and needs_mask:
+        raise ValueError(f"The template '{text}' has no mask. Try '{text} {{mask}}'.")
+    check_template(template := MasklessTemplate(tokenizer, expand(text)), causal)
+    return template
+
+
+def check_template(template: Any, causal: bool) -> None:
+    """Raise a ``ValueError``, with a corrected template, if the model would never see the text."""
+    texts = [part for part in template.text if "placeholder" in part or "meta" in part]
+    if not texts:
+        text = _show(template.text)
+        raise ValueError(f"The template '{text}' has no place for the text. Try '{{text}} {text}'.")
+    mask = next((index for index, part in enumerate(template.text) if "mask" in part), len(template.text))
+    if causal and any(part in texts for part in template.text[mask:]):
+        ending = [part for part in template.text[: mask + 1] if part not in texts]
+        raise ValueError(
+            f"A causal model cannot see what follows the mask, and the template '{_show(template.text)}' has the "
+            f"text there. Try '{_show(texts)} {_show(ending)}'."
+        )
+    if causal and any("soft" in part and not part["soft"] for part in template.text):
+        note('A causal model never sees a bare {"soft"}. Give it a word to start from, as in {"soft": "It"}.')
+
+
+def _show(parts: list[dict[str, Any]]) -> str:
+    text = shown(parts)
+    for short, full in _SHORTHAND.items():
+        text = text.replace(full, short)
+    return text
+
+
+def tokenize(template: Any, wrapper: Any, examples: Iterable[InputExample]) -> list[InputFeatures]:
+    """The rows that a ``PromptDataLoader`` would hold, without its progress bar."""
+    wrapped = map(template.wrap_one_example, examples)
+    return [InputFeatures(**wrapper.tokenize_one_example(parts, False), **parts[1]).to_tensor() for parts in wrapped]
+
+
+def as_text(examples: Iterable[InputExample], wrapper: Any) -> list[InputExample]:
+    """Copies in which no special token is one, and no text is far longer than a prompt."""
+    tokens, most = wrapper.tokenizer.all_special_tokens, wrapper.max_seq_length * _MOST_CHARACTERS_A_TOKEN
+    copies = list(map(copy.copy, examples))
+    for example in copies:
+        example.text_a, example.text_b = (
+            defused(text[:most].encode(errors="replace").decode(), tokens) for text in (example.text_a, example.text_b)
+        )
+    return copies

@@ -1,0 +1,254 @@
+"""A verbalizer that gives the hidden states, and any label words' scores, to a head."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from openprompt.prompts import ManualVerbalizer
+from sklearn.exceptions import NotFittedError
+from torch import Tensor
+
+from ..core.examples import check_classes, one_hot, rank_in_class
+from ..core.features import Features
+from ..core.fitting import fit_head
+from ..core.head import Head, HeadSettings
+from ..core.scorer import METHODS
+from ..core.store import ExampleStore, Row
+from ..core.unlabelled import NONE_GUESSED
+from ..features import ALL_VIEWS, LanguageModel, States, View, same_states
+from ..features.states import ViewedOutput, batch_keys
+from ..messages import note, refuse_unknown
+from .base import LearningVerbalizer, labels_of
+from .config import from_section
+from .inference import NO_TOKENS, last_layer, outputs_for
+
+GivenViews = Sequence[View | Mapping[str, Any]] | str | None
+
+
+class HeadVerbalizer(LearningVerbalizer):
+    """Classifies by any registered method. A subclass may give the method its options, in ``head_settings``."""
+
+    from_config: Any = classmethod(from_section)
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        classes: Sequence[Any] | None = None,
+        num_classes: int | None = None,
+        label_words: Any = None,
+        prefix: str = " ",
+        multi_token_handler: str = "mean",
+        post_log_softmax: bool = True,
+        views: GivenViews = None,
+        method: str = "lleinc",
+    ) -> None:
+        super().__init__(tokenizer, classes, num_classes)
+        refuse_unknown([method], list(METHODS), "the methods")
+        if multi_token_handler not in ("first", "max", "mean"):
+            raise ValueError(f"multi_token_handler must be 'first', 'max' or 'mean', not {multi_token_handler!r}.")
+        self.prefix, self.multi_token_handler, self.post_log_softmax = prefix, multi_token_handler, post_log_softmax
+        self.views, self.head_settings = ALL_VIEWS if views == "all" else _views(views or []), HeadSettings(method)
+        self._widths: list[int] = []  # The views are stored end to end, and these widths part them again.
+        self.manual: Any = None
+        self.label_words = label_words
+
+    def _check_settings(self, labels: Tensor) -> None:
+        """Raise a ``ValueError`` if the method would have to lower a setting for so few examples."""
+
+    def on_label_words_set(self) -> None:
+        if len(self.label_words) != self.num_classes:
+            raise ValueError(
+                f"There are {self.num_classes} classes but {len(self.label_words)} entries in label_words. "
+                "Give one word, or one list of words, for each class."
+            )
+        label_words = [[words] if isinstance(words, str) else words for words in self.label_words]
+        seen: dict[str, Any] = {}
+        for name, words in zip(self.class_names, label_words):
+            tokens: list[list[str]] = [self.tokenizer.tokenize(word) if isinstance(word, str) else [] for word in words]
+            if not tokens or not all(tokens):
+                raise ValueError(f"The label words of {name!r} are {words!r}. Give it at least one word, none empty.")
+            if (other := seen.setdefault(repr(tokens), name)) != name:
+                note(f"The label words of {other!r} and {name!r} both read as {tokens}.")
+        self.manual = ManualVerbalizer(
+            self.tokenizer,
+            num_classes=self.num_classes,
+            label_words=label_words,
+            prefix=self.prefix,
+            multi_token_handler=self.multi_token_handler,
+            post_log_softmax=self.post_log_softmax,
+        )
+        self._hold(ExampleStore())  # The examples that were held have the scores of the earlier words.
+
+    def register_calibrate_logits(self, logits: Tensor) -> None:
+        """Calibrate the label words as ``ManualVerbalizer`` does. Call it before fitting."""
+        if self.manual is None or self.learned.store.rows:
+            raise ValueError("Calibration logits apply to label words: set those first, and fit afterwards.")
+        self.manual.register_calibrate_logits(logits)
+
+    def optimize(self) -> None:
+        """Nothing here has a gradient step; this tells the runners to build no optimiser."""
+
+    @property
+    def can_wait(self) -> bool:
+        return self.manual is not None
+
+    def tokens_read(self) -> Tensor:
+        return NO_TOKENS if self.manual is None else self.manual.label_words_ids.flatten().cpu()
+
+    def views_read(self) -> Sequence[View]:
+        return self.views
+
+    def gather_outputs(self, outputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+        """The last layer's states or the views, with the vocabulary logits if there are label words."""
+        if isinstance(outputs, ViewedOutput):
+            views = [own[view].flatten(1) for own in outputs.templates for view in self.views or [View()]]
+            states, widths = torch.cat(views, dim=1)[:, None], [view.shape[1] for view in views if len(views) > 1]
+        elif self.views:
+            raise ValueError("A verbalizer with views needs PromptForClassification's forward, or predict_logits.")
+        else:
+            states, widths = last_layer(outputs), []
+        if widths != self._widths:  # A state dict does not say where its views part, so the widths come from here.
+            self._widths, self.learned.head = widths, None
+        return states if self.manual is None else (states, outputs.logits)
+
+    def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
+        """(batch, classes) log-probabilities."""
+        (states, words), store = self._features(outputs), self.learned.store
+        if self.is_waiting:
+            return self._placeholder(states, words)
+        if store.rows and (width := store.features.views[0].shape[1]) != states.shape[1]:
+            raise ValueError(
+                f"The examples' states have {width} numbers and these have {states.shape[1]}. Fit again "
+                "after changing the model, the views or the number of masks."
+            )
+        if self._may_be_training(batch):
+            logits = self._score_without_own_states(torch.tensor(batch_keys(batch)), states, words)
+            return self._collect_on_backward(logits, batch, states, words)
+        self._require_fitted()
+        return self._score(self.head, states, words)
+
+    def learn(self, states: States, unlabelled: States | None = None) -> None:
+        if self.manual is not None and LanguageModel(states.plm, self.tokenizer).lacks_head:
+            note("This model has no vocabulary head, so the label words' scores are noise. Leave them out.")
+        store = ExampleStore().added(self._checked_rows(states), self._stored_form(states))
+        self._check_settings(labels_of(store))
+        if unlabelled is not None:
+            store = store.added([Row(key, None) for key in unlabelled.keys], self._stored_form(unlabelled))
+        self._hold(store, self._fit_head(store))
+        if unlabelled is not None and not len(self.head.guesses):
+            note(NONE_GUESSED)
+        if conflicts := sum(len(rows) - 1 for rows in store.conflicts):
+            note(f"{conflicts} examples repeat another's text with a different label.")
+
+    @torch.no_grad()
+    def _stored_form(self, states: States) -> Features:
+        parts = (self._features(outputs_for(self, chunk)) for chunk in states.chunks())
+        vectors, words = (torch.cat(own).cpu() for own in zip(*parts))
+        return Features([vectors], words)
+
+    def agrees(self, states: States) -> bool:
+        """Whether the examples among these rows still have their stored states, up to another device's rounding."""
+        store = self.learned.store.labelled
+        new, old = (torch.tensor(states.keys)[:, None] == torch.tensor([r.key for r in store.rows[:16]])).nonzero().T
+        fresh, stored = self._stored_form(states).views[0][new], store.features.views[0][old]
+        return same_states(fresh, stored, states.plm.dtype == torch.float32)
+
+    @property
+    def head(self) -> Head:
+        """The fit to the examples so far, made when first needed."""
+        self.learned.head = self.learned.head or self._fit_head(self.learned.store)
+        return self.learned.head
+
+    @torch.inference_mode(False)
+    def example_logits(self) -> tuple[Tensor, Tensor] | None:
+        """The examples' logits, held out where that is cheap, and their labels; ``None`` if a class has none."""
+        if not self._covers_classes(self.learned.store):
+            return None
+        head, labels = self.head, labels_of(self.learned.store)
+        scores = head.example_scores if head.held_out_scores is None else head.held_out_scores
+        return head.calibrated(scores[: len(labels)]), labels
+
+    def _require_fitted(self) -> None:
+        if not len(labels := labels_of(self.learned.store)):
+            raise NotFittedError(
+                f"This {type(self).__name__} has seen no examples. Call verbalizer.fit(model, train_loader), "
+                "or back-propagate a loss through the training batches, before predicting."
+            )
+        check_classes(labels, self.class_names)
+        self._check_settings(labels)
+
+    def _features(self, outputs: Any) -> tuple[Tensor, Tensor]:
+        """The masks' states end to end, and the label words' scores at the first mask (no columns if none)."""
+        if self.manual is None:
+            return outputs.flatten(1).float(), outputs.new_zeros(len(outputs), 0).float()
+        states, logits = outputs
+        logits = logits if logits.ndim == 2 else logits[:, 0]
+        return states.flatten(1).float(), self.manual.to(logits.device).process_logits(logits.float())
+
+    def _split(self, stored: Features) -> Features:
+        (states,) = stored.views
+        return Features.of(states.split(self._widths or states.shape[1], dim=1), stored.words)
+
+    # A fit made during an evaluation in inference mode must still serve the next training step.
+    @torch.inference_mode(False)
+    def _fit_head(self, store: ExampleStore) -> Head:
+        settings = self.head_settings._replace(adaptive=bool(self.views or self._widths))
+        unlabelled = self._split(store.unlabelled.features) if store.unlabelled.rows else None
+        return fit_head(self._split(store.labelled.features), one_hot(labels_of(store)), settings, unlabelled)
+
+    @torch.inference_mode(False)
+    def _score(self, head: Head, states: Tensor, words: Tensor) -> Tensor:
+        return head.logits(self._split(Features([states], words))).to(states)
+
+    def _placeholder(self, states: Tensor, words: Tensor) -> Tensor:
+        return (words if words.shape[1] else states.new_zeros(len(states), self.num_classes)).log_softmax(dim=1)
+
+    def _score_without_own_states(self, keys: Tensor, states: Tensor, words: Tensor) -> Tensor:
+        """A stored row is scored by a fit without it, or by the placeholder if its class then has no example."""
+        try:
+            self._require_fitted()
+        except ValueError as reason:
+            # Too few examples are normal early in training, when the settings are lowered to suit them.
+            if self._looks_like_evaluation():
+                if self._covers_classes(self.learned.store):
+                    raise
+                note(f"These logits are placeholders. {reason}")
+        store, logits = self.learned.store, self._placeholder(states, words).clone()
+        if not self._covers_classes(store):
+            return logits
+        held = torch.tensor([row.key for row in store.labelled.rows])
+        if (new := ~torch.isin(keys, held)).any():
+            logits[new] = self._score(self.head, states[new], words[new])
+        # One stored row of each class leaves at a time, which keeps the classes in balance.
+        present = torch.isin(held, keys)
+        folds = rank_in_class(labels_of(store)[present])
+        for leaving in (held[present][folds == fold] for fold in folds.unique()):
+            rest, rows = store.without(set(leaving.tolist())), torch.isin(keys, leaving)
+            if self._covers_classes(rest):
+                logits[rows] = self._score(self._fit_head(rest), states[rows], words[rows])
+        return logits
+
+    # Views of one width would load into one another's places unnoticed, so the state dict names them.
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self.views:
+            destination[f"{prefix}views"] = torch.tensor(list(_describe(self.views).encode()), dtype=torch.uint8)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if f"{prefix}views" in state:
+            saved = bytes(state.pop(f"{prefix}views").tolist()).decode()
+            if saved != _describe(self.views):
+                raise ValueError(f"The saved examples have the views {saved}. Pass the same, in the same order.")
+        super()._load_from_state_dict(state, prefix, *rest)
+
+
+def _describe(views: Sequence[View]) -> str:
+    return ", ".join(f"View({view.layers!r}, {view.pooling!r})" for view in views or [View()])
+
+
+def _views(given: Any) -> list[View]:
+    if not isinstance(given, list | tuple) or not all(isinstance(view, View | Mapping) for view in given):
+        raise ValueError(f"views must be 'all' or a list of views, such as [View('upper', 'mean')], not {given!r}.")
+    for view in given:
+        refuse_unknown(view if isinstance(view, Mapping) else [], ["layers", "pooling"], "a view")
+    return [view if isinstance(view, View) else View(**view) for view in given]

@@ -1,0 +1,111 @@
+"""Our verbalizers under OpenPrompt's stock runners. With any other verbalizer the runners are unchanged.
+
+Left alone, the runners would show a verbalizer the validation split, never refresh its states after tuning,
+and overwrite prototypes trained ``post`` with an earlier checkpoint.
+"""
+
+from functools import partialmethod
+from typing import Any
+
+import torch
+from openprompt import PromptForClassification
+from openprompt.protoverb_trainer import ProtoVerbClassificationRunner
+from openprompt.trainer import ClassificationRunner
+from openprompt.utils.logging import logger
+
+from ..features import Featurizer
+from ..features.prompt_models import featurizer_of
+from ..features.templates import check_template
+from .base import LearningVerbalizer
+from .inference import forward_trimmed, logits_of, read_loader, views_read
+
+_STOCK_FORWARD = PromptForClassification.forward
+
+
+def install() -> None:
+    for runner in (ClassificationRunner, ProtoVerbClassificationRunner):
+        own = {"fit": _fit, "training_epoch": _train, "inference_epoch": _infer}
+        for name, ours in {**own, **({"on_fit_start": _start} if runner is ClassificationRunner else {})}.items():
+            setattr(runner, name, partialmethod(_choose, getattr(runner, name), ours))
+    PromptForClassification.forward = _forward
+
+
+def _forward(model: Any, batch: Any) -> Any:
+    """The stock method shows a verbalizer only the masks of the stock backbone, which is not enough for views."""
+    if not isinstance(model.verbalizer, LearningVerbalizer):
+        return _STOCK_FORWARD(model, batch)
+    # A hand-written loop may never call fit. Only OpenPrompt's causal wrapper puts input_ids_len in a batch.
+    check_template(model.template, causal="input_ids_len" in batch)
+    is_stock = not views_read(model.verbalizer) and type(featurizer_of(model)).read is Featurizer.read
+    return (_STOCK_FORWARD if is_stock else forward_trimmed)(model, batch)
+
+
+def _choose(runner: Any, stock: Any, ours: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(getattr(runner.inner_model, "verbalizer", None), LearningVerbalizer):
+        return ours(stock, runner, *args, **kwargs)
+    return stock(runner, *args, **kwargs)
+
+
+def _learn(runner: Any) -> None:
+    runner.inner_model.verbalizer.fit(runner.inner_model, runner.train_dataloader)
+
+
+def _fit(stock: Any, runner: Any, ckpt: str | None = None) -> Any:
+    runner.set_stop_criterion()
+    runner.configure_optimizers()
+    if not _tunes_anything(runner):
+        _learn(runner)
+        if runner.valid_dataloader is not None:
+            runner.best_score = runner.inference_epoch("validation")
+        runner.save_checkpoint("best", save_state=False, extra={"validation_metric": runner.best_score})
+        return runner.best_score
+    if not isinstance(runner, ProtoVerbClassificationRunner):
+        return stock(runner, ckpt)
+    if runner.config.train.setdefault("train_verblizer", "pre") != "post":
+        return stock(runner, ckpt)
+
+    verbalizer = runner.inner_model.verbalizer
+    with verbalizer.waiting():
+        score = stock(runner, ckpt)
+    if not runner.clean and runner.load_checkpoint("best", load_state=False):
+        verbalizer.train_proto(runner.inner_model, runner.train_dataloader)
+        runner.save_checkpoint("best", save_state=False, extra={"validation_metric": score})
+    return score
+
+
+def _tunes_anything(runner: Any) -> bool:
+    optimizers = [optimizer for optimizer in runner.optimizers if isinstance(optimizer, torch.optim.Optimizer)]
+    groups = [group for optimizer in optimizers for group in optimizer.param_groups]
+    trainable = any(parameter.requires_grad for group in groups for parameter in group["params"])
+    return runner.num_epochs > 0 and (trainable or hasattr(runner.inner_model.template, "optimize"))
+
+
+def _start(stock: Any, runner: Any) -> None:
+    stock(runner)
+    _learn(runner)
+
+
+def _train(stock: Any, runner: Any, epoch: int) -> Any:
+    outcome = stock(runner, epoch)
+    verbalizer = runner.inner_model.verbalizer
+    # The states collected during the epoch come from older weights, with dropout.
+    if not verbalizer.is_waiting and not getattr(verbalizer, "pinned", False):
+        _learn(runner)
+    return outcome
+
+
+def _infer(stock: Any, runner: Any, split: str) -> Any:
+    stock_steps = (ClassificationRunner.inference_step, ProtoVerbClassificationRunner.inference_step)
+    return infer_fast(runner, split) if type(runner).inference_step in stock_steps else stock(runner, split)
+
+
+def infer_fast(runner: Any, split: str) -> Any:
+    """A runner's ``inference_epoch``, through the fast encoder. Returns the first metric."""
+    runner.model.eval()
+    states = read_loader(runner.model, runner.valid_dataloader if split == "validation" else runner.test_dataloader)
+    predictions = logits_of(runner.inner_model.verbalizer, states).argmax(dim=1)
+    metrics = runner.inference_epoch_end(split, [(predictions.tolist(), states.labels.tolist())])
+    logger.info("%s Performance: %s", split, dict(metrics))
+    for name, value in metrics.items():
+        runner.log(f"{split}/{name}", value, runner.cur_epoch)
+    return next(iter(metrics.values()))

@@ -1,0 +1,49 @@
+"""One classifier, shared by threads."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tiny
+from samples import LABELS, NEW, TEXTS, TRUTH, same
+
+
+@pytest.fixture(autouse=True)
+def frequent_switches():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(before)
+
+
+def test_every_answer_comes_from_one_whole_classifier_and_no_addition_is_lost(make, tmp_path):
+    classifier = make(cache=tmp_path).fit(TEXTS, LABELS)
+    # Each new class sorts first, and so moves every other class's column.
+    texts, labels = tiny.texts("good")[:8], [f"another {letter}" for letter in "hgfedcba"]
+    with ThreadPoolExecutor(4) as pool:
+        jobs = [
+            (pool.submit(classifier.add, [text], [label]), [pool.submit(classifier.classify, NEW) for _ in range(3)])
+            for text, label in zip(texts, labels)
+        ]
+    for addition, readings in jobs:
+        assert addition.result() is classifier
+        for predictions in (reading.result() for reading in readings):
+            assert [each.label for each in predictions] == TRUTH
+            assert len({tuple(each.probabilities) for each in predictions}) == 1
+    same(classifier, make().fit(TEXTS + texts, LABELS + labels))
+
+
+def test_a_call_keeps_the_classifier_that_it_began_with(fitted, monkeypatch):
+    expected, kind = fitted.predict_proba(NEW), type(fitted.snapshot_.featurizer)
+    stock = kind.encode
+
+    def interrupted(*given):
+        monkeypatch.setattr(kind, "encode", stock)
+        fitted.remove(classes=["food"])
+        return stock(*given)
+
+    monkeypatch.setattr(kind, "encode", interrupted)
+    np.testing.assert_allclose(fitted.predict_proba(NEW), expected)
+    assert fitted.classes_.tolist() == ["sky", "sport"]

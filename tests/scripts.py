@@ -1,0 +1,38 @@
+"""The toy task as an OpenPrompt script has it, with each kind of verbalizer."""
+
+from openprompt_lleinc import (
+    EnsembleVerbalizer,
+    LLEINCVerbalizer,
+    ProtoVerbalizer,
+)
+from torch.nn.functional import cross_entropy
+from transformers import AdamW
+
+import tiny
+from tiny import CLASSES, WORDS
+
+TRAIN, TEST = tiny.examples(4), tiny.examples(4, start=20)
+PAPER = {"n_neighbors": 3, "n_components": 2, "query_neighbors": 3, "n_votes": 3}
+MAKERS = {
+    "lleinc": lambda kit: LLEINCVerbalizer(kit.tokenizer, classes=CLASSES),
+    "paper": lambda kit: LLEINCVerbalizer(kit.tokenizer, classes=CLASSES, **PAPER),
+    "words": lambda kit: LLEINCVerbalizer(kit.tokenizer, classes=CLASSES, label_words=WORDS),
+    "proto": lambda kit: ProtoVerbalizer(kit.tokenizer, kit.plm, classes=CLASSES),
+    "proto-words": lambda kit: ProtoVerbalizer(kit.tokenizer, kit.plm, classes=CLASSES, label_words=WORDS),
+    "ensemble": lambda kit: EnsembleVerbalizer([kit.manual(), MAKERS["words"](kit), MAKERS["proto"](kit)]),
+}
+
+
+def fitted(kit, verbalizer, rows=TRAIN):
+    model = kit.model(verbalizer)
+    verbalizer.fit(model, kit.loader(rows))
+    return model
+
+
+def train_by_hand(model, loader, epochs=1):
+    optimizer = AdamW(model.parameters(), lr=1e-4)
+    for _ in range(epochs):
+        for batch in loader:
+            cross_entropy(model(batch), batch["label"]).backward()
+            optimizer.step()
+            optimizer.zero_grad()

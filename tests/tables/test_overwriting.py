@@ -1,0 +1,87 @@
+"""What an output may replace."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from samples import CLEAN, TABLE
+from workspace import csv_rows, lleinc
+
+COMMANDS = {
+    "audit": ("audit", "saved"),
+    "predict": ("predict", "saved", "new.txt"),
+    "suggest": ("suggest", "saved", "new.txt"),
+}
+TEAMS = TABLE.rename(columns={"label": "Team"})
+LABELLED = {
+    "train.csv": lambda path: None,
+    "case.csv": lambda path: path.write_text(CLEAN.replace("text,label", "text; TEAM ").replace(",", ";")),
+    "late.csv": lambda path: path.write_text("text,Team\n" + "a,\n" * 600 + "b,food\n"),
+    "broken.csv": lambda path: path.write_text("text,Team\na,food\nb,c,sky\n"),
+    "windows.csv": lambda path: path.write_bytes("text,Team\ncafé,food\n".encode("cp1252")),
+    "wide.csv": lambda path: TEAMS.to_csv(path, encoding="utf-16"),
+    "a.jsonl": lambda path: TEAMS.to_json(path, orient="records", lines=True),
+    "a.xlsx": TEAMS.to_excel,
+    "a.parquet": TEAMS.to_parquet,
+}
+
+
+@pytest.fixture
+def saved(fit):
+    TEAMS.to_csv("train.csv", index=False)
+    Path("new.txt").write_text("my bread\n")
+    fit()
+
+
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+def test_labelled_rows_are_replaced_only_by_force(saved, command):
+    for name, write in LABELLED.items():
+        write(Path(name))
+        before = Path(name).read_bytes()
+        assert "add --force" in lleinc(*command, "--out", name, status=1).stderr
+        assert Path(name).read_bytes() == before
+    lleinc(*command, "--out", "case.csv", "--force")
+    assert csv_rows("case.csv")[0][0] == "text"
+
+
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+def test_other_files_are_replaced(saved, command):
+    for content in (b"", b"earlier", b"text,Team\na,\n", b"id,price\n1,caf\xe9\n"):
+        Path("out.csv").write_bytes(content)
+        lleinc(*command, "--out", "out.csv")
+        assert Path("out.csv").read_bytes() != content
+
+
+def test_a_command_replaces_its_own_output_but_not_anothers(fit):
+    fit()
+    for _ in range(2):
+        lleinc("predict", "saved", "train.csv", "--out", "answers.csv")
+        lleinc("audit", "saved", "--out", "audit.csv")
+    assert "add --force" in lleinc("audit", "saved", "--out", "answers.csv", status=1).stderr
+    assert "prediction" in pd.read_csv("answers.csv")
+
+
+def test_a_read_only_file_is_refused_and_a_link_is_written_through(saved):
+    Path("real.csv").write_text("earlier")
+    Path("link.csv").symlink_to("real.csv")
+    lleinc("audit", "saved", "--out", "link.csv")
+    assert Path("link.csv").is_symlink()
+    assert len(csv_rows("real.csv")) == 16
+    Path("real.csv").chmod(0o444)
+    assert "is read-only" in lleinc(*COMMANDS["predict"], "--out", "link.csv", "--force", status=1).stderr
+    assert len(csv_rows("real.csv")) == 16
+
+
+def test_fit_replaces_a_damaged_classifier_but_not_another_programs_file(fit):
+    index = Path("saved/classifier.json")
+    index.parent.mkdir()
+    index.write_text('{"format": 1, "layers": []}')
+    assert "not a saved classifier of ours" in fit(status=1).stderr
+    assert [json.loads(path.read_text()) for path in index.parent.iterdir()] == [{"format": 1, "layers": []}]
+    index.unlink()
+    fit()
+    index.write_text("")
+    fit()
+    assert len(json.loads(index.read_text())["rows"]) == 15

@@ -1,0 +1,105 @@
+"""Files as people save them, through `lleinc fit` and `lleinc predict`."""
+
+import csv
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from samples import CLEAN, LABELS, NEW, TABLE, TEXTS
+from tiny import CLASSES
+from workspace import lleinc, saved_rows
+
+SAME_AS_CLEAN = {
+    "semicolons.csv": lambda path: path.write_text(CLEAN.replace(",", ";")),
+    "excel.csv": lambda path: path.write_bytes(CLEAN.replace("\n", "\r\n").encode("utf-8-sig")),
+    "blank-rows.csv": lambda path: path.write_text("\n,\n" + CLEAN.replace("\n", "\n\n,\n")),
+    "typed.csv": lambda path: path.write_text(CLEAN.replace(",", ", ").replace("food", "ｆood.", 1)),
+    "CASE.CSV": lambda path: path.write_text(CLEAN.replace("text,label", " Text ,LABEL")),
+    "other-names.csv": lambda path: TABLE[["label", "text"]].to_csv(path, header=["team", "ticket"], index=False),
+    "index.tsv": lambda path: TABLE.to_csv(path, sep="\t"),
+    "a.jsonl": lambda path: TABLE.to_json(path, orient="records", lines=True),
+    "a.parquet": lambda path: TABLE.to_parquet(path),
+    "a.xlsx": lambda path: TABLE.to_excel(path, index=False, startrow=2, startcol=1),
+}
+
+
+@pytest.mark.parametrize("name", SAME_AS_CLEAN)
+def test_files_as_people_save_them(fit, name):
+    SAME_AS_CLEAN[name](Path(name))
+    fit(name)
+    assert saved_rows() == list(zip(TEXTS, LABELS))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "My tickets\n" + CLEAN, "no title"),
+        ("a.csv", "My tickets,\n" + CLEAN, "no title"),
+        ("a.csv", CLEAN.split("\n", 1)[1], "first row must name the columns"),
+        ("a.csv", "id,one,two\n1,a,b\n", "--text-column. The columns are 'id', 'one', 'two'"),
+        ("a.csv", CLEAN + "a,b,c\n", "line 17"),
+        ("a.csv", CLEAN + '"open,food\nb,sky\n', "must be in quotes"),
+        ("a.csv", (CLEAN + "café,food\n").encode("cp1252"), "--encoding"),
+        ("a.csv", CLEAN.encode("utf-16"), "--encoding"),
+        ("a.tsv", 'text\tlabel\n"open\tx\nshut"\ty\n', "runs on over several rows"),
+        ("a.csv", "", "is empty"),
+        ("a.csv", "text,label\n", "No row has both"),
+        ("a.csv", "text,label\na,x\nb,x\n", "only one class"),
+        ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "Multi-label"),
+        ("a.jsonl", '{"text": "a", "label": "x"}\n{"text"', "Line 2"),
+        ("a.xlsx", CLEAN, "not an xlsx workbook"),
+        ("a.doc", CLEAN, "must end in"),
+    ],
+)
+def test_a_bad_file_gets_its_cause(fit, name, content, message):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    assert message in fit(name, status=1).stderr
+    assert not Path("saved").exists()
+
+
+def test_rows_between_two_stray_quotes_get_a_note_and_a_letter_none(fit):
+    Path("a.csv").write_text(CLEAN + '"Hello,\n\nmy bread, again.\nBye",food\n')
+    assert "stray quote" not in fit("a.csv").stderr
+    Path("a.csv").write_text(CLEAN + '"open,food\n' + "a cloud,sky\n" * 3 + 'a pizza of 12",food\n')
+    assert "row 17 of a.csv spans 5 lines that look like rows" in fit("a.csv").stderr
+
+
+def test_labels_and_texts_stay_as_written(fit):
+    Path("a.csv").write_bytes("text,label\nnull,NA\nNone,None\ncafé,007\n1e3,1.10\n".encode("cp1252"))
+    assert "too few examples" in fit("a.csv", "--encoding", "cp1252").stdout
+    assert saved_rows() == [("null", "NA"), ("None", "None"), ("café", "007"), ("1e3", "1.10")]
+
+
+def test_lines_from_standard_input_and_a_single_column(fit):
+    fit()
+    lines = f"{NEW[0]}\n\n{NEW[-1]}\n"
+    Path("in.csv").write_text(f"Message\n{lines}")
+    for source in ("-", "in.csv"):
+        rows = list(csv.reader(lleinc("predict", "saved", source, "--explain", input=lines).stdout.splitlines()))
+        assert [row[1] for row in rows] == ["prediction", "food", "", "sky"]
+        assert rows[1][3] in TEXTS[:5]
+    assert "unsure" in lleinc("predict", "saved", "-", "--threshold", 1, input=lines).stdout
+
+
+def test_a_lone_column_without_a_known_header_is_not_guessed(fit):
+    fit()
+    Path("in.csv").write_text("\n".join(NEW))
+    assert "--text-column" in lleinc("predict", "saved", "in.csv", status=1).stderr
+
+
+@pytest.mark.parametrize("names", [[70, -1, 7], [True, False, False]])
+def test_a_files_labels_keep_their_type(fit, names):
+    labels = [names[CLASSES.index(label)] for label in LABELS]
+    pd.DataFrame({"text": TEXTS, "label": labels}).to_json("a.jsonl", orient="records", lines=True)
+    fit("a.jsonl")
+    lleinc("predict", "saved", "a.jsonl", "--out", "out.jsonl")
+    answers = [json.loads(line)["prediction"] for line in Path("out.jsonl").read_text().splitlines()]
+    assert list(map(repr, answers)) == list(map(repr, labels))
+
+
+def test_a_column_name_with_a_line_break(fit):
+    Path("a.csv").write_text('"Your\nnotes",text,label\n' + "".join(f",{row}\n" for row in CLEAN.splitlines()[1:]))
+    fit("a.csv")
+    assert saved_rows() == list(zip(TEXTS, LABELS))

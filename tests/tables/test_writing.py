@@ -1,0 +1,80 @@
+"""What `lleinc predict` writes."""
+
+import csv
+import json
+from pathlib import Path
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.tables import reading
+
+from samples import CLEAN, NEW, TRUTH
+from workspace import csv_rows, lleinc
+
+
+def test_predict_keeps_every_row_and_column_across_chunks(fit, monkeypatch):
+    fit()
+    monkeypatch.setattr(reading, "CHUNK", 2)
+    rows = [["id", "text", "", "id", "prediction"]]
+    rows += [[f"00{index}", text, 'a "b"\r\nc', "-1.10", "NA"] for index, text in enumerate([*NEW, "", " "])]
+    with open("in.csv", "w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows(rows)
+    result = lleinc("predict", "saved", "in.csv", "--out", "out.csv")
+    written = csv_rows("out.csv", delimiter=";")
+    assert [row[:5] for row in written] == rows
+    assert [row[5] for row in written] == ["prediction_2", *TRUTH, "", ""]
+    expected = PromptClassifier.load("saved").predict_proba(NEW).max(axis=1)
+    assert [float(row[6]) for row in written[1:-2]] == pytest.approx(expected, abs=1e-3)
+    assert "2 rows have no text" in result.stderr
+    assert "Wrote 11 rows" in result.stderr
+
+
+def test_formulas_stay_text(fit):
+    fit()
+    records = [{"text": "=1+bread", "n": 2**63 - 1, "tags": ["a"]}, {"text": "@goal", "n": None}]
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert "2 cells" in lleinc("predict", "saved", "in.jsonl", "--out", "out.csv").stderr
+    assert [row[0] for row in csv_rows("out.csv")[1:]] == ["'=1+bread", "'@goal"]
+    lleinc("predict", "saved", "in.jsonl", "--out", "out.csv", "--verbatim")
+    assert csv_rows("out.csv")[1][:3] == ["=1+bread", str(2**63 - 1), '["a"]']
+    lleinc("predict", "saved", "in.jsonl", "--out", "out.xlsx")
+    cell = openpyxl.load_workbook("out.xlsx").active["A2"]
+    assert (cell.value, cell.data_type) == ("=1+bread", "s")
+
+    lleinc("predict", "saved", "in.jsonl", "--out", "out.jsonl")
+    written = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+    assert [{key: row[key] for key in list(row)[:-2]} for row in written] == records
+    original = pa.Table.from_pylist(records)
+    pq.write_table(original, "in.parquet")
+    lleinc("predict", "saved", "in.parquet", "--out", "out.parquet")
+    assert pq.read_table("out.parquet").select(original.column_names).to_pylist() == original.to_pylist()
+
+
+def test_a_failed_prediction_loses_nothing(fit, monkeypatch):
+    fit()
+    monkeypatch.setattr(reading, "CHUNK", 2)
+    Path("out.csv").write_text("earlier")
+    Path("in.csv").write_text(CLEAN + "a,b,c\n")
+    lleinc("predict", "saved", "in.csv", "--out", "out.csv", status=1)
+    assert Path("out.csv").read_text() == "earlier"
+    assert "is the input" in lleinc("predict", "saved", "train.csv", "--out", "train.csv", status=1).stderr
+    assert "no saved classifier" in lleinc("predict", "nowhere", "train.csv", status=1).stderr
+    assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv", "saved", "train.csv"]
+
+
+def test_a_workbooks_cells_come_through(fit):
+    fit()
+    book = openpyxl.Workbook()
+    rows = [("text", "n", "lookup"), (NEW[0], 7, "#N/A"), (None, None, None), (NEW[-1], None, "007")]
+    for row in rows:
+        book.active.append(row)
+    book.save("in.xlsx")
+    lleinc("predict", "saved", "in.xlsx", "--out", "out.xlsx")
+    assert [row[:4] for row in openpyxl.load_workbook("out.xlsx").active.values] == [
+        (*row, answer) for row, answer in zip(rows, ["prediction", "food", None, "sky"])
+    ]
+    lleinc("predict", "saved", "in.xlsx", "--out", "out.parquet")
+    assert pq.read_table("out.parquet")["n"].to_pylist() == [7, None, None]
