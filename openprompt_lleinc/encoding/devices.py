@@ -18,6 +18,17 @@ def device_of(plm: Any) -> torch.device:
     return torch.device("cpu") if plm.device.type == "meta" else plm.device
 
 
+def multiplies_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has instructions for it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and (cpu_has("avx512_bf16") or cpu_has("amx_bf16"))
+
+
+def cpu_has(instructions: str) -> bool:
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get(instructions))  # An older torch cannot tell.
+
+
 def is_out_of_memory(error: Exception) -> bool:
     """Only CUDA has a class for it."""
     return "out of memory" in str(error) or "can't allocate memory" in str(error)

@@ -8,6 +8,8 @@ import torch
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
+from .devices import cpu_has
+
 
 def fastest_products(device: torch.device) -> AbstractContextManager[Any]:
     """A block for work without gradients."""
@@ -17,9 +19,8 @@ def fastest_products(device: torch.device) -> AbstractContextManager[Any]:
 
 def _onednn_wins() -> bool:
     """torch's default, MKL, is slow on AMD processors with AVX-512. Only AMD's have SSE4a."""
-    features: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot tell
     usable = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
-    return bool(usable and features.get("sse4a") and features.get("avx512_f"))
+    return bool(usable and cpu_has("sse4a") and cpu_has("avx512_f"))
 
 
 class _OneDnnLinear(TorchFunctionMode):

@@ -16,7 +16,7 @@ def can_pack(plm: Any) -> bool:
     return (
         type(body).__name__ in _BODIES
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
-        and not (config.is_decoder or body.training or hasattr(plm, "hf_device_map"))
+        and not (config.is_decoder or hasattr(plm, "hf_device_map"))
         and plm.device.type == "cpu"
         and _is_stock(body)
         and all(map(_is_stock, body.encoder.modules()))
@@ -69,6 +69,7 @@ def _layer(layer: Any, states: Tensor, runs: list[tuple[int, int]], rows: Tensor
     contexts = []
     for run, *parts in zip(runs, *(values.split(sizes) for values in projections)):
         heads = (part.view(*run, own.num_attention_heads, -1).transpose(1, 2) for part in parts)
-        contexts.append(scaled_dot_product_attention(*heads).transpose(1, 2).reshape(parts[0].shape))
+        context = scaled_dot_product_attention(*heads, dropout_p=own.dropout.p if own.training else 0.0)
+        contexts.append(context.transpose(1, 2).reshape(parts[0].shape))
     attended = layer.attention.output(pick(torch.cat(contexts)), pick(states))
     return spread(layer.output(layer.intermediate(attended), attended))

@@ -1,6 +1,6 @@
 """From a YAML file and flags to one of OpenPrompt's config nodes.
 
-Later layers win: OpenPrompt's defaults, ours, the task's, the method's, the file, the flags.
+Later layers win: OpenPrompt's defaults, ours, the method's, the task's, the file, the flags.
 """
 
 import difflib
@@ -33,13 +33,14 @@ _SWEEP_AXES = {
 # Sections whose constructors judge their keys, so that flags may add any.
 _OPEN_SECTIONS = ("lleinc", "proto", "ensemble", "head", "knn", "logistic", "linear", "soft")
 _OPEN_KEYS = ("dataset.", "sweep.vary.", "sweep.datasets.")
+_LENGTH_KEYS = ("num_epochs", "num_training_steps")
 _OURS: Settings = {
     "method": None,
     "cache": None,
     "contrastive": {"temperature": None},
     "dataset": {"max_test_rows": None, "noisy_labels": 0, "unlabeled": 0, "majority": None, "join_templates": False},
     "plm": {"model_name": "auto", "dtype": None, "device_map": None},
-    "train": {"train_verblizer": "pre"},
+    "train": {"train_verblizer": "pre", "min_steps": 0, "mixed_precision": None},
     "template": "manual_template",
     "plain_template": {"parent_config": "template"},
     "sweep": {"tasks": [], "methods": [], "shots": [], "templates": [], "seeds": [], "vary": {}, "datasets": {}},
@@ -56,7 +57,8 @@ _PAPERS_PROTOCOL: Settings = {
         "seed": [13, 21, 42, 87, 100],
     },
     "dataloader": {"truncate_method": "balanced", "decoder_max_length": 8},
-    "plm": {"optimize": {"scheduler": {"num_warmup_steps": 0}}},
+    "train": {"batch_size": 16, "num_epochs": 5, "max_grad_norm": 1.0},
+    "plm": {"optimize": {"lr": 3e-5, "scheduler": {"num_warmup_steps": None}}},
 }
 
 
@@ -127,14 +129,16 @@ def _layered(settings: Settings) -> Settings:
     if method is None:
         return merge(_defaults(), settings)
     refuse_unknown([method], list(methods()), "the methods")
-    layers = [_defaults(), _PAPERS_PROTOCOL]
+    layers, tuning = [_defaults(), _PAPERS_PROTOCOL, methods()[method]], {}
     if (dataset := settings.get("dataset") or {}).get("name"):
         task = declare(dataset)
         tuning = dict(task.tuning)
         optimize = {"lr": tuning.pop("lr")} if "lr" in tuning else {}
         plm = {"model_path": task.model, "optimize": optimize}
         layers.append({"plm": plm, "train": tuning, "classification": {"metric": task.metrics}})
-    return merge(*layers, methods()[method], settings)
+    if any({**tuning, **(settings.get("train") or {})}.get(key) is not None for key in _LENGTH_KEYS):
+        layers.append({"train": {"min_steps": tuning.get("min_steps", 0)}})  # A stated length is never stretched.
+    return merge(*layers, settings)
 
 
 def _check(whole: Settings) -> None:

@@ -4,9 +4,14 @@
 
 .paper: &paper {n_neighbors: paper, n_components: paper, query_neighbors: paper, n_votes: paper}
 .frozen: &frozen {plm: {optimize: {freeze_para: true}}}
-.contrastive: &contrastive {contrastive: {temperature: 0.05}}
 .soft: &soft {verbalizer: soft_verbalizer, soft_verbalizer: {optimize: {lr: 3.0e-4}}}
 .search: &search {verbalizer: automatic_verbalizer, automatic_verbalizer: {init_using_split: train}}
+
+# How each paper tunes a model. A head that starts at random needs twice the steps.
+.contrastive: &contrastive {contrastive: {temperature: 0.05}, plm: {optimize: {lr: 1.0e-5}}, train: {min_steps: 120}}
+.lm-bff: &lm-bff {plm: {optimize: {lr: 1.0e-5}}, train: {batch_size: 4, min_steps: 120}}
+.protoverb: &protoverb {batch_size: 2, min_steps: 120}
+.head: &head {optimize: {lr: 3.0e-4, scheduler: {num_warmup_steps: null}}}
 
 lleinc: {<<: *frozen, verbalizer: lleinc_verbalizer}
 lleinc-words: {<<: *frozen, verbalizer: lleinc_verbalizer, lleinc_verbalizer: {label_words: task}}
@@ -30,14 +35,23 @@ search: {<<: [*frozen, *search]}
 lleinc-tuned: {<<: *contrastive, verbalizer: lleinc_verbalizer}
 lleinc-paper-tuned: {<<: *contrastive, verbalizer: lleinc_verbalizer, lleinc_verbalizer: *paper}
 knn-tuned: {<<: *contrastive, verbalizer: knn_verbalizer, knn_verbalizer: {n_votes: paper}}
-proto-tuned: {verbalizer: proto_verbalizer, train: {train_verblizer: alternate}}
-proto-e-tuned: {verbalizer: proto_verbalizer, proto_verbalizer: {label_words: task}, train: {train_verblizer: post}}
-manual-tuned: {verbalizer: manual_verbalizer}
-soft-tuned: *soft
-search-tuned: *search
+proto-tuned: {verbalizer: proto_verbalizer, train: {<<: *protoverb, train_verblizer: alternate}}
+proto-e-tuned:
+  verbalizer: proto_verbalizer
+  proto_verbalizer: {label_words: task}
+  train: {<<: *protoverb, train_verblizer: post}
+manual-tuned: {<<: *lm-bff, verbalizer: manual_verbalizer}
+soft-tuned: {verbalizer: soft_verbalizer, soft_verbalizer: *head, train: {<<: *protoverb, min_steps: 240}}
+search-tuned: {<<: *search, train: *protoverb}
 gen-tuned:
+  <<: *lm-bff
   verbalizer: manual_verbalizer
   classification: {auto_v: true}
   verbalizer_generator: {candidate_num: 5, label_word_num_per_class: 100}
   sampling_from_train: {also_sample_dev: true}
-finetune: {template: plain_template, verbalizer: linear_verbalizer, linear_verbalizer: {optimize: {lr: 3.0e-4}}}
+finetune:
+  template: plain_template
+  verbalizer: linear_verbalizer
+  linear_verbalizer: *head
+  plm: {optimize: {lr: 2.0e-5}}
+  train: {batch_size: 4, min_steps: 240}

@@ -39,7 +39,7 @@ class Task:
     causal_templates: list[str] = field(default_factory=list)
     label_words: dict[str, Any] = field(default_factory=dict)
     metrics: list[str] = field(default_factory=lambda: ["accuracy"])
-    tuning: dict[str, Any] = field(default_factory=lambda: {"lr": 3e-5, "batch_size": 16, "num_epochs": 5})
+    tuning: dict[str, Any] = field(default_factory=dict)
     sources: list[Source] = field(default_factory=list)
 
     def templates_for(self, causal: bool) -> list[str]:

@@ -3,12 +3,11 @@
 
 .lleinc-paper: &lleinc-paper
   model: FacebookAI/roberta-large
-  tuning: {lr: 3.0e-5, batch_size: 16, num_epochs: 5}
   metrics: [accuracy]
 
 .protoverb-paper: &protoverb-paper
   model: FacebookAI/roberta-large
-  tuning: {lr: 3.0e-5, batch_size: 2, num_epochs: 5}
+  tuning: {batch_size: 2}
   metrics: [accuracy]
   causal_templates: ['{text} It is {mask}']
 

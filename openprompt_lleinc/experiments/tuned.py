@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from openprompt import PromptForClassification
 from openprompt.data_utils import InputExample
 from openprompt.utils.reproduciblity import set_seed
 
@@ -17,7 +18,7 @@ from .frozen import require_checkpoint, score
 from .lm_bff import apply_choice, search
 from .prompting import build_loader, build_template, build_verbalizer, model_for
 from .resources import Resources
-from .tuning_runners import ContrastiveRunner, TrimmedModel, TrimmedProtoRunner, TrimmedRunner
+from .tuning_runners import ContrastiveRunner, TrimmedProtoRunner, TrimmedRunner
 
 
 def run_tuned(
@@ -58,7 +59,7 @@ class _Trial:
             kind = TrimmedProtoRunner if config.verbalizer == "proto_verbalizer" else TrimmedRunner
         splits = {"train": self.train, "dev": self.dev, "test": test}
         loaders = [build_loader(config, model, template, examples, split) for split, examples in splits.items()]
-        prompt_model = TrimmedModel(model.plm, template, verbalizer, freeze_plm=config.plm.optimize.freeze_para)
+        prompt_model = PromptForClassification(model.plm, template, verbalizer, config.plm.optimize.freeze_para)
         set_seed(config.reproduce.seed)
         return kind(prompt_model.to(model.plm.device), config, *loaders)
 

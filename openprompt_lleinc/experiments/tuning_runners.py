@@ -2,29 +2,27 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from openprompt import ClassificationRunner, PromptForClassification, ProtoVerbClassificationRunner
+from openprompt import ClassificationRunner, ProtoVerbClassificationRunner
 from openprompt.data_utils import InputFeatures
 from torch import Tensor
 
 from ..core.losses import contrastive_loss
+from ..encoding.devices import multiplies_bfloat16
 from ..files import replacing
-from ..verbalizers.inference import forward_trimmed, read_batch
+from ..features import States
+from ..verbalizers.inference import outputs_for, read_batch
 from ..verbalizers.stock_runners import infer_fast
 from .metrics import measure
 
 
-class TrimmedModel(PromptForClassification):
-    """The same logits and gradients, with less arithmetic."""
-
-    forward = forward_trimmed
-
-
 class TrimmedRunner(ClassificationRunner):
-    """``ClassificationRunner`` for a :class:`TrimmedModel`, with or without a validation split."""
+    """``ClassificationRunner`` on batches without padding, with or without a validation split."""
 
     def wrap_model(self) -> None:
         """The model is already on its one device."""
@@ -35,7 +33,32 @@ class TrimmedRunner(ClassificationRunner):
                 f"train.gradient_accumulation_steps is more than the {len(self.train_dataloader)} batches of an "
                 "epoch. Lower it, or lower train.batch_size."
             )
+        train, loader = self.config.train, self.train_dataloader
+        if train.num_epochs and train.num_training_steps is None:
+            # Longer epochs cost less than more of them, since each ends with a checkpoint and perhaps a refit.
+            passes = math.ceil(train.min_steps / (train.num_epochs * self.steps_per_epoch))
+            loader.dataloader = Repeated(loader.dataloader, passes) if passes > 1 else loader.dataloader
         super().set_stop_criterion()
+
+    def configure_optimizers(self) -> None:
+        """A warm-up that the config leaves blank takes a tenth of the steps."""
+        for part in ("plm", self.config.template, self.config.verbalizer):
+            schedule = (self.config[part].get("optimize") or {}).get("scheduler")
+            if schedule is not None and schedule.get("num_warmup_steps") is None:
+                schedule["num_warmup_steps"] = self.num_training_steps // 10
+        super().configure_optimizers()
+
+    def read(self, batch: Any) -> States:
+        """A training batch's states. Only the backbone runs in mixed precision."""
+        device, wanted = self.model.plm.device, self.config.train.mixed_precision
+        mixed = multiplies_bfloat16(device) if wanted is None else wanted
+        with torch.autocast(device.type, torch.bfloat16) if mixed else nullcontext():
+            return read_batch(self.model, batch)
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        verbalizer = self.model.verbalizer
+        logits = verbalizer.process_outputs(outputs_for(verbalizer, self.read(batch)), batch=batch)
+        return self.loss_function(logits, batch["label"])
 
     def inference_epoch(self, split: str) -> float:
         if split == "validation" and self.valid_dataloader is None:
@@ -73,8 +96,22 @@ class ContrastiveRunner(TrimmedRunner):
         self.train_dataloader.dataloader = BalancedBatches(self.train_dataloader)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        states = read_batch(self.model, batch).last.flatten(1)
+        states = self.read(batch).last.flatten(1)
         return contrastive_loss(states, batch["label"], self.config.contrastive.temperature)
+
+
+@dataclass
+class Repeated:
+    """Several passes over some batches, as one epoch."""
+
+    batches: Any
+    passes: int
+
+    def __len__(self) -> int:
+        return self.passes * len(self.batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (batch for _ in range(self.passes) for batch in self.batches)
 
 
 class BalancedBatches:

@@ -16,6 +16,7 @@ from openprompt_lleinc import LLEINCVerbalizer
 from openprompt_lleinc.experiments import tuning_runners as runners
 from openprompt_lleinc.experiments.config import methods, read_settings
 from torch.testing import assert_close
+from openprompt_lleinc.verbalizers.inference import forward_trimmed
 
 import tiny
 from workspace import RUN, lleinc, read_json, run, write_config
@@ -109,9 +110,9 @@ def test_resume_continues_the_unfinished_seed_only(toy, monkeypatch):
 
 def test_trimming_changes_no_logit_or_gradient(load):
     outcomes = []
-    for build in (tiny.PromptForClassification, runners.TrimmedModel):
+    for forward in (tiny.PromptForClassification.forward, forward_trimmed):
         kit = load("roberta")
-        logits = build(kit.plm, kit.template, kit.manual())(next(iter(kit.loader(tiny.examples(2)))))
+        logits = forward(kit.model(kit.manual(), freeze=False), next(iter(kit.loader(tiny.examples(2)))))
         logits[:, 0].sum().backward()
         outcomes.append((logits, [parameter.grad for parameter in kit.plm.parameters()]))
     torch.testing.assert_close(*outcomes, atol=1e-4, rtol=1e-4)
