@@ -39,7 +39,7 @@ _OURS: Settings = {
     "cache": None,
     "contrastive": {"temperature": None},
     "dataset": {"max_test_rows": None, "noisy_labels": 0, "unlabeled": 0, "majority": None, "join_templates": False},
-    "plm": {"model_name": "auto", "dtype": None, "device_map": None},
+    "plm": {"model_name": "auto", "dtype": None, "device_map": None, "optimize": {"freeze_embeddings": False}},
     "train": {"train_verblizer": "pre", "min_steps": 0, "mixed_precision": None},
     "template": "manual_template",
     "plain_template": {"parent_config": "template"},
@@ -58,7 +58,7 @@ _PAPERS_PROTOCOL: Settings = {
     },
     "dataloader": {"truncate_method": "balanced", "decoder_max_length": 8},
     "train": {"batch_size": 16, "num_epochs": 5, "max_grad_norm": 1.0},
-    "plm": {"optimize": {"lr": 3e-5, "scheduler": {"num_warmup_steps": None}}},
+    "plm": {"optimize": {"lr": 3e-5, "freeze_embeddings": True, "scheduler": {"num_warmup_steps": None}}},
 }
 
 

@@ -46,6 +46,8 @@ class TrimmedRunner(ClassificationRunner):
             schedule = (self.config[part].get("optimize") or {}).get("scheduler")
             if schedule is not None and schedule.get("num_warmup_steps") is None:
                 schedule["num_warmup_steps"] = self.num_training_steps // 10
+        if self.config.plm.optimize.freeze_embeddings:
+            self.model.plm.get_input_embeddings().requires_grad_(False)
         super().configure_optimizers()
 
     def read(self, batch: Any) -> States:
