@@ -68,7 +68,7 @@ def _llama(folder):
     return tf.PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, bos_token="<s>", eos_token="</s>")
 
 
-def _t5(folder):
+def _t5(folder, sentinels=()):
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(CORPUS),
@@ -80,14 +80,20 @@ def _t5(folder):
         unk_id=2,
         bos_id=-1,
         minloglevel=2,
+        user_defined_symbols=list(sentinels),
     )
     (folder / "spiece.model").write_bytes(model.getvalue())
-    return tf.T5Tokenizer.from_pretrained(folder, extra_ids=8)
+    return tf.T5Tokenizer.from_pretrained(folder, extra_ids=0 if sentinels else 8)
+
+
+def _mt5(folder):
+    return _t5(folder, [f"▁<extra_id_{number}>" for number in range(4)])
 
 
 _SIZE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
 _BART = {f"{side}_{key}": value for side in ("encoder", "decoder") for key, value in
          {"layers": 2, "attention_heads": 2, "ffn_dim": 48}.items()}  # fmt: skip
+_T5 = {"d_model": 32, "d_kv": 4, "d_ff": 48, "num_layers": 2, "decoder_start_token_id": 0}
 _MASKED, _CAUSAL, _SEQ2SEQ = tf.AutoModelForMaskedLM, tf.AutoModelForCausalLM, tf.AutoModelForSeq2SeqLM
 KINDS = {
     "bert": (_wordpiece, _MASKED, _SIZE),
@@ -95,11 +101,9 @@ KINDS = {
     "sentence": (_wordpiece, tf.AutoModel, {**_SIZE, "hidden_size": 16}),
     "gpt2": (_gpt2, _CAUSAL, {"n_embd": 32, "n_layer": 2, "n_head": 2}),
     "llama": (_llama, _CAUSAL, {**_SIZE, "tie_word_embeddings": True}),
-    "t5": (
-        _t5,
-        _SEQ2SEQ,
-        {"d_model": 32, "d_kv": 4, "d_ff": 48, "num_layers": 2, "decoder_start_token_id": 0},
-    ),
+    "word-piece-roberta": (_wordpiece, _MASKED, _SIZE),
+    "t5": (_t5, _SEQ2SEQ, _T5),
+    "mt5": (_mt5, _SEQ2SEQ, {**_T5, "num_heads": 8}),
     "modernbert": (_roberta, _MASKED, {**_SIZE, "cls_token_id": 0, "sep_token_id": 2}),
     "distilbert": (_wordpiece, _MASKED, {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 48}),
     "opt": (_gpt2, _CAUSAL, {**_SIZE, "ffn_dim": 48, "word_embed_proj_dim": 16}),
@@ -123,7 +127,8 @@ def save_model(kind, folder):
     make_tokenizer, auto_class, sizes = KINDS[kind]
     tokenizer = make_tokenizer(folder)
     ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")}
-    config = tf.AutoConfig.for_model("bert" if kind == "sentence" else kind, vocab_size=len(tokenizer), **ids, **sizes)
+    model_type = {"sentence": "bert", "word-piece-roberta": "roberta"}.get(kind, kind)
+    config = tf.AutoConfig.for_model(model_type, vocab_size=len(tokenizer), **ids, **sizes)
     with torch.random.fork_rng():
         torch.manual_seed(0)
         model = auto_class.from_config(config)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from openprompt import PromptDataLoader, Template
+from openprompt.data_utils import InputExample
 
 from .patching import around
 
@@ -25,7 +26,9 @@ def defused(text: str, tokens: Iterable[str]) -> str:
 def _without_masks(stock: Any, self: Any, example: Any, text: Any = None) -> list[str]:
     """Other special tokens pass, since scripts join sentences with ``[SEP]`` on purpose."""
     mask = getattr(self.tokenizer, "special_tokens_map", {}).get("mask_token")
+    has_sentinels = "<extra_id_0>" in str(getattr(self.tokenizer, "additional_special_tokens", [])[:1])
     masks = [t for t in getattr(self.tokenizer, "all_special_tokens", ()) if t == mask or t.startswith("<extra_id_")]
+    masks += ["<extra_id_"] * has_sentinels  # mT5's are not among its special tokens.
     return [
         defused(piece, masks) if "placeholder" in part or "meta" in part else piece
         for part, piece in zip(text or self.text, stock(self, example, text))
@@ -34,14 +37,19 @@ def _without_masks(stock: Any, self: Any, example: Any, text: Any = None) -> lis
 
 def _name_the_bad_example(stock: Any, self: Any) -> None:
     """The stock errors name neither the example nor the cause, and a tuple of examples has no message at all."""
-    if isinstance(self.raw_dataset, tuple):
-        self.raw_dataset = list(self.raw_dataset)
+    if isinstance(self.raw_dataset, tuple | str):
+        self.raw_dataset = [self.raw_dataset] if isinstance(self.raw_dataset, str) else list(self.raw_dataset)
     try:
         stock(self)
     except (TypeError, ValueError):
         index = len(self.wrapped_dataset)
+        if not isinstance(example := self.raw_dataset[index], InputExample):
+            raise TypeError(
+                f"Example {index} is {example!r:.60}, but a dataset is a list of InputExample, such as "
+                "[InputExample(text_a='A fine film.', label=1)]."
+            ) from None
         for field in ("text_a", "text_b"):
-            if not isinstance(value := getattr(self.raw_dataset[index], field, ""), str):
+            if not isinstance(value := getattr(example, field), str):
                 raise ValueError(
                     f"Example {index} has {value} as its {field}. Give it a string, or remove it."
                 ) from None

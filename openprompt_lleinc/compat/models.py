@@ -16,7 +16,11 @@ from transformers import (
     AutoModelForMaskedLM,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
+    PretrainedConfig,
 )
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
+
+from .tokenization import sentinels
 
 _DTYPES = ("float32", "bfloat16", "float16", "auto")
 
@@ -48,6 +52,20 @@ def _auto_classes(config: Any) -> Any:
         f"A {config.model_type!r} model cannot fill a prompt. Choose a masked, causal or encoder-decoder "
         "language model."
     )
+
+
+def _classes_for(model_name: str, model_path: str, options: dict[str, Any]) -> Any:
+    """The named type's classes, unless the checkpoint has others. Another type's would misread it in silence."""
+    if model_name == "auto":
+        return _auto_classes(AutoConfig.from_pretrained(model_path, **options))
+    named, settings = get_model_class(model_name), PretrainedConfig.get_config_dict(model_path, **options)[0]
+    if settings.get("model_type") not in (None, getattr(named.config, "model_type", model_name)):
+        own = _auto_classes(AutoConfig.from_pretrained(model_path, **options))
+        # The name t5-lm chooses a way to prompt, which suits any encoder-decoder.
+        return own._replace(wrapper=named.wrapper) if own.wrapper is T5TokenizerWrapper and "t5" in model_name else own
+    tokenizer = get_tokenizer_config(model_path, **options).get("tokenizer_class") or settings.get("tokenizer_class")
+    is_other = tokenizer and tokenizer.removesuffix("Fast") != named.tokenizer.__name__.removesuffix("Fast")
+    return named._replace(tokenizer=AutoTokenizer) if is_other else named
 
 
 def check_dtype(dtype: Any) -> None:
@@ -88,10 +106,7 @@ def load_plm(
     """
     check_dtype(dtype)
     options = {"revision": revision, "trust_remote_code": False}
-    if model_name == "auto":
-        classes = _auto_classes(AutoConfig.from_pretrained(model_path, **options))
-    else:
-        classes = get_model_class(model_name)
+    classes = _classes_for(model_name, model_path, options)
     config = classes.config.from_pretrained(model_path, **options)
     placement = {"dtype": dtype or torch.float32, "device_map": device_map}
     with _seeded():  # A sentence encoder's checkpoint has no head, so it gets a random one.
@@ -100,7 +115,7 @@ def load_plm(
         )
     model.random_parameters = sorted(report["missing_keys"])
     tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
-    if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and "<extra_id_0>" not in tokenizer.get_vocab():
+    if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and not sentinels(tokenizer):
         raise ValueError(f"{model_path} has neither T5's sentinels nor BART's mask. Choose a model that has one.")
     if "gpt" in model_name:
         specials_to_add = ["<pad>"]

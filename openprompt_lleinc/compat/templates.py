@@ -28,11 +28,20 @@ def repair() -> None:
 
 def _raise_on_bad_syntax(stock: Any, self: Any, text: str) -> Any:
     """The stock parser prints a traceback and ends the process with status 0."""
+    require_text(text)
     try:
         with redirect_stdout(io.StringIO()):
             return stock(self, text)
     except SystemExit:
         raise ValueError(f"The braces in the template '{text}' cannot be read. Try '{corrected(text)}'.") from None
+
+
+def require_text(template: Any) -> None:
+    """Early versions of OpenPrompt took a template as a list of words."""
+    if not isinstance(template, str):
+        text = " ".join(map(str, template)) if isinstance(template, list | tuple) else corrected("")
+        text = re.sub("<(text_[ab])>", r'{"placeholder": "\1"}', text).replace("<mask>", '{"mask"}')
+        raise ValueError(f"A template is one string, not {template!r}. Try '{text}'.")
 
 
 def corrected(text: str) -> str:

@@ -1,5 +1,6 @@
 """Tokenizer methods and attributes that OpenPrompt calls and transformers has dropped."""
 
+from itertools import count, takewhile
 from typing import Any
 
 from openprompt.plms.lm import LMTokenizerWrapper
@@ -71,22 +72,26 @@ def _keep_causal_mask(stock: Any, self: Any, wrapped_example: Any, teacher_forci
     return row
 
 
+def sentinels(tokenizer: Any) -> dict[str, int]:
+    """T5's ``<extra_id_i>`` in order, with their ids. mT5 spells them with a word boundary in front."""
+    known = tokenizer.get_vocab()
+    start = "▁" * ("▁<extra_id_0>" in known)
+    names = takewhile(known.__contains__, (f"{start}<extra_id_{number}>" for number in count()))
+    return {name: known[name] for name in names}
+
+
 def _with_sentinels(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
-    """Give a T5 tokenizer the two lists in which OpenPrompt looks up ``<extra_id_i>``."""
+    """Give a T5 tokenizer the two lists in which OpenPrompt looks up its sentinels."""
     stock(self, *args, **kwargs)
-    tokenizer = self.tokenizer
-    if getattr(tokenizer, "additional_special_tokens", None):
-        return
-    known = tokenizer.get_added_vocab()
-    names = [name for i in range(len(known)) if (name := f"<extra_id_{i}>") in known]
-    # The tokenizer's own __setattr__ would divert these names.
-    vars(tokenizer).update(
-        additional_special_tokens=names, additional_special_tokens_ids=[known[name] for name in names]
-    )
+    if not getattr(self.tokenizer, "additional_special_tokens", None):
+        found = sentinels(self.tokenizer)
+        # The tokenizer's own __setattr__ would divert these names.
+        vars(self.tokenizer).update(additional_special_tokens=[*found], additional_special_tokens_ids=[*found.values()])
 
 
 def _with_a_decoder_length(stock: Any, self: Any, inputs: Any) -> Any:
-    """The loader's default is -1, and the stock error blames the template."""
-    if self.decoder_max_length < 0:
-        raise ValueError("T5 needs decoder_max_length. Give the loader the number of masks plus 2, or more.")
+    """The stock method drops the masks that do not fit in silence, and the loader's default length is -1."""
+    masks = len(inputs["loss_ids"]) if all(inputs["loss_ids"]) else 1  # A text to generate may be cut short.
+    if self.decoder_max_length < (needed := masks + self.decode_from_pad + 1):
+        raise ValueError(f"T5 needs decoder_max_length={needed} or more for this template. Give that to the loader.")
     return stock(self, inputs)

@@ -31,7 +31,7 @@ def is_frozen(config: Any) -> bool:
 def fit_frozen(config: Any, resources: Resources, train: list[InputExample], seed: int) -> Any:
     model = resources.model(config)
     verbalizer = build_verbalizer(config, model, resources.data(config), train)
-    _check_can_use(config, model, verbalizer)
+    check_can_use(config, model, verbalizer)
     if train:
         states, pool = (
             resources.states(config, train, views_read(verbalizer)),
@@ -49,9 +49,10 @@ def fit_frozen(config: Any, resources: Resources, train: list[InputExample], see
     return verbalizer
 
 
-def _check_can_use(config: Any, model: LanguageModel, verbalizer: Any) -> None:
+def check_can_use(config: Any, model: LanguageModel, verbalizer: Any) -> None:
     """Refuse label words that would be noise, and templates or rows that the verbalizer would pass over."""
-    if model.lacks_head and ((tokens := tokens_read(verbalizer)) is None or len(tokens)):
+    # A tuned model's random head may yet learn something.
+    if model.lacks_head and is_frozen(config) and ((tokens := tokens_read(verbalizer)) is None or len(tokens)):
         raise ValueError(
             f"{config.plm.model_path} has no vocabulary head, so it cannot score label words. Use a method without "
             "them, such as lleinc-views."

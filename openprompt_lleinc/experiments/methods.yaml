@@ -34,6 +34,11 @@ search: {<<: [*frozen, *search]}
 
 lleinc-tuned: {<<: *contrastive, verbalizer: lleinc_verbalizer}
 lleinc-paper-tuned: {<<: *contrastive, verbalizer: lleinc_verbalizer, lleinc_verbalizer: *paper}
+lleinc-full-tuned:
+  <<: *contrastive
+  verbalizer: lleinc_verbalizer
+  lleinc_verbalizer: {views: all, label_words: task}
+  dataset: {unlabeled: 3000}
 knn-tuned: {<<: *contrastive, verbalizer: knn_verbalizer, knn_verbalizer: {n_votes: paper}}
 proto-tuned: {verbalizer: proto_verbalizer, train: {<<: *protoverb, train_verblizer: alternate}}
 proto-e-tuned:

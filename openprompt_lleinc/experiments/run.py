@@ -39,7 +39,7 @@ def run(config: Any, resources: Resources, resume: Path | None, test: Path | Non
         folder = Path(config_experiment_dir(config))
         write_text(folder / "config.yaml", config.dump(allow_unicode=True, sort_keys=False))
     else:
-        _check_same_experiment(config, folder / "config.yaml")
+        _check_same_experiment(config, folder / "config.yaml", testing=bool(test))
     config.logging.path = str(folder)
     init_logger(str(folder / "log.txt"), config.logging.file_level, config.logging.console_level)
 
@@ -69,7 +69,7 @@ def run(config: Any, resources: Resources, resume: Path | None, test: Path | Non
     return results, path
 
 
-def _check_same_experiment(config: Any, saved: Path) -> None:
+def _check_same_experiment(config: Any, saved: Path, testing: bool) -> None:
     """Checkpoints mean nothing under another model, template, class order or way of training."""
     if not saved.is_file():
         return
@@ -78,6 +78,8 @@ def _check_same_experiment(config: Any, saved: Path) -> None:
         {**dict(leaves(each)), "dataset.label_words": list(each["dataset"].get("label_words") or [])}
         for each in (read_yaml(saved), config)
     )
+    if testing and "train.min_steps" not in before:  # Release 0.3.0 made this run, with other defaults for tuning.
+        before = {key: value for key, value in before.items() if not key.startswith("train.") and "optimize" not in key}
     for key, value in before.items():
         if not key.startswith(free) and now.get(key, value) != value:
             raise ValueError(
@@ -105,11 +107,10 @@ def run_trial(
         "plm.dtype": config.plm.dtype not in (None, "float32"),
         "plm.device_map": config.plm.device_map,
         "dataset.join_templates": config.dataset.join_templates,
-        "dataset.unlabeled": config.dataset.unlabeled,
     }
     if key := next((key for key, used in frozen_only.items() if used), None):
         raise ValueError(f"{key} needs a frozen model and template. Use a frozen method.")
-    return run_tuned(config, resources, train, dev, folder, mode)
+    return run_tuned(config, resources, train, dev, seed, folder, mode)
 
 
 def trial_key(config: Any, resources: Resources, seed: int) -> str:

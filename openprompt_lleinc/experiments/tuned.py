@@ -10,14 +10,16 @@ from openprompt import PromptForClassification
 from openprompt.data_utils import InputExample
 from openprompt.utils.reproduciblity import set_seed
 
-from ..features import LanguageModel, States
+from ..features import ALL_VIEWS, Featurizer, LanguageModel, States
 from ..files import write_json
 from ..verbalizers.ensemble import teach
-from ..verbalizers.inference import read_loader, views_read
-from .frozen import require_checkpoint, score
+from ..verbalizers.inference import views_read
+from .data import draw_unlabelled, unlabelled_pool
+from .frozen import check_can_use, require_checkpoint, score
 from .lm_bff import apply_choice, search
-from .prompting import build_loader, build_template, build_verbalizer, model_for
+from .prompting import build_loader, build_template, build_verbalizer, model_for, tokenized
 from .resources import Resources
+from .settings import leaves
 from .tuning_runners import ContrastiveRunner, TrimmedProtoRunner, TrimmedRunner
 
 
@@ -26,6 +28,7 @@ def run_tuned(
     resources: Resources,
     train: list[InputExample],
     dev: list[InputExample],
+    seed: int,
     folder: Path | None,
     mode: str,
 ) -> dict[str, float]:
@@ -35,21 +38,27 @@ def run_tuned(
         config.logging.path = str(folder or scratch)
         config.train.clean = config.train.clean or (folder is None and not dev)
         config.checkpoint.resumable = folder is not None
-        trial = _Trial(config, resources, train, dev)
+        trial = _Trial(config, resources, train, dev, seed)
         if config.contrastive.temperature and folder is None and not dev:
             return trial.run_after_shared_tuning()
         return trial.run(mode)
 
 
 class _Trial:
-    def __init__(self, config: Any, resources: Resources, train: list[InputExample], dev: list[InputExample]) -> None:
+    def __init__(self, config: Any, resources: Resources, train: list[Any], dev: list[Any], seed: int) -> None:
         self.config, self.resources, self.train, self.dev = config, resources, train, dev
         self.data, self.folder = resources.data(config), Path(config.logging.path)
+        pool = unlabelled_pool(config, self.data)
+        self.unlabelled = [pool[position] for position in draw_unlabelled(config, pool, train, seed)]
 
     def _parts(self) -> tuple[LanguageModel, Any, Any]:
         model = model_for(self.config)
         template = build_template(self.config, model, self.data)
-        return model, template, build_verbalizer(self.config, model, self.data, self.train)
+        return model, template, self._verbalizer(model)
+
+    def _verbalizer(self, model: LanguageModel) -> Any:
+        check_can_use(self.config, model, verbalizer := build_verbalizer(self.config, model, self.data, self.train))
+        return verbalizer
 
     def _runner(self, model: LanguageModel, template: Any, verbalizer: Any, test: list[InputExample]) -> Any:
         config = self.config
@@ -71,6 +80,7 @@ class _Trial:
         if self.config.classification.auto_t or self.config.classification.auto_v:
             template, verbalizer = apply_choice(self._choice(model, template, verbalizer, mode), template, verbalizer)
         runner = self._runner(model, template, verbalizer, self.data.test)
+        runner.unlabelled_dataloader = build_loader(self.config, model, template, self.unlabelled, "test")
         if mode == "test":
             runner.test("best")
         else:
@@ -100,19 +110,25 @@ class _Trial:
 
     def run_after_shared_tuning(self) -> dict[str, float]:
         """Contrastive tuning does not depend on the verbalizer, so a sweep's methods share one tuned model."""
-        config = self.config
+        config, keep = self.config, self.resources.keep
 
-        def tune() -> tuple[LanguageModel, States, States]:
+        def tune() -> tuple[LanguageModel, Featurizer]:
             model, template, verbalizer = self._parts()
-            runner = self._runner(model, template, verbalizer, self.data.test)
-            runner.fit()
-            train = read_loader(runner.model, runner.train_dataloader)
-            return model, train, read_loader(runner.model, runner.test_dataloader)
+            self._runner(model, template, verbalizer, []).fit()
+            return model, Featurizer.of(model, [template], progress=True)
 
-        ignored = ("method", "logging", "verbalizer", config.verbalizer)
-        key = [item for item in sorted(config.items()) if item[0] not in ignored], self.train
-        views = views_read(build_verbalizer(config, self.resources.model(config), self.data, self.train))
-        model, train, test = self.resources.keep("tuned", (key, views), tune)
-        verbalizer = build_verbalizer(config, model, self.data, self.train)
-        teach(verbalizer, train)
-        return score(config, self.data.classes, verbalizer, test, None)
+        reading = ("method", "logging", "verbalizer", config.verbalizer, "dataset.unlabeled", "dataset.majority")
+        settings = [(name, value) for name, value in leaves(config) if not name.startswith(reading)]
+        key = sorted(settings), self.train
+        model, featurizer = keep("tuned", key, tune)
+        verbalizer = self._verbalizer(model)
+        views = list(dict.fromkeys([*ALL_VIEWS, *views_read(verbalizer)]))  # Further views cost next to nothing.
+
+        def states(examples: list[InputExample]) -> States:
+            def read() -> States:
+                return featurizer.of_rows([tokenized(config, model, featurizer.templates[0], examples)], views)
+
+            return keep("tuned states", (key, examples, views), read, room=3)
+
+        teach(verbalizer, states(self.train), states(self.unlabelled) if self.unlabelled else None)
+        return score(config, self.data.classes, verbalizer, states(self.data.test), None)

@@ -1,7 +1,7 @@
 """OpenPrompt's runners without the padding, and one more for contrastive tuning."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +14,18 @@ from torch import Tensor
 
 from ..core.losses import contrastive_loss
 from ..encoding.devices import multiplies_bfloat16
+from ..features import States, View
+from ..features.prompt_models import featurizer_of
 from ..files import replacing
-from ..features import States
-from ..verbalizers.inference import outputs_for, read_batch
+from ..verbalizers.inference import outputs_for, views_read
 from ..verbalizers.stock_runners import infer_fast
 from .metrics import measure
 
 
 class TrimmedRunner(ClassificationRunner):
     """``ClassificationRunner`` on batches without padding, with or without a validation split."""
+
+    unlabelled_dataloader: Any = None
 
     def wrap_model(self) -> None:
         """The model is already on its one device."""
@@ -50,22 +53,26 @@ class TrimmedRunner(ClassificationRunner):
             self.model.plm.get_input_embeddings().requires_grad_(False)
         super().configure_optimizers()
 
-    def read(self, batch: Any) -> States:
+    def read(self, batch: Any, views: Sequence[View] = ()) -> States:
         """A training batch's states. Only the backbone runs in mixed precision."""
         device, wanted = self.model.plm.device, self.config.train.mixed_precision
         mixed = multiplies_bfloat16(device) if wanted is None else wanted
         with torch.autocast(device.type, torch.bfloat16) if mixed else nullcontext():
-            return read_batch(self.model, batch)
+            return featurizer_of(self.model).of_batch(batch, views)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         verbalizer = self.model.verbalizer
-        logits = verbalizer.process_outputs(outputs_for(verbalizer, self.read(batch)), batch=batch)
+        logits = verbalizer.process_outputs(
+            outputs_for(verbalizer, self.read(batch, views_read(verbalizer))), batch=batch
+        )
         return self.loss_function(logits, batch["label"])
 
     def inference_epoch(self, split: str) -> float:
         if split == "validation" and self.valid_dataloader is None:
             # With nothing to choose by, the latest epoch counts as the best.
             return self.global_step if self.config.checkpoint.higher_better else -self.global_step
+        if split == "test" and self.unlabelled_dataloader is not None:
+            self.model.verbalizer.fit(self.model, self.train_dataloader, unlabeled=self.unlabelled_dataloader)
         return infer_fast(self, split)
 
     def inference_epoch_end(self, split: str, outputs: list[tuple[list[int], list[int]]]) -> dict[str, float]:

@@ -56,7 +56,7 @@ def choose(options: Any, examples: Sequence[Parts]) -> JoinedFeaturizer:
         raise ValueError("A preset chooses the models. Give a model or a preset, but not both.")
     refuse_unknown([preset or DEFAULT_PRESET], list(PRESETS), "the presets")
     code, pairs = language(examples), len(examples[0]) > 1
-    templates = list(dict.fromkeys([templates] if isinstance(templates, str) else templates or []))
+    templates = [templates] if isinstance(templates, str) else list(templates or [])
     for template in templates:
         check_literal(template, pairs)
     # A sentence encoder says little about how two texts relate, so pairs get only a preset's first model.
@@ -66,7 +66,7 @@ def choose(options: Any, examples: Sequence[Parts]) -> JoinedFeaturizer:
     for index, kind in enumerate(kinds):
         # The user's templates are meant for the prompted models, if there are any.
         is_meant = SENTENCE not in kind.VIEWS or all(SENTENCE in other.VIEWS for other in kinds)
-        own = templates if templates and is_meant else kind.TEMPLATES[code, pairs]
+        own = dict.fromkeys(templates) if templates and is_meant else kind.TEMPLATES[code, pairs]
         blocks += [Block(index, template, view) for template in own for view in kind.VIEWS]
     length = min(int(max_length), *(longest_prompt(each.plm, each.tokenizer) for each in models))
     checkpoints = tuple(each.checkpoint for each in models)

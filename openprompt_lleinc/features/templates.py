@@ -9,7 +9,7 @@ from openprompt.data_utils import InputExample, InputFeatures
 from openprompt.prompts import ManualTemplate
 
 from ..compat.examples import defused
-from ..compat.templates import corrected, shown
+from ..compat.templates import corrected, require_text, shown
 from ..messages import note
 
 _SHORTHAND = {"{text}": '{"placeholder": "text_a"}', "{text_b}": '{"placeholder": "text_b"}', "{mask}": '{"mask"}'}
@@ -31,6 +31,7 @@ class MasklessTemplate(ManualTemplate):
 
 def expand(text: str) -> str:
     """Translate ``{text}``, ``{text_b}`` and ``{mask}`` into OpenPrompt's syntax."""
+    require_text(text)
     for short, full in _SHORTHAND.items():
         text = text.replace(short, full)
     return text

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
-from openprompt import Verbalizer
 from torch import Tensor
 
 from ..core.examples import check_classes
@@ -20,13 +19,14 @@ from ..features.templates import check_template
 from ..limits import CLASSES, ROWS
 from ..messages import note
 from .inference import read_loader
+from .stock_interface import StockInterface
 
 Self = TypeVar("Self", bound="LearningVerbalizer")
 _IGNORED_LABEL = -100  # cross_entropy ignores this label.
 _COLLECTING = threading.Lock()  # Each GPU runs its backward pass in a thread of its own.
 
 
-class LearningVerbalizer(Verbalizer):
+class LearningVerbalizer(StockInterface):
     """A verbalizer that learns from examples, and only from :meth:`fit` or from a back-propagated batch.
 
     Evaluation batches often carry labels, in training mode and with gradients on, so none of those can mark
@@ -39,6 +39,8 @@ class LearningVerbalizer(Verbalizer):
     """
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any] | None, num_classes: int | None) -> None:
+        # SoftVerbalizer takes the model as its second argument, and ours need none.
+        classes = None if isinstance(classes, torch.nn.Module) else classes
         super().__init__(tokenizer=tokenizer, classes=classes, num_classes=num_classes)
         if self.num_classes is None:
             raise ValueError(f"{type(self).__name__} needs to know the classes: pass classes or num_classes.")
@@ -85,6 +87,11 @@ class LearningVerbalizer(Verbalizer):
     def learn(self, states: States, unlabelled: States | None = None) -> None:
         """:meth:`fit`, on examples that are already encoded."""
         raise NotImplementedError
+
+    def register_calibrate_logits(self, logits: Tensor) -> None:
+        if any(module.learned.store.rows for module in self.modules() if isinstance(module, LearningVerbalizer)):
+            raise ValueError("The examples already have their label words' scores. Calibrate first, and then fit.")
+        super().register_calibrate_logits(logits)
 
     def train_proto(self, model: Any, dataloader: Any, device: Any = None) -> None:
         """:meth:`fit`, under the name that ``ProtoVerbClassificationRunner`` calls."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from openprompt import Verbalizer
-from openprompt.prompts import VERBALIZER_CLASS, AutomaticVerbalizer
+from openprompt.prompts import VERBALIZER_CLASS, AutomaticVerbalizer, ManualVerbalizer
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 from yacs.config import CfgNode
@@ -19,6 +19,7 @@ from .base import LearningVerbalizer, labels_of
 from .config import check_keys
 from .head_verbalizer import HeadVerbalizer
 from .inference import logits_of, outputs_for, tokens_read, views_read
+from .stock_interface import StockInterface
 
 
 class EnsembleVerbalizer(LearningVerbalizer):
@@ -78,6 +79,16 @@ class EnsembleVerbalizer(LearningVerbalizer):
     def can_wait(self) -> bool:
         return any(getattr(member, "can_wait", True) for member in self.verbalizers)
 
+    def word_scorers(self) -> list[Any]:
+        ours = [scorer for own in self.verbalizers if isinstance(own, StockInterface) for scorer in own.word_scorers()]
+        return [member for member in self.verbalizers if isinstance(member, ManualVerbalizer)] + ours
+
+    def on_label_words_set(self) -> None:
+        """Label words that are given to the ensemble, as by ``from_file``, go to every member."""
+        for member in self.verbalizers:
+            member.label_words = self.label_words
+        self._hold(ExampleStore())
+
     def tokens_read(self) -> Tensor | None:
         tokens = [ids for member in self.verbalizers if (ids := tokens_read(member)) is not None]
         return torch.cat(tokens) if len(tokens) == len(self.verbalizers) else None
@@ -97,13 +108,13 @@ class EnsembleVerbalizer(LearningVerbalizer):
             raise NotFittedError(
                 "AutomaticVerbalizer has found no words yet. Call verbalizer.fit(model, train_loader)."
             )
-        remaining = iter(outputs)
-        scores = [
-            member.process_outputs(
-                next(remaining) if count is None else [next(remaining) for _ in range(count)], batch=batch
-            ).float()
-            for member, count in zip(self.verbalizers, self._output_counts)
-        ]
+        # PTRVerbalizer scores a batch differently if it has labels, so OpenPrompt's verbalizers never see them.
+        unlabelled = {key: value for key, value in ({} if batch is None else batch).items() if key != "label"}
+        remaining, scores = iter(outputs), []
+        for member, count in zip(self.verbalizers, self._output_counts):
+            own = next(remaining) if count is None else [next(remaining) for _ in range(count)]
+            shown = batch if isinstance(member, LearningVerbalizer) else unlabelled
+            scores.append(member.process_outputs(own, batch=shown).float())
         if self.is_waiting:
             return torch.stack(scores).sum(dim=0).log_softmax(dim=1)
         standard = [self._standardise(index, finite(part).double()) for index, part in enumerate(scores)]

@@ -79,11 +79,8 @@ class HeadVerbalizer(LearningVerbalizer):
         )
         self._hold(ExampleStore())  # The examples that were held have the scores of the earlier words.
 
-    def register_calibrate_logits(self, logits: Tensor) -> None:
-        """Calibrate the label words as ``ManualVerbalizer`` does. Call it before fitting."""
-        if self.manual is None or self.learned.store.rows:
-            raise ValueError("Calibration logits apply to label words: set those first, and fit afterwards.")
-        self.manual.register_calibrate_logits(logits)
+    def word_scorers(self) -> list[Any]:
+        return [] if self.manual is None else [self.manual]
 
     def optimize(self) -> None:
         """Nothing here has a gradient step; this tells the runners to build no optimiser."""
@@ -124,6 +121,9 @@ class HeadVerbalizer(LearningVerbalizer):
         if self._may_be_training(batch):
             logits = self._score_without_own_states(torch.tensor(batch_keys(batch)), states, words)
             return self._collect_on_backward(logits, batch, states, words)
+        if self.manual is not None and not store.rows:
+            note(f"This {type(self).__name__} has seen no examples, so it scores by its label words alone.")
+            return self._placeholder(states, words)
         self._require_fitted()
         return self._score(self.head, states, words)
 

@@ -29,10 +29,11 @@ class LLEINCVerbalizer(HeadVerbalizer):
             :class:`openprompt_lleinc.LLEINC`.
         views: What to read in place of the last layer at the mask: a list of :class:`View` or of its arguments,
             or ``"all"``, which adds the upper half of the layers, at the mask and over all tokens.
+        post_log_softmax: As for ``ManualVerbalizer``.
 
     Raises:
         ValueError: If there are fewer than two classes, or a setting is invalid.
-        NotFittedError: From the model, if it is asked to predict before any example.
+        NotFittedError: From the model, if it is asked to predict with no example and no label words.
     """
 
     def __init__(
@@ -50,8 +51,10 @@ class LLEINCVerbalizer(HeadVerbalizer):
         intra_class: bool = True,
         reg: float | None = None,
         views: GivenViews = None,
+        post_log_softmax: bool = True,
     ) -> None:
-        super().__init__(tokenizer, classes, num_classes, label_words, prefix, multi_token_handler, views=views)
+        words = label_words, prefix, multi_token_handler, post_log_softmax
+        super().__init__(tokenizer, classes, num_classes, *words, views)
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
         self.head_settings = HeadSettings("lleinc", self.settings)
 

@@ -42,7 +42,7 @@ class ProtoVerbalizer(HeadVerbalizer):
 
     Raises:
         ValueError: If there are fewer than two classes, or a setting is invalid.
-        NotFittedError: From the model, if it is asked to predict before any example.
+        NotFittedError: From the model, if it is asked to predict with no example and no label words.
     """
 
     def __init__(

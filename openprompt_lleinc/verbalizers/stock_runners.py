@@ -17,9 +17,10 @@ from ..features import Featurizer
 from ..features.prompt_models import featurizer_of
 from ..features.templates import check_template
 from .base import LearningVerbalizer
-from .inference import forward_trimmed, logits_of, read_loader, views_read
+from .inference import forward_trimmed, logits_of, read_batch, read_loader, views_read
 
 _STOCK_FORWARD = PromptForClassification.forward
+_STOCK_AT_MASK = PromptForClassification.forward_without_verbalize
 
 
 def install() -> None:
@@ -28,6 +29,7 @@ def install() -> None:
         for name, ours in {**own, **({"on_fit_start": _start} if runner is ClassificationRunner else {})}.items():
             setattr(runner, name, partialmethod(_choose, getattr(runner, name), ours))
     PromptForClassification.forward = _forward
+    PromptForClassification.forward_without_verbalize = _at_mask
 
 
 def _forward(model: Any, batch: Any) -> Any:
@@ -38,6 +40,13 @@ def _forward(model: Any, batch: Any) -> Any:
     check_template(model.template, causal="input_ids_len" in batch)
     is_stock = not views_read(model.verbalizer) and type(featurizer_of(model)).read is Featurizer.read
     return (_STOCK_FORWARD if is_stock else forward_trimmed)(model, batch)
+
+
+def _at_mask(model: Any, batch: Any) -> Any:
+    """OpenPrompt's ``calibrate`` expects the vocabulary's logits from a verbalizer that has label words."""
+    if isinstance(model.verbalizer, LearningVerbalizer) and model.verbalizer.word_scorers():
+        return read_batch(model, batch).logits()[:, 0]
+    return _STOCK_AT_MASK(model, batch)
 
 
 def _choose(runner: Any, stock: Any, ours: Any, *args: Any, **kwargs: Any) -> Any:

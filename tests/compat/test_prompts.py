@@ -7,7 +7,7 @@ import pytest
 import torch
 from openprompt.data_utils import InputExample
 from openprompt.prompts import ManualTemplate, MixedTemplate
-from openprompt_lleinc import encode, predict_logits
+from openprompt_lleinc import PromptClassifier, encode, predict_logits
 
 import tiny
 from scripts import MAKERS, TEST, TRAIN, fitted
@@ -146,3 +146,38 @@ def test_transformers_does_not_warn_of_a_text_that_is_then_shortened(kit, caplog
     caplog.clear()
     kit.loader([InputExample(text_a=text)])
     assert "longer than" not in caplog.text
+
+
+def test_t5_is_told_how_long_a_decoder_its_masks_need(load):
+    kit = load("t5", text='{"mask"} {"placeholder":"text_a"} {"mask"} {"mask"}')
+    with pytest.raises(ValueError, match="decoder_max_length=5"):
+        kit.loader(TRAIN, decoder_max_length=3)
+    assert encode(kit.model(kit.manual()), kit.loader(TRAIN, decoder_max_length=5))[0].shape == (12, 3 * 32)
+
+
+@pytest.mark.parametrize("name", ["auto", "t5", "mt5"])
+def test_mt5s_sentinels_are_found_and_are_text_in_a_text(model_folder, name):
+    kit = tiny.Kit.load(name, model_folder("mt5"))
+    sentinel = kit.tokenizer.get_vocab()["▁<extra_id_0>"]
+    (row,) = kit.loader([InputExample(text_a="a <extra_id_0> goal")]).tensor_dataset
+    assert row["input_ids"].tolist().count(sentinel) == 1
+    assert row["decoder_input_ids"][row["loss_ids"] > 0].tolist() == [sentinel]
+    assert type(kit.plm).__name__ == "MT5ForConditionalGeneration"
+    assert tiny.accuracy(predict_logits(fitted(kit, MAKERS["lleinc"](kit)), kit.loader(TEST)), TEST) >= 0.9
+
+
+@pytest.mark.parametrize("dataset", [["a goal"], "a goal", [{"text_a": "a goal"}]])
+def test_a_bare_text_is_shown_the_form_of_an_example(kit, dataset):
+    with pytest.raises(TypeError, match=r"Example 0 is .*a goal.*\[InputExample\(text_a="):
+        kit.loader(dataset)
+
+
+def test_a_template_in_the_old_form_of_a_list_is_shown_the_new(kit, model_folder):
+    old = ["<text_a>", "It", "was", "<mask>"]
+    for call in (
+        lambda: ManualTemplate(kit.tokenizer, old),
+        lambda: MixedTemplate(kit.plm, kit.tokenizer, old),
+        lambda: PromptClassifier(model_folder("bert"), [old]).fit(["a", "b"], ["x", "y"]),
+    ):
+        with pytest.raises(ValueError, match="""Try '{"placeholder": "text_a"} It was {"mask"}'"""):
+            call()

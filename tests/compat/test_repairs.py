@@ -152,3 +152,14 @@ def test_a_long_text_is_shortened_beside_an_empty_one(load, method):
 def test_a_syntax_error_in_a_template_raises(load):
     with pytest.raises(ValueError, match="""Try '{"mask"}'"""):
         load(text="{“mask”}")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("roberta", "bert"), ("bert", "roberta"), ("roberta", "word-piece-roberta")]
+)
+def test_a_checkpoint_is_read_by_its_own_classes_whatever_type_is_named(model_folder, name, kind):
+    folder = str(model_folder(kind))
+    plm, tokenizer, _, _ = load_plm(name, folder)
+    assert not plm.random_parameters
+    assert tokenizer.tokenize("the bread") == transformers.AutoTokenizer.from_pretrained(folder).tokenize("the bread")
+    assert len(tokenizer.tokenize("the bread")) == 2

@@ -15,8 +15,8 @@ from openprompt.data_utils import FewShotSampler
 from openprompt_lleinc import LLEINCVerbalizer
 from openprompt_lleinc.experiments import tuning_runners as runners
 from openprompt_lleinc.experiments.config import methods, read_settings
-from torch.testing import assert_close
 from openprompt_lleinc.verbalizers.inference import forward_trimmed
+from torch.testing import assert_close
 
 import tiny
 from workspace import RUN, lleinc, read_json, run, write_config

@@ -32,7 +32,8 @@ def test_a_run_takes_the_rest_of_the_training_split(toy, flags, counts):
     ("flags", "message"),
     [
         ("--method manual --dataset.unlabeled 10", "cannot learn from dataset.unlabeled"),
-        ("--method lleinc-tuned --dataset.unlabeled 10", "needs a frozen model"),
+        ("--method manual-tuned --dataset.unlabeled 10", "cannot learn from dataset.unlabeled"),
+        ("--method lleinc-tuned --dataset.join_templates", "needs a frozen model"),
         ("--dataset.majority 0.8", "Set dataset.unlabeled too"),
         ("--dataset.unlabeled true", "a number of rows"),
         ("--dataset.unlabeled 10 --dataset.majority 80", "must be a share"),

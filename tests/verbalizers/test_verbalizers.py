@@ -83,6 +83,12 @@ def test_backward_in_evaluation_mode_teaches_nothing(kit):
     assert len(model.verbalizer.state_dict()["example_labels"]) == len(TRAIN)
 
 
+def without_examples(model):
+    if getattr(model.verbalizer, "manual", None):
+        return pytest.warns(UserWarning, match="by its label words alone")
+    return pytest.raises(NotFittedError, match=r"verbalizer\.fit\(model, train_loader\)")
+
+
 @pytest.mark.parametrize("how", ["fit", "by hand"])
 def test_strict_load_restores_the_logits(load, make, how, tmp_path):
     kit = load()
@@ -100,17 +106,17 @@ def test_strict_load_restores_the_logits(load, make, how, tmp_path):
     assert torch.equal(tiny.stock_logits(restored, other.loader(TEST)), expected)
     assert torch.equal(tiny.stock_logits(copy.deepcopy(restored), other.loader(TEST)), expected)
     restored.load_state_dict(unfitted)
-    with pytest.raises(NotFittedError):
+    with without_examples(restored):
         tiny.stock_logits(restored, other.loader(TEST))
 
 
 def test_predicting_before_fitting(kit, make):
     model = kit.model(make(kit))
-    with pytest.raises(NotFittedError, match=r"verbalizer\.fit\(model, train_loader\)"):
+    with without_examples(model):
         model(next(iter(kit.loader([InputExample(text_a="bread")]))))
     with pytest.warns(UserWarning, match="placeholders"):
         assert [model(batch).shape for batch in kit.loader(TEST)] == [(4, 3)] * 3
-    with pytest.raises(NotFittedError):
+    with without_examples(model):
         tiny.stock_logits(model, kit.loader(TEST))
 
 

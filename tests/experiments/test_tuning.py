@@ -1,0 +1,92 @@
+"""How long and how fast the tuned methods train, and what they share."""
+
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from openprompt_lleinc.experiments import tuned
+from openprompt_lleinc.experiments.tuning_runners import TrimmedRunner
+
+from workspace import RUN, lleinc, read_json, run, write_config
+
+ONE_SEED = ("--sampling_from_train.seed", 1)
+
+
+@pytest.fixture
+def steps(toy, model_folder, monkeypatch):
+    """Each step's learning rate, batch size and precision, under a config that says nothing of training."""
+    write_config(model_folder("roberta"), train={"clean": True})
+    seen, stock = [], TrimmedRunner.read
+
+    def read(runner, batch, *views):
+        layer = runner.model.plm.roberta.encoder.layer[0].intermediate.dense
+        with layer.register_forward_hook(lambda *call: seen.append([call[2].dtype])):
+            states = stock(runner, batch, *views)
+        seen[-1] += [runner.optimizers[0].param_groups[0]["lr"], len(batch["label"])]
+        return states
+
+    monkeypatch.setattr(TrimmedRunner, "read", read)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("method", "shots", "count", "rate", "size"),
+    [("lleinc-tuned", 1, 120, 1e-5, 6), ("manual-tuned", 4, 120, 1e-5, 4), ("finetune", 12, 270, 2e-5, 4)],
+)
+def test_any_number_of_shots_gets_enough_steps_with_warm_up_and_decay(steps, method, shots, count, rate, size):
+    run("--method", method, "--sampling_from_train.num_examples_per_label", shots, *ONE_SEED)
+    _, rates, sizes = zip(*steps)
+    warm = count // 10
+    assert rates == pytest.approx([rate * min(step / warm, (count - step) / (count - warm)) for step in range(count)])
+    assert set(sizes) == {size}
+
+
+@pytest.mark.parametrize(("length", "count"), [("--train.num_epochs 2", 4), ("--train.num_training_steps 3", 3)])
+def test_a_users_own_keys_win(steps, length, count):
+    flags = f"{length} --train.batch_size 6 --plm.optimize.lr 0.1 --plm.optimize.scheduler.num_warmup_steps 0"
+    run("--method", "manual-tuned", *flags.split(), *ONE_SEED)
+    assert len(steps) == count
+    assert steps[0][1:] == [0.1, 6]
+
+
+@pytest.mark.parametrize(("mixed", "dtype"), [("true", torch.bfloat16), ("false", torch.float32)])
+def test_mixed_precision_can_be_chosen(steps, mixed, dtype):
+    run("--method", "lleinc-tuned", "--train.num_epochs", 1, "--train.mixed_precision", mixed, *ONE_SEED)
+    assert {step[0] for step in steps} == {dtype}
+
+
+def test_one_tuned_model_serves_every_method_that_reads_it(toy, model_folder, monkeypatch):
+    methods = ["lleinc-full-tuned", "lleinc-tuned", "lleinc-paper-tuned", "knn-tuned"]
+    write_config(model_folder("roberta"), sweep={"methods": methods, "seeds": [1]})
+    models, stock = [], tuned.model_for
+    monkeypatch.setattr(tuned, "model_for", lambda config: models.append(stock(config)) or models[-1])
+    lleinc("sweep", "--config_yaml", "config.yaml", "--out", "out", "--plm.optimize.lr", 1e-3)
+    assert len(models) == 1
+    assert len(read_json("out/results.json")["trials"]) == 4
+    run("--method", "lleinc-tuned", "--plm.optimize.lr", 1e-3, *ONE_SEED)
+    torch.testing.assert_close(*(model.plm.state_dict() for model in models), atol=0, rtol=0)
+
+
+def test_the_full_recipe_reads_views_label_words_and_unlabelled_text_of_the_tuned_model(toy, monkeypatch):
+    heads, stock = [], TrimmedRunner.inference_epoch_end
+    monkeypatch.setattr(
+        TrimmedRunner,
+        "inference_epoch_end",
+        lambda *given: heads.append(given[0].model.verbalizer.head) or stock(*given),
+    )
+    assert run("--method", "lleinc-full-tuned", *ONE_SEED)["mean"]["accuracy"] == 1
+    features = heads[-1].examples.features
+    assert (len(features.views), features.words.shape[1]) == (3, 3)
+    assert len(features) == 12 + len(heads[-1].guesses) > 12
+
+
+def test_a_run_that_was_tuned_with_earlier_defaults_can_still_be_tested(toy):
+    flags = ("--method", "manual-tuned", *ONE_SEED)
+    results = run(*flags, "--plm.optimize.lr", 3e-5)
+    assert "had plm.optimize.lr" in lleinc(*RUN, *flags, "--test", "logs/run", status=1).stderr
+    saved = yaml.safe_load(Path("logs/run/config.yaml").read_text())
+    del saved["train"]["min_steps"]
+    Path("logs/run/config.yaml").write_text(yaml.safe_dump(saved, sort_keys=False))
+    lleinc(*RUN, *flags, "--test", "logs/run")
+    assert read_json("logs/run/results-test.json")["mean"] == results["mean"]
