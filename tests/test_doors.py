@@ -78,7 +78,7 @@ def test_a_method_is_added_in_one_place(doors, request):
     request.addfinalizer(lambda: scorer.METHODS.pop("nearest-mean"))
     snapshot = doors(HeadVerbalizer, "head_verbalizer", {"method": "nearest-mean"}, "nearest-mean").snapshot_
     expected = NearestCentroid().fit(side_by_side(snapshot.store.features.views), GIVEN).centroids_
-    np.testing.assert_allclose(snapshot.whole.head.tensors()["method.means"], expected)
+    np.testing.assert_allclose(snapshot.last_stage.head.tensors()["method.means"], expected)
     with pytest.raises(ValueError, match="already a method called 'lleinc'"):
         type("Again", (NearestMean,), {}, name="lleinc")
 

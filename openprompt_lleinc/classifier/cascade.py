@@ -12,8 +12,8 @@ from ..features.joined import JoinedFeaturizer, Parts
 from ..features.sentence import SENTENCE
 
 # An early stage answers when its best class leads the next by this much in probability.
-SENTENCE_LEAD = 0.95  # This lead holds while only sentence encoders have read the text.
-PROMPT_LEAD = 0.6  # Afterwards, this one is multiplied by the share of the templates that have not read it.
+SENTENCE_MARGIN = 0.95  # This margin holds while only sentence encoders have read the text.
+PROMPT_MARGIN = 0.6  # Afterwards, this one is multiplied by the share of the templates that have not read it.
 
 
 class Stage(NamedTuple):
@@ -21,7 +21,7 @@ class Stage(NamedTuple):
 
     blocks: list[int]
     head: Head
-    lead: float = 0.0
+    margin: float = 0.0
 
 
 class Answers(NamedTuple):
@@ -36,12 +36,12 @@ class Answers(NamedTuple):
 
 
 def early_blocks(featurizer: JoinedFeaturizer, weights: Sequence[float]) -> Iterator[tuple[list[int], float]]:
-    """Each early stage's blocks and lead: the sentence encoders first, then the templates from the weightiest down."""
+    """Each early stage's blocks and margin: sentence encoders first, then the templates from the weightiest down."""
     used = [index for index, block in enumerate(featurizer.blocks) if block.view == SENTENCE]
     passes = featurizer.passes([index for index in range(len(featurizer.blocks)) if index not in used]).values()
     for done, following in enumerate(sorted(passes, key=lambda own: -sum(weights[index] for index in own))):
         if used:
-            yield used, PROMPT_LEAD * (1 - done / len(passes)) if done else SENTENCE_LEAD
+            yield used, PROMPT_MARGIN * (1 - done / len(passes)) if done else SENTENCE_MARGIN
         used = sorted(used + following)
 
 
@@ -63,7 +63,7 @@ def answer(
             probabilities = stage.head.logits(features).exp()
             first, second = probabilities.topk(2, dim=1).values.T
             unsure = first < threshold
-            done = (first - second >= stage.lead) & ~unsure | (not early)
+            done = (first - second >= stage.margin) & ~unsure | (not early)
             if done.any():
                 yield Answers(
                     pending[done].tolist(), stage.head, features[done], probabilities[done], unsure[done], early

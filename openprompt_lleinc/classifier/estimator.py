@@ -17,9 +17,10 @@ from sklearn.utils.validation import check_is_fitted
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore
 from ..features import presets
-from ..messages import refuse_unknown
+from ..messages import note, refuse_unknown
 from ..tables.values import UNSURE, Text, label_key, text_key
 from . import cascade, evaluation, held_out, storage, suggestions
+from .index import NewerFormat
 from .inputs import column_names, read_labels, read_texts, rows_of
 from .label_words import note_unused_words
 from .predictions import Explanation, Prediction, predictions
@@ -109,10 +110,26 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
                 past a stated limit.
             OSError: If the model cannot be loaded.
         """
-        return self.fit_reusing(None, X if texts is None else texts, y if labels is None else labels, unlabeled)
+        texts, labels = X if texts is None else texts, y if labels is None else labels
+        if texts is None or labels is None:
+            raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
+        return self._fit(texts, labels, unlabeled, earlier=None)
 
-    def fit_reusing(self, earlier: Snapshot | None, texts: Any, labels: Any, unlabeled: Any) -> "PromptClassifier":
-        """:meth:`fit`, with the states of an earlier fit wherever they still hold. The command uses it."""
+    def fit_into(self, folder: Path, texts: Any, labels: Any, unlabeled: Any) -> None:
+        """:meth:`fit` and :meth:`save`, reusing the states of the classifier in the folder, as the command does."""
+        try:
+            earlier = storage.read(folder)[0]
+        except NewerFormat:
+            raise
+        except (OSError, ValueError):
+            earlier = None
+        self._fit(texts, labels, unlabeled, earlier).save(folder)
+        if earlier:
+            dropped = len({row.key for row in earlier.store.rows} - {row.key for row in self.snapshot_.store.rows})
+            words = ", and its label words" if earlier.label_words else ""
+            note(f"Replaced the classifier in {folder}, dropping {dropped} texts that this table lacks{words}.")
+
+    def _fit(self, texts: Any, labels: Any, unlabeled: Any, earlier: Snapshot | None) -> "PromptClassifier":
         examples = read_texts(texts, held=0)
         rows = rows_of(examples, read_labels(labels, len(examples)))
         classes, _ = classes_of(rows)
@@ -132,7 +149,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def _lock(self) -> Any:
-        """Whoever replaces the snapshot holds this, so that no change is lost. Readers need no lock."""
+        """Whoever replaces or saves the snapshot holds this, so that no change is lost. Readers need no lock."""
         return self.__dict__.setdefault("_writer_lock", threading.Lock())
 
     def _current(self, with_models: bool = True) -> Snapshot:
@@ -156,7 +173,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         snapshot = self._current()
         texts = read_texts(texts, snapshot.has_pairs)
         self._check_threshold(snapshot.classes)
-        stages, keys = [*(snapshot.early_stages if self.early else []), snapshot.whole], list(map(text_key, texts))
+        stages, keys = [*(snapshot.early_stages if self.early else []), snapshot.last_stage], list(map(text_key, texts))
         answers = cascade.answer(stages, snapshot.featurizer, snapshot.words, keys, self.threshold or 0, self.progress)
         return snapshot, texts, answers
 
@@ -290,9 +307,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             OSError: If the folder cannot be written.
             ValueError: If a file would be past its stated limit.
         """
-        snapshot = self._current()
-        self._check_threshold(snapshot.classes)
-        storage.write(Path(folder), snapshot, self.threshold, bool(self.early))
+        with self._lock:
+            snapshot = self._current()
+            self._check_threshold(snapshot.classes)
+            storage.write(Path(folder), snapshot, self.threshold, bool(self.early))
 
     @classmethod
     def load(

@@ -52,7 +52,7 @@ def _accuracy(right: int, count: int) -> Accuracy:
 
 
 def estimate(snapshot: Snapshot) -> Estimate:
-    (classes, labels), held_out = classes_of(snapshot.store.rows), snapshot.whole.head.calibration.held_out
+    (classes, labels), held_out = classes_of(snapshot.store.rows), snapshot.last_stage.head.calibration.held_out
     right = held_out.argmax(dim=1) == labels if len(held_out) else None
 
     def accuracy(rows: Tensor) -> Accuracy:
@@ -64,7 +64,7 @@ def estimate(snapshot: Snapshot) -> Estimate:
 
 
 def audit(snapshot: Snapshot) -> pd.DataFrame:
-    head, rows = snapshot.whole.head, snapshot.store.labelled.rows
+    head, rows = snapshot.last_stage.head, snapshot.store.labelled.rows
     if not len(head.calibration.held_out):
         raise ValueError(f"There are too few examples to audit. Label at least {MIN_SHOTS} for most classes.")
     logits, labels = head.calibration.held_out, head.examples.labels[: len(rows)]

@@ -22,7 +22,11 @@ def words_for(classes: Sequence[Label], given: Mapping[Any, Any] | bool | None) 
     chosen = [list(own.get(label_key(label)) or _readable(label)) for label in classes]
     # Names that differ only in a number, such as LABEL_0 and LABEL_1, tell the classes apart no better than none.
     if len({repr(words) if own else re.sub(r"\d", "", repr(words)) for words in chosen if words}) < 2:
-        note("The class names cannot be read as words, so the classifier uses no label words.")
+        lacking = str([label for label, words in zip(classes, chosen) if not words])[1:-1]
+        reason = (
+            f"label_words has none for {lacking:.200}" if own and lacking else "The class names cannot be read as words"
+        )
+        note(f"{reason}, so the classifier uses no label words.")
         return None
     if wordless := [label for label, words in zip(classes, chosen) if not words]:
         note(f"These class names cannot be read as words, so they get no label words: {str(wordless)[1:-1]:.200}.")

@@ -54,7 +54,7 @@ class Snapshot:
             note(f"The same text has conflicting labels, and counts under each: {'; '.join(conflicts[:3])}{more}.")
         fresh = Snapshot(self.featurizer, store, self.method, self.label_words, self.columns, words)
         fresh = replace(fresh, word_scores=fresh.first_word_scores().tolist())
-        if not len(fresh.whole.head.guesses) and store.unlabelled.rows:
+        if not len(fresh.last_stage.head.guesses) and store.unlabelled.rows:
             note(NONE_GUESSED)
         return fresh
 
@@ -73,10 +73,10 @@ class Snapshot:
     @cached_property
     def guessed(self) -> list[Text]:
         """The unlabelled texts that joined the fit, in the order in which they follow the examples."""
-        return [self.store.unlabelled.rows[index].text for index in self.whole.head.guesses[:, 0].tolist()]
+        return [self.store.unlabelled.rows[index].text for index in self.last_stage.head.guesses[:, 0].tolist()]
 
     @cached_property
-    def whole(self) -> Stage:
+    def last_stage(self) -> Stage:
         """The stage that reads every block."""
         blocks = list(range(len(self.featurizer.blocks)))
         return self.restored[-1] if self.restored else Stage(blocks, self._fit_head(blocks))
@@ -84,11 +84,11 @@ class Snapshot:
     @cached_property
     def early_stages(self) -> Sequence[Stage]:
         """Each is calibrated by itself, so there are none if the examples are too few for that."""
-        head = self.whole.head
+        head = self.last_stage.head
         if self.restored or not len(head.calibration.held_out):
             return self.restored[:-1]
         plan = early_blocks(self.featurizer, head.recipe.weights or [])
-        return [Stage(blocks, self._fit_head(blocks, head.guesses), lead) for blocks, lead in plan]
+        return [Stage(blocks, self._fit_head(blocks, head.guesses), margin) for blocks, margin in plan]
 
     def features(self, states: Features, blocks: Sequence[int] = ()) -> Features:
         """Stored states in these blocks, or in all, with their label words' scores."""

@@ -34,7 +34,7 @@ def write(folder: Path, snapshot: Snapshot, threshold: float | None, early: bool
     check_replaceable(folder)
     featurizer, rows, words = snapshot.featurizer, snapshot.store.rows, snapshot.label_words
     tensors = {str(position): block for position, block in enumerate(snapshot.store.features.views)}
-    for position, stage in enumerate(stages := [*snapshot.early_stages, snapshot.whole]):
+    for position, stage in enumerate(stages := [*snapshot.early_stages, snapshot.last_stage]):
         tensors |= {f"stage{position}.{name}": own.contiguous().clone() for name, own in stage.head.tensors().items()}
     content = safetensors.torch.save(tensors)
     digest = xxhash.xxh3_64_hexdigest(content)
@@ -53,7 +53,7 @@ def write(folder: Path, snapshot: Snapshot, threshold: float | None, early: bool
             "early": early,
             "adaptive": snapshot.adaptive,
         },
-        "stages": [{"blocks": stage.blocks, "lead": stage.lead} for stage in stages],
+        "stages": [{"blocks": stage.blocks, "margin": stage.margin} for stage in stages],
         **{name: getattr(snapshot, name) for name in ("classes", "words", "word_scores", "columns")},
         "states": digest,
         "texts": _digest([row.text for row in rows]),
@@ -128,8 +128,8 @@ def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
     return ExampleStore(rows_of(texts, labels), Features(states))
 
 
-def _stage(snapshot: Snapshot, tensors: dict[str, Tensor], blocks: list[int], lead: float) -> Stage:
+def _stage(snapshot: Snapshot, tensors: dict[str, Tensor], blocks: list[int], margin: float) -> Stage:
     parts = snapshot.store.labelled.features, snapshot.store.unlabelled.features
     examples, unlabelled = (Features([own.views[block] for block in blocks]) for own in parts)
     head = restore_head(examples, snapshot.targets, HeadSettings(snapshot.method), unlabelled, tensors)
-    return Stage(blocks, head, lead)
+    return Stage(blocks, head, margin)

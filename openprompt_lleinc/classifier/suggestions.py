@@ -25,4 +25,6 @@ def suggest(snapshot: Snapshot, texts: list[Text], count: int, progress: bool) -
         rows = random.Random(0).sample(rows, _MOST_CANDIDATES)
     candidates = snapshot.store.with_rows(rows, partial(snapshot.featurizer.states, progress=progress))
     features = snapshot.features(candidates.features)
-    return [rows[index].text for index in most_informative(snapshot.whole.head.logits(features), features.views, count)]
+    return [
+        rows[index].text for index in most_informative(snapshot.last_stage.head.logits(features), features.views, count)
+    ]

@@ -40,7 +40,7 @@ class SavedFolder:
 
 
 @dataclass
-class Source:
+class InputTable:
     """A table, and what the user said about it."""
 
     path: Path

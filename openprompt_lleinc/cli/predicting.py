@@ -15,19 +15,21 @@ from ..messages import Shortened, note, note_shortened
 from ..tables.values import UNSURE, Text, joined
 from ..tables.writing import write_table
 from .console import sharing, tell
-from .inputs import SavedFolder, Source
+from .inputs import InputTable, SavedFolder
 
 
-def predict(folder: SavedFolder, source: Source, out: Path | None, explain: bool, verbatim: bool, force: bool) -> None:
+def predict(
+    folder: SavedFolder, source: InputTable, out: Path | None, explain: bool, verbatim: bool, force: bool
+) -> None:
     folder.check_output(out, source.path, ["prediction", "confidence"], force)
     if not is_helper():
         first = next(tables := source.file.chunks())
         columns = source.columns(first, False, folder)
     work = partial(_answers, folder.load().set_params(progress=False), explain)
-    empty = shortened = 0
+    rows = empty = shortened = 0
 
     def frames() -> Iterator[pd.DataFrame]:
-        nonlocal empty, shortened
+        nonlocal rows, empty, shortened
         names = {name: _free_name(name, first) for name in work([])[0]}
         for table in chain([first], tables):
             texts = columns.texts(table)
@@ -39,16 +41,17 @@ def predict(folder: SavedFolder, source: Source, out: Path | None, explain: bool
                 cells = [None if text is None else next(values) for text in texts]
                 table[free_name] = pd.Series(cells, index=table.index, dtype=object)
             empty, shortened = empty + texts.count(None), shortened + sum(count for _, count in parts)
+            rows += len(table)
             bar.update(len(table))
             yield table
 
     with sharing(work) as share, tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None) as bar:
         write_table(frames(), out, verbatim, like=source.file)
-    note_shortened(shortened, bar.n)
+    note_shortened(shortened, rows)
     if empty:
         note(f"{empty} rows have no text, and so no prediction.")
     if out:
-        tell(f"Wrote {bar.n} rows to {out}.")
+        tell(f"Wrote {rows} rows to {out}.")
 
 
 def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[str, list[Any]], int]:

@@ -62,7 +62,7 @@ def fit(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.Source(train, encoding, text_column, text_b_column, label_column)
+        source = inputs.InputTable(train, encoding, text_column, text_b_column, label_column)
         options = {"templates": template, "method": method, "threshold": threshold, "max_length": max_length}
         workflows.fit(source, unlabeled, out, model=model, preset=preset, dtype=dtype, device_map=device_map, **options)
 
@@ -87,7 +87,7 @@ def predict(
     with reporting():
         from . import inputs, predicting
 
-        source = inputs.Source(texts, encoding, text_column, text_b_column)
+        source = inputs.InputTable(texts, encoding, text_column, text_b_column)
         predicting.predict(
             inputs.SavedFolder(folder, model, device_map, threshold, thorough), source, out, explain, verbatim, force
         )
@@ -111,7 +111,7 @@ def evaluate(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.Source(test, encoding, text_column, text_b_column, label_column)
+        source = inputs.InputTable(test, encoding, text_column, text_b_column, label_column)
         workflows.evaluate(inputs.SavedFolder(folder, model, device_map, threshold, thorough), source, html)
 
 
@@ -150,5 +150,5 @@ def suggest(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.Source(texts, encoding, text_column, text_b_column)
+        source = inputs.InputTable(texts, encoding, text_column, text_b_column)
         workflows.suggest(inputs.SavedFolder(folder, model, device_map), source, count, out, verbatim, force)

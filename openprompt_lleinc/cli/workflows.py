@@ -3,19 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import typer
 
-from ..classifier.index import NewerFormat, check_replaceable
+from ..classifier.index import check_replaceable
 from ..files import write_text
-from ..messages import note
 from ..tables.columns import find_columns
 from ..tables.reading import TableFile
 from ..tables.values import Text, joined
 from ..tables.writing import write_table
 from . import report
 from .console import show_table, tell
-from .inputs import SavedFolder, Source
+from .inputs import InputTable, SavedFolder
 
 _DATA = Path(__file__).parent.parent / "data"
 
@@ -23,7 +21,7 @@ _DATA = Path(__file__).parent.parent / "data"
 def demo(model: str) -> None:
     from ..classifier.estimator import PromptClassifier
 
-    train, test = (pd.read_csv(_DATA / f"tickets_{split}.csv") for split in ("train", "test"))
+    train, test = (TableFile(_DATA / f"tickets_{split}.csv").whole() for split in ("train", "test"))
     tell(f"Learning from {len(train)} model-written support tickets, with {model}.")
     classifier = PromptClassifier(model).fit(train["text"], train["label"])
     answers = classifier.explain(test["text"], top=1)
@@ -35,26 +33,16 @@ def demo(model: str) -> None:
     typer.echo(f"\n{right} of {len(test)} right. For your own table: lleinc fit TABLE.csv --out FOLDER")
 
 
-def fit(source: Source, unlabelled: Path | None, out: Path, **settings: Any) -> None:
+def fit(source: InputTable, unlabelled: Path | None, out: Path, **settings: Any) -> None:
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
     check_replaceable(out)
     texts, labels = source.examples()
     further = _unlabelled_texts(unlabelled, list(texts.columns), source.encoding) if unlabelled else None
-    from ..classifier import estimator, storage
+    from ..classifier.estimator import PromptClassifier
 
-    try:
-        earlier = storage.read(out)[0]
-    except NewerFormat:
-        raise
-    except (OSError, ValueError):
-        earlier = None
-    classifier = estimator.PromptClassifier(**settings).fit_reusing(earlier, texts, labels, further)
-    classifier.save(out)
-    if earlier:
-        dropped = len({row.key for row in earlier.store.rows} - {row.key for row in classifier.snapshot_.store.rows})
-        words = ", and its label words" if earlier.label_words else ""
-        note(f"Replaced the classifier in {out}, dropping {dropped} texts that this table lacks{words}.")
+    classifier = PromptClassifier(**settings)
+    classifier.fit_into(out, texts, labels, further)
     if guessed := len(classifier.snapshot_.guessed):
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     estimate = classifier.estimate_
@@ -79,7 +67,7 @@ def _unlabelled_texts(path: Path, names: list[str], encoding: str) -> list[Text]
     return texts
 
 
-def evaluate(folder: SavedFolder, source: Source, html: Path | None) -> None:
+def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None:
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--html {html} must end in .html.")
     examples = source.examples(folder)
@@ -109,7 +97,7 @@ def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool
         write_table([table.round(4)], out, verbatim)
 
 
-def suggest(folder: SavedFolder, source: Source, count: int, out: Path | None, verbatim: bool, force: bool) -> None:
+def suggest(folder: SavedFolder, source: InputTable, count: int, out: Path | None, verbatim: bool, force: bool) -> None:
     folder.check_output(out, source.path, [], force)
     table = source.file.whole(any_number=True)
     texts = source.columns(table, False, folder).texts(table)

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from openprompt import Verbalizer
 from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -48,9 +47,12 @@ class KNNVerbalizer(HeadVerbalizer):
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any], n_votes: int = 5) -> None:
         super().__init__(tokenizer, classes)
+        self.n_votes = n_votes
+
+    def _head_settings(self) -> HeadSettings:
         # Nearer voters weigh a hair more, so that ties break by similarity, as in LLE-INC.
         vote = partial(KNeighborsClassifier, metric="cosine", weights=lambda distances: 1 - 1e-3 * distances)
-        self.head_settings = HeadSettings(_ScikitScorer, lambda count: vote(min(n_votes, count)))
+        return HeadSettings(_ScikitScorer, lambda count: vote(min(self.n_votes, count)))
 
 
 class LogisticVerbalizer(HeadVerbalizer):
@@ -58,8 +60,9 @@ class LogisticVerbalizer(HeadVerbalizer):
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any]) -> None:
         super().__init__(tokenizer, classes)
-        pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        self.head_settings = HeadSettings(_ScikitScorer, lambda count: clone(pipeline))
+
+    def _head_settings(self) -> HeadSettings:
+        return HeadSettings(_ScikitScorer, lambda _: make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)))
 
 
 class LinearVerbalizer(Verbalizer):

@@ -13,7 +13,7 @@ from openprompt.data_utils import PROCESSORS, FewShotSampler, InputExample, load
 
 from ..messages import note, refuse_unknown
 from ..tables.values import merge_spellings
-from .sources import PLAIN_SOURCES, Row, has_plain_header, read_split
+from .sources import PLAIN_SOURCES, LabelledText, has_plain_header, read_split
 from .tasks import Source, Task, built_in, canonical_name, declare, simplified
 
 
@@ -77,7 +77,7 @@ def _load_declared(config: Any) -> Data:
     task = declare(config.dataset)
     source, folder = _find_source(task, config.dataset.path, own_sources="sources" in config.dataset)
 
-    def read(split: str | None) -> list[Row]:
+    def read(split: str | None) -> list[LabelledText]:
         present = split and (source.hub or (folder and (folder / split).is_file()))
         return read_split(source, folder, split) if split and present else []
 
@@ -95,7 +95,7 @@ def _load_declared(config: Any) -> Data:
         note(f"{task.name}: left out for want of training rows, so any test rows count as errors: {listed}")
     index = {name: position for position, name in enumerate(classes + absent)}
 
-    def examples(rows: list[Row]) -> list[InputExample]:
+    def examples(rows: list[LabelledText]) -> list[InputExample]:
         return [
             InputExample(number, row.text, row.text_b, index[names[row.label]], row.meta)
             for number, row in enumerate(rows)

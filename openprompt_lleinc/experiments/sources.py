@@ -17,14 +17,14 @@ PLAIN_SOURCES = [
 ]
 
 
-class Row(NamedTuple):
+class LabelledText(NamedTuple):
     text: str
     text_b: str
     label: str
     meta: dict[str, Any]
 
 
-def read_split(source: Source, folder: Path | None, split: str) -> list[Row]:
+def read_split(source: Source, folder: Path | None, split: str) -> list[LabelledText]:
     """The rows of the file or hub split that ``split`` names. Errors name the file and the row."""
     where = f"{source.hub[0]} ({split})" if source.hub else str(Path(folder or "") / split)
     records = enumerate(_hub_records(source, split), 1) if source.hub else _file_records(source, Path(where))
@@ -94,15 +94,18 @@ def _mentions(source: Source, tokens: list[str], tags: list[str]) -> Iterator[di
             yield {str(source.text): " ".join(tokens), "entity": entity, source.label: tag}
 
 
-def _row(source: Source, record: dict[str, Any], number: int) -> Row:
-    columns = {key.strip().casefold(): key for key in record}
+def _row(source: Source, record: dict[str, Any], number: int) -> LabelledText:
+    # JSON records may spell a key differently from one another, and the spellings that one lacks read as NaN.
+    columns = {label_key(key): key for key in sorted(record, key=lambda key: not is_missing(record[key]))}
+    if source.text_b and isinstance(record.get(source.text_b), float) and is_missing(record[source.text_b]):
+        raise ValueError(f"Row {number} has no {source.text_b!r}. Give it one, or remove it.")
 
     def cell(name: str) -> str:
-        if name.casefold() not in columns:
+        if label_key(name) not in columns:
             raise ValueError(
                 f"Row {number} has no {name!r}, only {list(record)}. Name the column in dataset.sources. {LAYOUT}"
             )
-        value = record[columns[name.casefold()]]
+        value = record[columns[label_key(name)]]
         if isinstance(value, list):
             raise ValueError(f"Row {number} has a list as its {name!r}. Multi-label data is not supported.")
         text = "" if is_missing(value) else str(value)
@@ -117,4 +120,4 @@ def _row(source: Source, record: dict[str, Any], number: int) -> Row:
     text_b = cell(source.text_b or "text_b") if source.text_b or "text_b" in columns else ""
     label = cell(source.label)
     names = {str(code): str(name) for code, name in source.labels.items()}
-    return Row(text, text_b, names.get(label, label), record)
+    return LabelledText(text, text_b, names.get(label, label), record)

@@ -17,7 +17,7 @@ from ..encoding.encoder import Encoder
 from ..encoding.views import ALL_VIEWS, HEAD_INPUT, View
 from .models import LanguageModel
 from .states import States, by_view
-from .templates import as_text, tokenize
+from .templates import as_text, shorthand, tokenize
 
 KINDS: list[type["Featurizer"]] = []
 
@@ -71,6 +71,7 @@ class Featurizer:
         return States(self.model.plm, templates, rows[0])
 
     def encode(self, rows: Sequence[Any], template: int, views: Sequence[View]) -> list[Tensor]:
+        """Rows that were tokenised under the template with this index."""
         return self.encoders[template].encode(rows, views)
 
     def encode_texts(
@@ -84,8 +85,8 @@ class Featurizer:
             rows = tokenize(self.templates[template], wrapper, examples)
         except (ValueError, ZeroDivisionError):
             raise ValueError(
-                f"What cannot be shortened in a template takes more than {max_length} tokens. Raise max_length, or "
-                "change the template."
+                f"What cannot be shortened in the template '{shorthand(self.templates[template].text)}' takes more "
+                f"than {max_length} tokens. Raise max_length, or change the template."
             ) from None
         return self.encode(rows, template, views), wrapper.num_truncated_sentences
 

@@ -93,20 +93,20 @@ def check_template(template: Any, causal: bool) -> None:
     """Raise a ``ValueError``, with a corrected template, if the model would never see the text."""
     texts = [part for part in template.text if "placeholder" in part or "meta" in part]
     if not texts:
-        text = _show(template.text)
+        text = shorthand(template.text)
         raise ValueError(f"The template '{text}' has no place for the text. Try '{{text}} {text}'.")
     mask = next((index for index, part in enumerate(template.text) if "mask" in part), len(template.text))
     if causal and any(part in texts for part in template.text[mask:]):
         ending = [part for part in template.text[: mask + 1] if part not in texts]
         raise ValueError(
-            f"A causal model cannot see what follows the mask, and the template '{_show(template.text)}' has the "
-            f"text there. Try '{_show(texts)} {_show(ending)}'."
+            f"A causal model cannot see what follows the mask, and the template '{shorthand(template.text)}' has the "
+            f"text there. Try '{shorthand(texts)} {shorthand(ending)}'."
         )
     if causal and any("soft" in part and not part["soft"] for part in template.text):
         note('A causal model never sees a bare {"soft"}. Give it a word to start from, as in {"soft": "It"}.')
 
 
-def _show(parts: list[dict[str, Any]]) -> str:
+def shorthand(parts: list[dict[str, Any]]) -> str:
     text = shown(parts)
     for short, full in _SHORTHAND.items():
         text = text.replace(full, short)

@@ -1,13 +1,20 @@
 """Refusing, before any work, an output that cannot be written or that would destroy someone's labels."""
 
+import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from zipfile import BadZipFile
+
+import pandas as pd
 
 from ..files import check_writable
 from .columns import USUAL_NAMES
 from .reading import TableFile, format_of
 from .values import is_missing, label_key
+
+_HEADER_ROWS = 20
 
 
 def check_output(
@@ -31,19 +38,28 @@ def check_output(
 
 
 def _holds_labels(path: Path, labels: set[str], own: set[str]) -> bool:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Notes on a file that is about to be replaced would only confuse.
-            for table in TableFile(path).chunks():
-                names = [label_key(name) for name in table.columns]
-                if own and own <= set(names):
-                    return False
-                if not all(map(is_missing, table.loc[:, [name in labels for name in names]].to_numpy().flat)):
-                    return True
-    except ValueError:
-        # A table in another encoding, or with one broken row, is still someone's work. Its header tells.
-        with path.open("rb") as file:
-            start = file.read(2**16)
-        head = " ".join(label_key(start.decode(name, "ignore")) for name in ("utf-8", "utf-16", "cp1252", "gb18030"))
-        return any(name in head for name in labels) and not (own and all(name in head for name in own))
-    return False
+    """A table that cannot be read as it is, or that is on a later sheet, is still someone's work. Its header tells."""
+    is_read = False
+    with suppress(ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Notes on a file that is about to be replaced would only confuse.
+        for table in TableFile(path).chunks():
+            names = [label_key(name) for name in table.columns]
+            if own and own <= set(names):
+                break
+            if not all(map(is_missing, table.loc[:, [name in labels for name in names]].to_numpy().flat)):
+                return True
+        is_read = not labels.isdisjoint(names)
+    return any(labels & cells and not (own and own <= cells) for cells in _first_cells(path)[is_read:])
+
+
+def _first_cells(path: Path) -> list[set[str]]:
+    """For each sheet, the cells among which its header must be, whatever its title, separator or encoding."""
+    if format_of(path) == "xlsx":
+        with suppress(ValueError, KeyError, BadZipFile):
+            sheets = pd.read_excel(path, sheet_name=None, header=None, nrows=_HEADER_ROWS, engine="openpyxl")
+            return [set(map(label_key, sheet.to_numpy().flat)) for sheet in sheets.values()]
+    with path.open("rb") as file:
+        start = file.read(2**16)
+    texts = (start.decode(name, "ignore") for name in ("utf-8-sig", "utf-16", "cp1252", "gb18030"))
+    lines = (line for text in texts for line in text.splitlines()[:_HEADER_ROWS])
+    return [{label_key(cell) for line in lines for cell in re.split('[,;\t"]', line)}]

@@ -114,8 +114,10 @@ class TableFile:
             if "\0" in header:
                 raise UnicodeError
             unquoted = "".join(header.split('"')[::2]) if self.quoted else header
-            found = max("\t;,", key=unquoted.count) if self.quoted else "\t"
-            self.separator = found if found in unquoted else "\t" if self.kind == "tsv" else ","
+            found = max("\t;," if self.quoted else "\t", key=unquoted.count)
+            usual = "\t" if self.kind == "tsv" or not self.quoted else ","
+            # Without a header, the first row is a text, whose own semicolons must not count.
+            self.separator = usual if found not in unquoted or (self.names and usual in unquoted) else found
             width = unquoted.count(self.separator) + 1
             if self.names and width > len(self.names):
                 raise ValueError(f"The rows of {self.path} have more fields than the columns {self.names}.")

@@ -26,7 +26,7 @@ GivenViews = Sequence[View | Mapping[str, Any]] | str | None
 
 
 class HeadVerbalizer(LearningVerbalizer):
-    """Classifies by any registered method. A subclass may give the method its options, in ``head_settings``."""
+    """Classifies by any registered method. A subclass may give the method its options."""
 
     from_config: Any = classmethod(from_section)
 
@@ -47,10 +47,13 @@ class HeadVerbalizer(LearningVerbalizer):
         if multi_token_handler not in ("first", "max", "mean"):
             raise ValueError(f"multi_token_handler must be 'first', 'max' or 'mean', not {multi_token_handler!r}.")
         self.prefix, self.multi_token_handler, self.post_log_softmax = prefix, multi_token_handler, post_log_softmax
-        self.views, self.head_settings = ALL_VIEWS if views == "all" else _views(views or []), HeadSettings(method)
+        self.views, self.method = ALL_VIEWS if views == "all" else _views(views or []), method
         self._widths: list[int] = []  # The views are stored end to end, and these widths part them again.
         self.manual: Any = None
         self.label_words = label_words
+
+    def _head_settings(self) -> HeadSettings:
+        return HeadSettings(self.method)
 
     def _check_settings(self, labels: Tensor) -> None:
         """Raise a ``ValueError`` if the method would have to lower a setting for so few examples."""
@@ -192,7 +195,7 @@ class HeadVerbalizer(LearningVerbalizer):
     # A fit made during an evaluation in inference mode must still serve the next training step.
     @torch.inference_mode(False)
     def _fit_head(self, store: ExampleStore) -> Head:
-        settings = self.head_settings._replace(adaptive=bool(self.views or self._widths))
+        settings = self._head_settings()._replace(adaptive=bool(self.views or self._widths))
         unlabelled = self._split(store.unlabelled.features) if store.unlabelled.rows else None
         return fit_head(self._split(store.labelled.features), one_hot(labels_of(store)), settings, unlabelled)
 

@@ -56,7 +56,9 @@ class LLEINCVerbalizer(HeadVerbalizer):
         words = label_words, prefix, multi_token_handler, post_log_softmax
         super().__init__(tokenizer, classes, num_classes, *words, views)
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
-        self.head_settings = HeadSettings("lleinc", self.settings)
+
+    def _head_settings(self) -> HeadSettings:
+        return HeadSettings("lleinc", self.settings)
 
     def _check_settings(self, labels: Tensor) -> None:
         self.settings.check(labels)

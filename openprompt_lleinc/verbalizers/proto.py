@@ -72,9 +72,12 @@ class ProtoVerbalizer(HeadVerbalizer):
         if multi_verb not in ("multi", "proto"):
             raise ValueError(f"multi_verb must be 'multi' or 'proto', not {multi_verb!r}.")
         self.settings = PrototypeSettings(mid_dim, lr, epochs, instance_loss, instance_mean, seed, calibrated)
-        fusion = "none" if multi_verb == "proto" else "weighted" if calibrated else scaling
-        self.head_settings = HeadSettings("proto", self.settings, fusion=fusion)
+        self.multi_verb, self.scaling = multi_verb, scaling
         self.register_buffer("pinned", torch.tensor(False))
+
+    def _head_settings(self) -> HeadSettings:
+        fusion = "none" if self.multi_verb == "proto" else "weighted" if self.settings.calibrated else self.scaling
+        return HeadSettings("proto", self.settings, fusion=fusion)
 
     def learn(self, states: States, unlabelled: States | None = None) -> None:
         super().learn(states, unlabelled)

@@ -92,7 +92,7 @@ def test_shares_are_those_of_ridge_regression_and_sum_to_one(make):
     assert sum(each.share for each in short.examples) + short.other_examples + short.label_words == pytest.approx(1)
     assert short.confidence == pytest.approx(classifier.predict_proba(NEW[:1]).max())
 
-    snapshot, head = classifier.snapshot_, classifier.snapshot_.whole.head
+    snapshot, head = classifier.snapshot_, classifier.snapshot_.last_stage.head
     X = head.scorer.scaled(snapshot.store.features.views).numpy()
     rows = snapshot.features(snapshot.featurizer.states([NEW[:1]], progress=False))
     assert whole.score == pytest.approx(float(head.scores(rows).max()))

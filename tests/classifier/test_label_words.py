@@ -23,6 +23,8 @@ def test_class_names_and_chinese_defaults():
         ["体育"],
     ]
     assert words_for(["LABEL_0", "LABEL_1"], None) is words_for([0, 1], None) is None
+    with pytest.warns(UserWarning, match="label_words has none for 0, so"):
+        assert words_for([0, 1], {1: "billing"}) is None
     assert words_for(["bad", "good"], {"good": ["great", "fine"]}) == [["bad"], ["great", "fine"]]
     assert words_for(["1 star", "B2B", "खेल"], None) == [["1 star"], ["b2b"], ["खेल"]]
     with pytest.warns(UserWarning, match="Did you mean 'spam'"):
@@ -59,7 +61,7 @@ def test_a_class_with_an_unreadable_name_costs_no_other_its_words(make, given):
     with pytest.warns(UserWarning, match="get no label words: '7'"):
         classifier.add(texts, ["7"] * 5)
     assert classifier.snapshot_.words == [[], *before]
-    scores = classifier.snapshot_.whole.head.examples.features.words
+    scores = classifier.snapshot_.last_stage.head.examples.features.words
     np.testing.assert_allclose(scores[:, 0], scores[:, 1:].mean(dim=1), atol=1e-6)
     assert classifier.predict([*NEW, tiny.texts("good")[9]]).tolist() == [*TRUTH, "7"]
     assert not given or classifier.explain(NEW[:1])[0].label_words > 0

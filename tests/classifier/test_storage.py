@@ -165,7 +165,7 @@ def test_a_later_recipe_cannot_change_a_saved_classifiers_answers(model_folder, 
     classifier.save(tmp_path)
     monkeypatch.setattr(snapshot, "fit_head", None)
     monkeypatch.setattr(scaling, "PRIOR_EXAMPLES", 400.0)
-    monkeypatch.setattr(cascade, "SENTENCE_LEAD", 0.0)
+    monkeypatch.setattr(cascade, "SENTENCE_MARGIN", 0.0)
     loaded = PromptClassifier.load(tmp_path)
     assert loaded.classify(texts, explain=method == "lleinc") == classifier.classify(texts, explain=method == "lleinc")
     assert {each.early for each in loaded.classify(texts)} == {True, False}

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from openprompt_lleinc import PromptClassifier
 
 import tiny
 from samples import LABELS, NEW, TEXTS, TRUTH, same
@@ -31,7 +32,7 @@ def test_every_answer_comes_from_one_whole_classifier_and_no_addition_is_lost(ma
         assert addition.result() is classifier
         for predictions in (reading.result() for reading in readings):
             assert [each.label for each in predictions] == TRUTH
-            assert len({tuple(each.probabilities) for each in predictions}) == 1
+            assert [sum(each.probabilities.values()) for each in predictions] == pytest.approx([1] * len(NEW))
     same(classifier, make().fit(TEXTS + texts, LABELS + labels))
 
 
@@ -47,3 +48,9 @@ def test_a_call_keeps_the_classifier_that_it_began_with(fitted, monkeypatch):
     monkeypatch.setattr(kind, "encode", interrupted)
     np.testing.assert_allclose(fitted.predict_proba(NEW), expected)
     assert fitted.classes_.tolist() == ["sky", "sport"]
+
+
+def test_threads_may_save_to_one_folder(fitted, tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fitted.save, [tmp_path] * 12))
+    same(PromptClassifier.load(tmp_path), fitted)

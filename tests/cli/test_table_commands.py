@@ -108,6 +108,7 @@ def test_the_command_counts_long_texts(fit):
     Path("train.csv").write_text(f"{CLEAN}{'goal ' * 50_000},sport\n")  # past the csv module's own limit
     assert "1 texts were longer" in fit().stderr
     assert "1 texts were longer" in lleinc("predict", "saved", "train.csv", "--out", "out.jsonl").stderr
+    assert "shortened, out of 16" in lleinc("predict", "saved", "train.csv").stderr
 
 
 def test_150_classes_20_000_examples_and_100_000_rows_in_a_gigabyte(toy, model_folder):

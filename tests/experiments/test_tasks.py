@@ -11,7 +11,8 @@ from openprompt_lleinc.experiments.data import draw, load_data, note_small_class
 from openprompt_lleinc.experiments.metrics import measure
 from openprompt_lleinc.experiments.prompting import build_template, tokenized
 from openprompt_lleinc.experiments.settings import merge
-from openprompt_lleinc.experiments.tasks import built_in, declare
+from openprompt_lleinc.experiments.sources import read_split
+from openprompt_lleinc.experiments.tasks import Source, built_in, declare
 from openprompt_lleinc.features import LanguageModel
 
 
@@ -157,3 +158,12 @@ def test_a_run_reads_the_tables_that_fit_reads(tmp_path, name):
 def test_a_quote_means_nothing_in_a_tab_separated_file_that_has_a_stray_one(tmp_path):
     (tmp_path / "test.tsv").write_text('text\tlabel\n"Fine" match\tSports\n')
     assert first_row(configured("agnews", tmp_path)) == ('"Fine" match', "", "Sports")
+
+
+def test_a_first_texts_semicolons_and_a_records_own_spelling_of_its_keys(tmp_path):
+    (tmp_path / "a.csv").write_text("pos,warm; clever; fun\n")
+    assert read_split(Source(columns=["label", "text"]), tmp_path, "a.csv")[0].text == "warm; clever; fun"
+    (tmp_path / "a.jsonl").write_text('{"text": "a", "label": "x", "b": "c"}\n{"Text": "b", "Label": "y"}')
+    assert [row.label for row in read_split(Source(), tmp_path, "a.jsonl")] == ["x", "y"]
+    with pytest.raises(ValueError, match="Row 2 has no 'b'"):
+        read_split(Source(text_b="b"), tmp_path, "a.jsonl")

@@ -85,3 +85,14 @@ def test_fit_replaces_a_damaged_classifier_but_not_another_programs_file(fit):
     index.write_text("")
     fit()
     assert len(json.loads(index.read_text())["rows"]) == 15
+
+
+@pytest.mark.parametrize("first_line", ["Tickets March,", "Tickets", "sep=;"])
+def test_labels_below_a_title_or_on_a_later_sheet_are_safe(fit, first_line):
+    fit()
+    Path("titled.csv").write_text(f"{first_line}\n{CLEAN.replace(',', ';') if ';' in first_line else CLEAN}")
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"notes": [first_line]}).to_excel(book, sheet_name="Notes")
+        TABLE.to_excel(book, sheet_name="Data", startrow=2)
+    for name in ("titled.csv", "book.xlsx"):
+        assert "holds labelled rows" in lleinc("audit", "saved", "--out", name, status=1).stderr
