@@ -4,14 +4,21 @@ import numpy as np
 from draws import arguments, draw, read, remembering, seconds
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.features.presets import PRESETS
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
-SHOTS = {"sst2": 16, "agnews": 4, "trec": 4, "banking77": 8, "tnews": 16}
+SHOTS = {"sst2": 16, "agnews": 4, "trec": 4, "banking77": 8, "tnews": 16, "counterfactual_de": 8}
+UNEVEN = ["counterfactual_de"]
 MODELS = [
     "FacebookAI/roberta-large",
     "FacebookAI/roberta-base",
     "answerdotai/ModernBERT-base",
     "sentence-transformers/all-mpnet-base-v2",
 ]
+
+
+def score(classifier, task, test):
+    metric = balanced_accuracy_score if task in UNEVEN else accuracy_score
+    return metric(test.label, classifier.predict(test.text))
 
 
 def accuracy(args, task, shots, model=None, preset=None):
@@ -22,7 +29,7 @@ def accuracy(args, task, shots, model=None, preset=None):
         for seed in range(10):
             train = draw(pool, shots, seed)
             classifier.fit(train.text, train.label)
-            scores.append([classifier.set_params(early=early).score(test.text, test.label) for early in (False, True)])
+            scores.append([score(classifier.set_params(early=early), task, test) for early in (False, True)])
     return 100 * np.mean(scores, axis=0)
 
 

@@ -41,8 +41,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         label_words: A word or a list of words for some or all labels. Other classes use their names, where those
             are readable. ``False`` uses no label words.
         method: ``"lleinc"`` (the default), or ``"proto"`` for ProtoVerb, which cannot explain.
-        preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default), each for English or
-            Chinese examples.
+        preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default). Each has models for
+            English, for Chinese and for any other language.
+        language: A code such as ``"de"``, which chooses among those. By default it is read from the examples.
         threshold: Below this confidence, :meth:`predict` answers ``"unsure"``; by default it never does. It may be
             changed after fitting.
         early: Whether a text is answered as soon as the models and templates that have read it are sure, as it is
@@ -72,6 +73,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         method: str = "lleinc",
         *,
         preset: str | None = None,
+        language: str | None = None,
         threshold: float | None = None,
         early: bool = True,
         max_length: int = 256,
@@ -85,6 +87,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.label_words = label_words
         self.method = method
         self.preset = preset
+        self.language = language
         self.threshold = threshold
         self.early = early
         self.max_length = max_length

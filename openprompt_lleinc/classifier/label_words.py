@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..features.presets import HAN
+from ..features.language import HAN
 from ..messages import note, refuse_unknown
 from ..tables.values import Label, label_key
 

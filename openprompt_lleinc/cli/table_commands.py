@@ -41,6 +41,7 @@ def fit(
     model: Annotated[
         list[str] | None, Option(help="A hub name or a folder, in place of a preset. Repeat to join.")
     ] = None,
+    language: Annotated[str | None, Option(help="A code such as de. [default: read from the texts]")] = None,
     unlabeled: Annotated[
         Path | None, Option(help="A table or a .txt file of further texts, to learn from too.")
     ] = None,
@@ -64,7 +65,8 @@ def fit(
 
         source = inputs.InputTable(train, encoding, text_column, text_b_column, label_column)
         options = {"templates": template, "method": method, "threshold": threshold, "max_length": max_length}
-        workflows.fit(source, unlabeled, out, model=model, preset=preset, dtype=dtype, device_map=device_map, **options)
+        models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
+        workflows.fit(source, unlabeled, out, **models, **options)
 
 
 @commands.command()

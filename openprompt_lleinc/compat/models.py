@@ -81,6 +81,21 @@ def _seeded() -> Iterator[None]:
         yield
 
 
+def _require_body(model: Any, model_path: str) -> None:
+    """transformers fills in missing weights at random. Only a head may lack them, or the whole of a decoder."""
+    names = {id(weights): name for name, weights in model.named_parameters()}
+    stacks = [model.get_encoder(), model.get_decoder()] if model.config.is_encoder_decoder else [model.base_model]
+    for stack in stacks:
+        own = [names[id(weights)] for weights in stack.parameters() if weights.ndim > 1 or stack is stacks[0]]
+        missing = [name for name in own if name in model.random_parameters and "pooler" not in name]
+        is_absent_decoder = stack is not stacks[0] and len(missing) >= len(own) - 1  # It shares the embeddings.
+        if missing and not is_absent_decoder:
+            raise ValueError(
+                f"{model_path} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would be "
+                "random. Download or save the checkpoint again."
+            )
+
+
 def load_plm(
     model_name: str,
     model_path: str,
@@ -114,6 +129,7 @@ def load_plm(
             model_path, config=config, output_loading_info=True, **placement, **options
         )
     model.random_parameters = sorted(report["missing_keys"])
+    _require_body(model, model_path)
     tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
     if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and not sentinels(tokenizer):
         raise ValueError(f"{model_path} has neither T5's sentinels nor BART's mask. Choose a model that has one.")

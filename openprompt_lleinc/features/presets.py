@@ -8,36 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from ..encoding.backbone import longest_prompt
-from ..messages import refuse_unknown
+from ..messages import note, refuse_unknown
 from .featurizer import Featurizer
 from .joined import Block, JoinedFeaturizer, Parts
+from .language import SEVERAL, detect_language, script_language
 from .models import Checkpoint, shared_model
 from .sentence import SENTENCE
 from .templates import check_literal
 
-HAN = re.compile(r"[\u4e00-\u9fff]")
 DEFAULT_PRESET = "best"
+_MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
 # For each language, a preset has a prompted model and perhaps a sentence encoder to join it.
 PRESETS = {
     "fast": {
         "en": ["distilbert/distilroberta-base", "sentence-transformers/all-MiniLM-L6-v2"],
         "zh": ["google-bert/bert-base-chinese"],
+        SEVERAL: _MULTILINGUAL[1:],
     },
     "balanced": {
         "en": ["FacebookAI/roberta-base", "sentence-transformers/all-mpnet-base-v2"],
         "zh": ["google-bert/bert-base-chinese"],
+        SEVERAL: _MULTILINGUAL,
     },
     "best": {
         "en": ["FacebookAI/roberta-large", "sentence-transformers/all-mpnet-base-v2"],
         "zh": ["google-bert/bert-base-chinese", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"],
+        SEVERAL: _MULTILINGUAL,
     },
 }
-
-
-def language(texts: Sequence[Parts]) -> str:
-    """``zh`` if Chinese characters outnumber the words in other scripts, or else ``en``."""
-    whole = " ".join(part for text in texts for part in text)
-    return "zh" if len(HAN.findall(whole)) > len(re.findall(r"[^\W\d]+", HAN.sub(" ", whole))) else "en"
 
 
 def _model_names(model: Any) -> list[str]:
@@ -45,6 +43,24 @@ def _model_names(model: Any) -> list[str]:
     if not isinstance(names, list | tuple) or not all(isinstance(name, str | Path) and name for name in names):
         raise ValueError(f"model must be a hub name, a folder or a list of them, not {model!r}.")
     return list(dict.fromkeys(map(str, names)))
+
+
+def _language(options: Any, examples: Sequence[Parts]) -> str:
+    """Which of a preset's choices suits the examples. A note tells of any language but English and Chinese."""
+    if options.language is not None:
+        if not (match := re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", str(options.language).lower())):
+            raise ValueError(f"language must be a code such as 'de' or 'pt-BR', not {options.language!r}.")
+        return {"en": "en", "eng": "en", "zh": "zh", "zho": "zh"}.get(match[1], SEVERAL)
+    if options.model:
+        return script_language(examples)
+    if (code := detect_language(examples)) in ("en", "zh"):
+        return code
+    found = "The examples seem to be in " + ("several languages" if code == SEVERAL else f"the language {code!r}")
+    if options.templates:  # Templates are written for particular models, so they keep the ones that they always had.
+        note(f"{found}, but with templates a preset's models are English or Chinese. Set language to {code!r}.")
+        return script_language(examples)
+    note(f"{found}, so multilingual models are used. If that is wrong, set language.")
+    return SEVERAL
 
 
 def choose(options: Any, examples: Sequence[Parts]) -> JoinedFeaturizer:
@@ -55,10 +71,11 @@ def choose(options: Any, examples: Sequence[Parts]) -> JoinedFeaturizer:
     if model and preset:
         raise ValueError("A preset chooses the models. Give a model or a preset, but not both.")
     refuse_unknown([preset or DEFAULT_PRESET], list(PRESETS), "the presets")
-    code, pairs = language(examples), len(examples[0]) > 1
+    pairs = len(examples[0]) > 1
     templates = [templates] if isinstance(templates, str) else list(templates or [])
     for template in templates:
         check_literal(template, pairs)
+    code = _language(options, examples)
     # A sentence encoder says little about how two texts relate, so pairs get only a preset's first model.
     names = _model_names(model or PRESETS[preset or DEFAULT_PRESET][code][: 1 if pairs else None])
     models = [shared_model(Checkpoint(name, None, options.dtype), options.device_map) for name in names]
@@ -66,7 +83,11 @@ def choose(options: Any, examples: Sequence[Parts]) -> JoinedFeaturizer:
     for index, kind in enumerate(kinds):
         # The user's templates are meant for the prompted models, if there are any.
         is_meant = SENTENCE not in kind.VIEWS or all(SENTENCE in other.VIEWS for other in kinds)
-        own = dict.fromkeys(templates) if templates and is_meant else kind.TEMPLATES[code, pairs]
+        own = (
+            dict.fromkeys(templates)
+            if templates and is_meant
+            else kind.TEMPLATES["zh" if code == "zh" else "en", pairs]
+        )
         blocks += [Block(index, template, view) for template in own for view in kind.VIEWS]
     length = min(int(max_length), *(longest_prompt(each.plm, each.tokenizer) for each in models))
     checkpoints = tuple(each.checkpoint for each in models)

@@ -5,7 +5,7 @@ import pytest
 from openprompt_lleinc import LLEINCVerbalizer, PromptClassifier
 from openprompt_lleinc.classifier.label_words import note_unused_words, words_for
 from openprompt_lleinc.features.featurizer import KINDS
-from openprompt_lleinc.features.presets import language
+from openprompt_lleinc.features.language import script_language
 from openprompt_lleinc.features.templates import check_literal
 
 import tiny
@@ -29,8 +29,8 @@ def test_class_names_and_chinese_defaults():
     assert words_for(["1 star", "B2B", "खेल"], None) == [["1 star"], ["b2b"], ["खेल"]]
     with pytest.warns(UserWarning, match="Did you mean 'spam'"):
         note_unused_words(["spam", "ham"], {"spm": "junk"})
-    assert language([["这部电影很好看"], ["iPhone 很贵"]]) == "zh"
-    assert language([["What does 好 mean in English?"]]) == "en"
+    assert script_language([["这部电影很好看"], ["iPhone 很贵"]]) == "zh"
+    assert script_language([["What does 好 mean in English?"]]) == "en"
     for (_, pairs), templates in (item for kind in KINDS for item in kind.TEMPLATES.items()):
         for template in templates:
             check_literal(template, pairs)

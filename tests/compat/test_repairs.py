@@ -1,9 +1,11 @@
 """The repairs to OpenPrompt's imports, models and runners."""
 
+import shutil
 import subprocess
 import sys
 
 import pytest
+import safetensors.torch
 import torch
 import transformers
 from openprompt import ClassificationRunner, LMBFFClassificationRunner
@@ -163,3 +165,25 @@ def test_a_checkpoint_is_read_by_its_own_classes_whatever_type_is_named(model_fo
     assert not plm.random_parameters
     assert tokenizer.tokenize("the bread") == transformers.AutoTokenizer.from_pretrained(folder).tokenize("the bread")
     assert len(tokenizer.tokenize("the bread")) == 2
+
+
+def without_weights(source, folder, dropped):
+    shutil.copytree(source, folder, dirs_exist_ok=True)
+    weights = safetensors.torch.load_file(source / "model.safetensors")
+    kept = {name: tensor for name, tensor in weights.items() if dropped not in name}
+    safetensors.torch.save_file(kept, folder / "model.safetensors", {"format": "pt"})
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("kind", "dropped"),
+    [("bert", "layer.1."), ("sentence", "layer.0.output"), ("llama", "layers.1.mlp"), ("t5", "decoder.block.1")],
+)
+def test_a_checkpoint_that_lacks_part_of_its_body_is_refused(model_folder, tmp_path, kind, dropped):
+    with pytest.raises(ValueError, match=f"lacks .* such as .*{dropped}"):
+        load_plm("auto", without_weights(model_folder(kind), tmp_path, dropped))
+
+
+def test_a_sentence_encoder_may_lack_the_whole_decoder(model_folder, tmp_path):
+    plm = load_plm("auto", without_weights(model_folder("t5"), tmp_path, "decoder."))[0]
+    assert {name.split(".")[0] for name in plm.random_parameters} == {"decoder"}

@@ -1,0 +1,47 @@
+"""Which language some examples are in."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+HAN = re.compile(r"[\u4e00-\u9fff]")
+SEVERAL = "mul"  # This is ISO 639's code for several languages.
+_READ_AS = {"pcm": "en", "wuu": "zh", "yue": "zh"}  # The detector often takes English or Chinese for these relatives.
+_MOST_TEXTS, _MOST_CHARACTERS = 300, 500
+_SURE, _RULED_OUT, _FOREIGN_SHARE = 0.9, 0.005, 0.15
+
+
+def script_language(texts: Sequence[Sequence[str]]) -> str:
+    """``zh`` if Chinese characters outnumber the words in other scripts, or else ``en``."""
+    whole = " ".join(part for text in texts for part in text)
+    return "zh" if len(HAN.findall(whole)) > len(re.findall(r"[^\W\d]+", HAN.sub(" ", whole))) else "en"
+
+
+def detect_language(texts: Sequence[Sequence[str]]) -> str:
+    """The ISO 639 code of the texts' language, or ``SEVERAL``. Too little text to tell is judged by its script."""
+    ordered = sorted(" ".join(text)[:_MOST_CHARACTERS] for text in texts)
+    sample = ordered[:: -(-len(ordered) // _MOST_TEXTS)]
+    each, main = list(map(_probabilities, sample)), script_language(texts)
+    # Short texts say little one by one, but joined they are swayed by a single text in another script.
+    if sum(each, Counter()).most_common(1)[0][0] != main:
+        overall = _probabilities(" ".join(sample))
+        ((likeliest, probability),) = overall.most_common(1)
+        main = likeliest if probability > _SURE or overall[main] < _RULED_OUT else main
+    foreign = sum(own[main] < _RULED_OUT for own in each)
+    return SEVERAL if foreign >= max(2, _FOREIGN_SHARE * len(sample)) else main
+
+
+def _probabilities(text: str) -> Any:
+    totals: Any = Counter()
+    for code, probability in _detector().rank(text.encode(errors="replace").decode()):
+        totals[_READ_AS.get(code, code)] += probability
+    return totals
+
+
+@cache
+def _detector() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # Its model takes a second to load.
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
