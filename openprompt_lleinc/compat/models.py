@@ -54,18 +54,20 @@ def _auto_classes(config: Any) -> Any:
     )
 
 
-def _classes_for(model_name: str, model_path: str, options: dict[str, Any]) -> Any:
-    """The named type's classes, unless the checkpoint has others. Another type's would misread it in silence."""
+def _candidates(model_name: str, model_path: str, options: dict[str, Any]) -> list[Any]:
+    """The classes to try. The checkpoint's own come before the named type's, which could misread it in silence."""
     if model_name == "auto":
-        return _auto_classes(AutoConfig.from_pretrained(model_path, **options))
+        return [_auto_classes(AutoConfig.from_pretrained(model_path, **options))]
     named, settings = get_model_class(model_name), PretrainedConfig.get_config_dict(model_path, **options)[0]
-    if settings.get("model_type") not in (None, getattr(named.config, "model_type", model_name)):
+    actual = settings.get("model_type")
+    if actual in CONFIG_MAPPING and actual != getattr(named.config, "model_type", model_name):
         own = _auto_classes(AutoConfig.from_pretrained(model_path, **options))
         # The name t5-lm chooses a way to prompt, which suits any encoder-decoder.
-        return own._replace(wrapper=named.wrapper) if own.wrapper is T5TokenizerWrapper and "t5" in model_name else own
+        is_t5 = own.wrapper is T5TokenizerWrapper and "t5" in model_name
+        return [own._replace(wrapper=named.wrapper) if is_t5 else own, named]
     tokenizer = get_tokenizer_config(model_path, **options).get("tokenizer_class") or settings.get("tokenizer_class")
     is_other = tokenizer and tokenizer.removesuffix("Fast") != named.tokenizer.__name__.removesuffix("Fast")
-    return named._replace(tokenizer=AutoTokenizer) if is_other else named
+    return [named._replace(tokenizer=AutoTokenizer) if is_other else named]
 
 
 def check_dtype(dtype: Any) -> None:
@@ -81,8 +83,8 @@ def _seeded() -> Iterator[None]:
         yield
 
 
-def _require_body(model: Any, model_path: str) -> None:
-    """transformers fills in missing weights at random. Only a head may lack them, or the whole of a decoder."""
+def _missing_body(model: Any) -> list[str]:
+    """The weights that transformers has filled in at random, but for a head's, or those of a whole decoder."""
     names = {id(weights): name for name, weights in model.named_parameters()}
     stacks = [model.get_encoder(), model.get_decoder()] if model.config.is_encoder_decoder else [model.base_model]
     for stack in stacks:
@@ -90,10 +92,8 @@ def _require_body(model: Any, model_path: str) -> None:
         missing = [name for name in own if name in model.random_parameters and "pooler" not in name]
         is_absent_decoder = stack is not stacks[0] and len(missing) >= len(own) - 1  # It shares the embeddings.
         if missing and not is_absent_decoder:
-            raise ValueError(
-                f"{model_path} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would be "
-                "random. Download or save the checkpoint again."
-            )
+            return missing
+    return []
 
 
 def load_plm(
@@ -121,15 +121,21 @@ def load_plm(
     """
     check_dtype(dtype)
     options = {"revision": revision, "trust_remote_code": False}
-    classes = _classes_for(model_name, model_path, options)
-    config = classes.config.from_pretrained(model_path, **options)
     placement = {"dtype": dtype or torch.float32, "device_map": device_map}
-    with _seeded():  # A sentence encoder's checkpoint has no head, so it gets a random one.
-        model, report = classes.model.from_pretrained(
-            model_path, config=config, output_loading_info=True, **placement, **options
+    for classes in _candidates(model_name, model_path, options):
+        config = classes.config.from_pretrained(model_path, **options)
+        with _seeded():  # A sentence encoder's checkpoint has no head, so it gets a random one.
+            model, report = classes.model.from_pretrained(
+                model_path, config=config, output_loading_info=True, **placement, **options
+            )
+        model.random_parameters = sorted(report["missing_keys"])
+        if not (missing := _missing_body(model)):
+            break
+    else:
+        raise ValueError(
+            f"{model_path} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would be random. "
+            "Check its model_type, or download or save it again."
         )
-    model.random_parameters = sorted(report["missing_keys"])
-    _require_body(model, model_path)
     tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
     if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and not sentinels(tokenizer):
         raise ValueError(f"{model_path} has neither T5's sentinels nor BART's mask. Choose a model that has one.")

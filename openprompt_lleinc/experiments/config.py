@@ -40,7 +40,7 @@ _OURS: Settings = {
     "contrastive": {"temperature": None},
     "dataset": {"max_test_rows": None, "noisy_labels": 0, "unlabeled": 0, "majority": None, "join_templates": False},
     "plm": {"model_name": "auto", "dtype": None, "device_map": None, "optimize": {"freeze_embeddings": False}},
-    "train": {"train_verblizer": "pre", "min_steps": 0, "mixed_precision": None},
+    "train": {"train_verblizer": "pre", "min_epoch_steps": 0, "mixed_precision": None},
     "template": "manual_template",
     "plain_template": {"parent_config": "template"},
     "sweep": {"tasks": [], "methods": [], "shots": [], "templates": [], "seeds": [], "vary": {}, "datasets": {}},
@@ -137,7 +137,9 @@ def _layered(settings: Settings) -> Settings:
         plm = {"model_path": task.model, "optimize": optimize}
         layers.append({"plm": plm, "train": tuning, "classification": {"metric": task.metrics}})
     if any({**tuning, **(settings.get("train") or {})}.get(key) is not None for key in _LENGTH_KEYS):
-        layers.append({"train": {"min_steps": tuning.get("min_steps", 0)}})  # A stated length is never stretched.
+        layers.append(
+            {"train": {"min_epoch_steps": tuning.get("min_epoch_steps", 0)}}
+        )  # A stated length is never stretched.
     return merge(*layers, settings)
 
 
@@ -149,6 +151,7 @@ def _check(whole: Settings) -> None:
             raise ValueError(f"The config does not set {key}. Add it to the file, or pass --{key}{hint}.")
     for key, default in leaves(_defaults()):
         _check_type(key, given.get(key), default)
+    _check_type("train.mixed_precision", given["train.mixed_precision"], True)
     for section in ("contrastive", "sweep", "analysis"):
         refuse_unknown(whole[section], list(_OURS[section]), section)
     refuse_unknown([whole["learning_setting"]], ["few_shot", "full", "zero_shot"], "learning_setting")

@@ -7,10 +7,10 @@
 .soft: &soft {verbalizer: soft_verbalizer, soft_verbalizer: {optimize: {lr: 3.0e-4}}}
 .search: &search {verbalizer: automatic_verbalizer, automatic_verbalizer: {init_using_split: train}}
 
-# How each paper tunes a model. A head that starts at random needs twice the steps.
-.contrastive: &contrastive {contrastive: {temperature: 0.05}, plm: {optimize: {lr: 1.0e-5}}, train: {min_steps: 120}}
-.lm-bff: &lm-bff {plm: {optimize: {lr: 1.0e-5}}, train: {batch_size: 4, min_steps: 120}}
-.protoverb: &protoverb {batch_size: 2, min_steps: 120}
+# How each paper tunes a model, for five epochs. A head that starts at random needs twice the steps.
+.lm-bff: &lm-bff {plm: {optimize: {lr: 1.0e-5}}, train: {batch_size: 4, min_epoch_steps: 24}}
+.contrastive: &contrastive {<<: *lm-bff, contrastive: {temperature: 0.05}}
+.protoverb: &protoverb {batch_size: 2, min_epoch_steps: 24}
 .head: &head {optimize: {lr: 3.0e-4, scheduler: {num_warmup_steps: null}}}
 
 lleinc: {<<: *frozen, verbalizer: lleinc_verbalizer}
@@ -46,7 +46,7 @@ proto-e-tuned:
   proto_verbalizer: {label_words: task}
   train: {<<: *protoverb, train_verblizer: post}
 manual-tuned: {<<: *lm-bff, verbalizer: manual_verbalizer}
-soft-tuned: {verbalizer: soft_verbalizer, soft_verbalizer: *head, train: {<<: *protoverb, min_steps: 240}}
+soft-tuned: {verbalizer: soft_verbalizer, soft_verbalizer: *head, train: {<<: *protoverb, min_epoch_steps: 48}}
 search-tuned: {<<: *search, train: *protoverb}
 gen-tuned:
   <<: *lm-bff
@@ -59,4 +59,4 @@ finetune:
   verbalizer: linear_verbalizer
   linear_verbalizer: *head
   plm: {optimize: {lr: 2.0e-5}}
-  train: {batch_size: 4, min_steps: 240}
+  train: {batch_size: 4, min_epoch_steps: 48}

@@ -78,7 +78,9 @@ def _check_same_experiment(config: Any, saved: Path, testing: bool) -> None:
         {**dict(leaves(each)), "dataset.label_words": list(each["dataset"].get("label_words") or [])}
         for each in (read_yaml(saved), config)
     )
-    if testing and "train.min_steps" not in before:  # Release 0.3.0 made this run, with other defaults for tuning.
+    if "train.min_epoch_steps" in before:  # More epochs lengthen a run only if each stays as long as it was.
+        config.train.min_epoch_steps = before.pop("train.min_epoch_steps")
+    elif testing or is_frozen(config):  # Release 0.3.0 made this run, with other defaults for tuning.
         before = {key: value for key, value in before.items() if not key.startswith("train.") and "optimize" not in key}
     for key, value in before.items():
         if not key.startswith(free) and now.get(key, value) != value:

@@ -36,11 +36,9 @@ class TrimmedRunner(ClassificationRunner):
                 f"train.gradient_accumulation_steps is more than the {len(self.train_dataloader)} batches of an "
                 "epoch. Lower it, or lower train.batch_size."
             )
-        train, loader = self.config.train, self.train_dataloader
-        if train.num_epochs and train.num_training_steps is None:
-            # Longer epochs cost less than more of them, since each ends with a checkpoint and perhaps a refit.
-            passes = math.ceil(train.min_steps / (train.num_epochs * self.steps_per_epoch))
-            loader.dataloader = Repeated(loader.dataloader, passes) if passes > 1 else loader.dataloader
+        # Longer epochs cost less than more of them, since each ends with a checkpoint and perhaps a refit.
+        if (passes := math.ceil(self.config.train.min_epoch_steps / self.steps_per_epoch)) > 1:
+            self.train_dataloader.dataloader = Repeated(self.train_dataloader.dataloader, passes)
         super().set_stop_criterion()
 
     def configure_optimizers(self) -> None:
@@ -124,7 +122,7 @@ class Repeated:
 
 
 class BalancedBatches:
-    """Batches with two examples of every class, as many as it takes to cover the loader's rows once.
+    """Batches with as many examples of each class, at least two, until the loader's rows are covered once.
 
     A small class goes round again. A class of one pairs its example with itself, under different dropout.
     """
@@ -134,13 +132,14 @@ class BalancedBatches:
         self._classes: dict[int, list[Any]] = {}
         for row in loader.tensor_dataset:
             self._classes.setdefault(int(row["label"]), []).append(row)
+        self._each = max(2, loader.batch_size // len(self._classes))
 
     def __len__(self) -> int:
-        return math.ceil(self._count / (2 * len(self._classes)))
+        return math.ceil(self._count / (self._each * len(self._classes)))
 
     def __iter__(self) -> Iterator[Any]:
         shuffled = [[rows[index] for index in torch.randperm(len(rows))] for rows in self._classes.values()]
         for step in range(len(self)):
             yield InputFeatures.collate_fct(
-                [rows[(2 * step + offset) % len(rows)] for rows in shuffled for offset in (0, 1)]
+                [rows[(self._each * step + n) % len(rows)] for rows in shuffled for n in range(self._each)]
             )

@@ -40,6 +40,12 @@ class LanguageModel(NamedTuple):
     def lacks_head(self) -> bool:
         return lacks_head(self.plm)
 
+    @property
+    def lacks_decoder(self) -> bool:
+        """Whether it is an encoder-decoder whose checkpoint held only the encoder, as sentence-t5's does."""
+        random = getattr(self.plm, "random_parameters", ())
+        return self.plm.config.is_encoder_decoder and any("decoder." in name for name in random)
+
 
 def load_model(
     wanted: Checkpoint, device_map: Any = None, model_type: str = "auto", specials: Any = None, on_cpu: bool = False
@@ -54,7 +60,7 @@ def load_model(
         named = (
             "auto" if model_type == "auto" else getattr(get_model_class(model_type).config, "model_type", model_type)
         )
-        if actual and named not in ("auto", actual):  # Such a model would load with random weights.
+        if actual and named not in ("auto", actual):  # A run's results would record the wrong type.
             raise ValueError(f"it is a {actual} model, but plm.model_name is {model_type}. Set plm.model_name to auto.")
         options = {"revision": revision, "dtype": dtype, "device_map": device_map}
         plm, tokenizer, _, wrapper = plms.load_plm(model_type, name, specials, **options)

@@ -1,9 +1,10 @@
 """Refusing, before any work, an output that cannot be written or that would destroy someone's labels."""
 
-import re
+import csv
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -61,5 +62,7 @@ def _first_cells(path: Path) -> list[set[str]]:
     with path.open("rb") as file:
         start = file.read(2**16)
     texts = (start.decode(name, "ignore") for name in ("utf-8-sig", "utf-16", "cp1252", "gb18030"))
-    lines = (line for text in texts for line in text.splitlines()[:_HEADER_ROWS])
-    return [{label_key(cell) for line in lines for cell in re.split('[,;\t"]', line)}]
+    lines = [line for text in texts for line in text.replace("\0", "").splitlines()[:_HEADER_ROWS]]
+    rows = (row for mark in ",;\t" for line in lines for row in csv.reader([line], delimiter=mark))
+    # Splitting at the quotes too finds the keys of a JSON record.
+    return [set(map(label_key, chain(*rows, *(line.split('"') for line in lines))))]

@@ -39,8 +39,6 @@ class LearningVerbalizer(StockInterface):
     """
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any] | None, num_classes: int | None) -> None:
-        # SoftVerbalizer takes the model as its second argument, and ours need none.
-        classes = None if isinstance(classes, torch.nn.Module) else classes
         super().__init__(tokenizer=tokenizer, classes=classes, num_classes=num_classes)
         if self.num_classes is None:
             raise ValueError(f"{type(self).__name__} needs to know the classes: pass classes or num_classes.")

@@ -87,6 +87,8 @@ class EnsembleVerbalizer(LearningVerbalizer):
         """Label words that are given to the ensemble, as by ``from_file``, go to every member."""
         for member in self.verbalizers:
             member.label_words = self.label_words
+        if self.word_scorers():
+            del self._label_words  # The ensemble then shows its members' words, in their form.
         self._hold(ExampleStore())
 
     def tokens_read(self) -> Tensor | None:

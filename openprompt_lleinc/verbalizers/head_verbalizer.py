@@ -80,6 +80,7 @@ class HeadVerbalizer(LearningVerbalizer):
             multi_token_handler=self.multi_token_handler,
             post_log_softmax=self.post_log_softmax,
         )
+        self.label_words = self.manual.label_words  # Scripts expect a list for each class, with the prefix.
         self._hold(ExampleStore())  # The examples that were held have the scores of the earlier words.
 
     def word_scorers(self) -> list[Any]:
@@ -131,7 +132,10 @@ class HeadVerbalizer(LearningVerbalizer):
         return self._score(self.head, states, words)
 
     def learn(self, states: States, unlabelled: States | None = None) -> None:
-        if self.manual is not None and LanguageModel(states.plm, self.tokenizer).lacks_head:
+        model = LanguageModel(states.plm, self.tokenizer)
+        if model.lacks_decoder and any(view.pooling == "mask" for view in self.views or [View()]):
+            raise ValueError("This checkpoint has no decoder to read a mask with. Use views=[View(pooling='mean')].")
+        if self.manual is not None and model.lacks_head:
             note("This model has no vocabulary head, so the label words' scores are noise. Leave them out.")
         store = ExampleStore().added(self._checked_rows(states), self._stored_form(states))
         self._check_settings(labels_of(store))

@@ -8,6 +8,7 @@ from torch import Tensor
 from ..core.head import HeadSettings
 from ..core.settings import ManifoldSettings
 from .head_verbalizer import GivenViews, HeadVerbalizer
+from .stock_interface import ignoring_model
 
 
 class LLEINCVerbalizer(HeadVerbalizer):
@@ -36,6 +37,7 @@ class LLEINCVerbalizer(HeadVerbalizer):
         NotFittedError: From the model, if it is asked to predict with no example and no label words.
     """
 
+    @ignoring_model
     def __init__(
         self,
         tokenizer: Any = None,

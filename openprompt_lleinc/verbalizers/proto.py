@@ -66,6 +66,8 @@ class ProtoVerbalizer(HeadVerbalizer):
         calibrated: bool = False,
         views: GivenViews = None,
     ) -> None:
+        if classes is None and isinstance(model, list | tuple):  # ManualVerbalizer takes the classes second.
+            classes = model
         words = label_words, prefix, multi_token_handler, post_log_softmax
         super().__init__(tokenizer, classes, num_classes, *words, views)
         check_scaling(scaling, self.num_classes)

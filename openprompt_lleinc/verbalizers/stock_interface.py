@@ -1,11 +1,24 @@
 """What scripts use of ``ManualVerbalizer`` and ``SoftVerbalizer``, so that ours can take their place."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from openprompt import Verbalizer
-from torch import Tensor
+from torch import Tensor, nn
 
 _OF_LABEL_WORDS = ("_label_words", "label_words_ids", "label_words_mask", "words_ids_mask")
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+
+
+def ignoring_model(constructor: Constructor) -> Constructor:
+    """``SoftVerbalizer`` takes the model as its second argument. This constructor may be given one, and needs none."""
+
+    @functools.wraps(constructor)
+    def construct(*args: Any, model: Any = None, **kwargs: Any) -> None:
+        constructor(args[0], *(arg for arg in args[1:] if not isinstance(arg, nn.Module)), **kwargs)
+
+    return cast(Constructor, construct)
 
 
 class StockInterface(Verbalizer):

@@ -11,8 +11,10 @@ import transformers
 from openprompt import ClassificationRunner, LMBFFClassificationRunner
 from openprompt.plms import load_plm
 from openprompt.prompts import MixedTemplate, SoftTemplate
+from openprompt_lleinc import LLEINCVerbalizer
 
 import tiny
+from scripts import fitted
 
 TRAIN = tiny.examples(2)
 
@@ -187,3 +189,16 @@ def test_a_checkpoint_that_lacks_part_of_its_body_is_refused(model_folder, tmp_p
 def test_a_sentence_encoder_may_lack_the_whole_decoder(model_folder, tmp_path):
     plm = load_plm("auto", without_weights(model_folder("t5"), tmp_path, "decoder."))[0]
     assert {name.split(".")[0] for name in plm.random_parameters} == {"decoder"}
+    kit = tiny.Kit.load("auto", tmp_path)
+    with pytest.raises(ValueError, match="no decoder"):
+        fitted(kit, LLEINCVerbalizer(kit.tokenizer, tiny.CLASSES))
+    model = fitted(kit, LLEINCVerbalizer(kit.tokenizer, tiny.CLASSES, views=[{"pooling": "mean"}]))
+    assert tiny.accuracy(tiny.stock_logits(model, kit.loader(TRAIN)), TRAIN) == 1
+
+
+@pytest.mark.parametrize("claimed", ["roberta", "macbert"])
+def test_the_named_type_reads_a_checkpoint_that_claims_the_wrong_one(model_folder, tmp_path, claimed):
+    config = shutil.copytree(model_folder("bert"), tmp_path / "model") / "config.json"
+    config.write_text(config.read_text().replace('"bert"', f'"{claimed}"'))
+    plm = load_plm("bert", str(config.parent))[0]
+    assert (type(plm).__name__, plm.random_parameters) == ("BertForMaskedLM", [])

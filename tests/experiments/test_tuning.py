@@ -86,7 +86,22 @@ def test_a_run_that_was_tuned_with_earlier_defaults_can_still_be_tested(toy):
     results = run(*flags, "--plm.optimize.lr", 3e-5)
     assert "had plm.optimize.lr" in lleinc(*RUN, *flags, "--test", "logs/run", status=1).stderr
     saved = yaml.safe_load(Path("logs/run/config.yaml").read_text())
-    del saved["train"]["min_steps"]
+    del saved["train"]["min_epoch_steps"]
     Path("logs/run/config.yaml").write_text(yaml.safe_dump(saved, sort_keys=False))
     lleinc(*RUN, *flags, "--test", "logs/run")
     assert read_json("logs/run/results-test.json")["mean"] == results["mean"]
+
+
+def test_more_epochs_lengthen_a_finished_run(steps, model_folder):
+    write_config(model_folder("roberta"), train={})
+    run("--method", "manual-tuned", *ONE_SEED)
+    steps.clear()
+    lleinc(*RUN, "--method", "manual-tuned", *ONE_SEED, "--resume", "logs/run", "--train.num_epochs", 6)
+    assert len(steps) == 24
+    assert steps[1][1] > 0
+
+
+def test_a_larger_contrastive_batch_has_more_of_each_class(steps):
+    run("--method", "lleinc-tuned", "--train.batch_size", 12, "--train.num_epochs", 1, *ONE_SEED)
+    assert [step[2] for step in steps] == [12]
+    assert "true or false" in lleinc(*RUN, "--train.mixed_precision", "no", status=1).stderr

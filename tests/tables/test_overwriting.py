@@ -96,3 +96,10 @@ def test_labels_below_a_title_or_on_a_later_sheet_are_safe(fit, first_line):
         TABLE.to_excel(book, sheet_name="Data", startrow=2)
     for name in ("titled.csv", "book.xlsx"):
         assert "holds labelled rows" in lleinc("audit", "saved", "--out", name, status=1).stderr
+
+
+def test_a_label_column_with_a_comma_in_its_name_is_safe_in_any_encoding(fit):
+    TABLE.rename(columns={"label": "Art, grob"}).to_csv("own.csv", index=False)
+    fit("own.csv")
+    Path("old.csv").write_bytes('text,"Art, grob"\nStück,x\n'.encode("cp1252"))
+    assert "holds labelled rows" in lleinc("audit", "saved", "--out", "old.csv", status=1).stderr

@@ -119,3 +119,15 @@ def test_a_stock_member_scores_the_same_with_and_without_labels(load, name):
     bare = kit.loader([InputExample(text_a=row.text_a) for row in TEST])
     assert tiny.stock_logits(model, kit.loader(TEST)).equal(tiny.stock_logits(model, bare))
     assert_close(predict_logits(model, bare).exp(), tiny.stock_logits(model, bare).exp(), atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [LLEINCVerbalizer, ProtoVerbalizer])
+def test_the_constructor_takes_the_arguments_of_either_stock_class(kit, kind):
+    for given, options in [
+        ([CLASSES], {}),
+        ([kit.plm, CLASSES], {}),
+        ([kit.plm], {"classes": CLASSES}),
+        ([], {"model": kit.plm, "classes": CLASSES}),
+    ]:
+        verbalizer = kind(kit.tokenizer, *given, **options, label_words=list(WORDS.values()))
+        assert (verbalizer.classes, verbalizer.label_words) == (CLASSES, kit.manual().label_words)
