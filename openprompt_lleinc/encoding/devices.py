@@ -26,7 +26,8 @@ def multiplies_bfloat16(device: torch.device) -> bool:
 
 
 def cpu_has(instructions: str) -> bool:
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get(instructions))  # An older torch cannot tell.
+    found: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # An older torch cannot tell.
+    return bool(found.get(instructions))
 
 
 def is_out_of_memory(error: Exception) -> bool:

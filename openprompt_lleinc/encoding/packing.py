@@ -68,8 +68,8 @@ def _layer(layer: Any, states: Tensor, runs: list[tuple[int, int]], rows: Tensor
     projections = spread(own.query(pick(states))), own.key(states), own.value(states)
     contexts = []
     for run, *parts in zip(runs, *(values.split(sizes) for values in projections)):
-        heads = (part.view(*run, own.num_attention_heads, -1).transpose(1, 2) for part in parts)
-        context = scaled_dot_product_attention(*heads, dropout_p=own.dropout.p if own.training else 0.0)
+        query, key, value = (part.view(*run, own.num_attention_heads, -1).transpose(1, 2) for part in parts)
+        context = scaled_dot_product_attention(query, key, value, dropout_p=own.dropout.p if own.training else 0.0)
         contexts.append(context.transpose(1, 2).reshape(parts[0].shape))
     attended = layer.attention.output(pick(torch.cat(contexts)), pick(states))
     return spread(layer.output(layer.intermediate(attended), attended))

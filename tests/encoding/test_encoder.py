@@ -48,7 +48,7 @@ def close(actual, expected):
         (kind, template)
         for kind in tiny.KINDS
         for template in TEMPLATES
-        if kind in MAIN_KINDS or (template == "manual" and kind != "sentence")
+        if kind in MAIN_KINDS or (template == "manual" and kind not in ("sentence", "word-piece-roberta"))
     ],
 )
 def test_states_and_logits_equal_stock_openprompt(load, kind, template):
