@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..core.examples import MIN_SHOTS
 from ..core.selection import label_margins
-from .snapshot import Snapshot, classes_of
+from .snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _accuracy(right: int, count: int) -> Accuracy:
 
 
 def estimate(snapshot: Snapshot) -> Estimate:
-    (classes, labels), held_out = classes_of(snapshot.store.rows), snapshot.last_stage.head.calibration.held_out
+    labels, held_out = snapshot.labels, snapshot.last_stage.head.calibration.held_out
     right = held_out.argmax(dim=1) == labels if len(held_out) else None
 
     def accuracy(rows: Tensor) -> Accuracy:
@@ -60,14 +60,14 @@ def estimate(snapshot: Snapshot) -> Estimate:
         return Accuracy(count) if right is None or count < MIN_SHOTS else _accuracy(int(right[rows].sum()), count)
 
     overall = accuracy(labels.bincount()[labels] > 1)  # A class's only example cannot be held out.
-    return Estimate(overall, {label: accuracy(labels == index) for index, label in enumerate(classes)})
+    return Estimate(overall, {label: accuracy(labels == index) for index, label in enumerate(snapshot.classes)})
 
 
 def audit(snapshot: Snapshot) -> pd.DataFrame:
     head, rows = snapshot.last_stage.head, snapshot.store.labelled.rows
     if not len(head.calibration.held_out):
         raise ValueError(f"There are too few examples to audit. Label at least {MIN_SHOTS} for most classes.")
-    logits, labels = head.calibration.held_out, head.examples.labels[: len(rows)]
+    logits, labels = head.calibration.held_out, snapshot.labels
     margins, rivals = label_margins(logits, labels)
     columns = {
         "text": [row.text for row in rows],

@@ -62,9 +62,13 @@ class Snapshot:
     def classes(self) -> list[Any]:
         return classes_of(self.store.rows)[0]
 
-    @property
+    @cached_property
+    def labels(self) -> Tensor:
+        return classes_of(self.store.rows)[1]
+
+    @cached_property
     def targets(self) -> Tensor:
-        return one_hot(classes_of(self.store.rows)[1])
+        return one_hot(self.labels)
 
     @property
     def has_pairs(self) -> bool:

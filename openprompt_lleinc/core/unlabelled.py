@@ -6,6 +6,7 @@ from torch import Tensor
 from .examples import canonical_order
 from .features import Features
 from .head import NO_GUESSES, Head, HeadSettings
+from .settings import ManifoldSettings
 
 SHARES = (0.3, 0.5, 0.7)  # Round by round, a class takes these shares of the rows that it wins.
 MIN_ODDS = 4.0  # A held-out example must get its own class this many times as often as any given other.
@@ -20,7 +21,7 @@ def guess(head: Head, unlabelled: Features) -> Tensor:
     however many those are, so nothing assumes even classes.
     """
     examples, default = head.examples, HeadSettings()
-    if (head.settings.method, head.settings.options) != (default.method, default.options):
+    if head.settings.method != default.method or head.settings.options not in (None, ManifoldSettings()):
         head = Head(examples, default, head.recipe)
     if not _is_reliable(head):
         return NO_GUESSES

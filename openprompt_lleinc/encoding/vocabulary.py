@@ -10,12 +10,6 @@ from torch import nn
 from .devices import device_of
 
 
-def lacks_head(plm: Any) -> bool:
-    """Whether ``load_plm`` found no vocabulary head in the checkpoint, as with a sentence encoder."""
-    body, random = f"{plm.base_model_prefix}.", getattr(plm, "random_parameters", ())
-    return any(key.endswith("weight") and not key.startswith(body) for key in random)
-
-
 def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None = None) -> torch.Tensor:
     """The logits that the model gives for states that its backbone has already computed.
 

@@ -137,9 +137,8 @@ def _layered(settings: Settings) -> Settings:
         plm = {"model_path": task.model, "optimize": optimize}
         layers.append({"plm": plm, "train": tuning, "classification": {"metric": task.metrics}})
     if any({**tuning, **(settings.get("train") or {})}.get(key) is not None for key in _LENGTH_KEYS):
-        layers.append(
-            {"train": {"min_epoch_steps": tuning.get("min_epoch_steps", 0)}}
-        )  # A stated length is never stretched.
+        # A length that the user or the task states is never stretched.
+        layers.append({"train": {"min_epoch_steps": tuning.get("min_epoch_steps", 0)}})
     return merge(*layers, settings)
 
 

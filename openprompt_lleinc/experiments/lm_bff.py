@@ -72,9 +72,8 @@ def search(
         )
 
     if config.classification.auto_t:
-        generator = LMBFFClassificationRunner.__new__(
-            LMBFFClassificationRunner
-        )  # Its __init__ would load a second model.
+        # The runner's __init__ would load a second model.
+        generator = LMBFFClassificationRunner.__new__(LMBFFClassificationRunner)
         generator.config, generator.verbalizer, generator.train_dataset = config, verbalizer, copy.deepcopy(train)
         # The official release generates texts, and OpenPrompt's main branch their parts.
         found = [template.parse_text(each) if isinstance(each, str) else each for each in generator._auto_t()]  # noqa: SLF001

@@ -9,7 +9,9 @@ from openprompt import PromptDataLoader, plms
 from openprompt.data_utils import InputExample
 from openprompt.prompts import ManualVerbalizer, load_template, load_verbalizer
 from openprompt.utils.reproduciblity import set_seed
+from transformers import PretrainedConfig
 
+from ..compat.models import get_model_class
 from ..core.reembedding import MOST_NEIGHBORS
 from ..encoding.devices import device_of
 from ..features.models import Checkpoint, LanguageModel, load_model
@@ -22,9 +24,16 @@ from .data import Data
 
 def model_for(config: Any) -> LanguageModel:
     """A new copy of the config's model, on the GPU if there is one and the config allows it."""
-    plm = config.plm
+    plm, model_type = config.plm, config.plm.model_name or "auto"
+    if model_type != "auto":
+        actual = PretrainedConfig.get_config_dict(plm.model_path)[0].get("model_type")
+        # The run's results would otherwise record the wrong type.
+        if actual and actual != getattr(get_model_class(model_type).config, "model_type", model_type):
+            raise ValueError(
+                f"{plm.model_path} is a {actual} model, but plm.model_name is {model_type}. Set plm.model_name to auto."
+            )
     device_map = dict(plm.device_map) if isinstance(plm.device_map, dict) else plm.device_map
-    options = plm.model_name or "auto", plm.specials_to_add, config.environment.num_gpus < 1
+    options = model_type, plm.specials_to_add, config.environment.num_gpus < 1
     return load_model(Checkpoint(plm.model_path, None, plm.dtype), device_map, *options)
 
 

@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 from huggingface_hub import try_to_load_from_cache
 from openprompt import plms
-from transformers import PretrainedConfig
 from transformers.utils import logging
 
-from ..compat.models import check_dtype, get_model_class
+from ..compat.models import check_dtype
 from ..encoding.devices import best_device
-from ..encoding.vocabulary import lacks_head
 
 
 class Checkpoint(NamedTuple):
@@ -38,7 +36,9 @@ class LanguageModel(NamedTuple):
 
     @property
     def lacks_head(self) -> bool:
-        return lacks_head(self.plm)
+        """Whether ``load_plm`` found no vocabulary head in the checkpoint, as with a sentence encoder."""
+        body, random = f"{self.plm.base_model_prefix}.", getattr(self.plm, "random_parameters", ())
+        return any(key.endswith("weight") and not key.startswith(body) for key in random)
 
     @property
     def lacks_decoder(self) -> bool:
@@ -56,12 +56,6 @@ def load_model(
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # A sentence encoder has no vocabulary head, and that needs no warning.
     try:
-        actual = PretrainedConfig.get_config_dict(name, revision=revision)[0].get("model_type")
-        named = (
-            "auto" if model_type == "auto" else getattr(get_model_class(model_type).config, "model_type", model_type)
-        )
-        if actual and named not in ("auto", actual):  # A run's results would record the wrong type.
-            raise ValueError(f"it is a {actual} model, but plm.model_name is {model_type}. Set plm.model_name to auto.")
         options = {"revision": revision, "dtype": dtype, "device_map": device_map}
         plm, tokenizer, _, wrapper = plms.load_plm(model_type, name, specials, **options)
     except (OSError, ValueError) as error:

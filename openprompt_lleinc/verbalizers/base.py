@@ -165,8 +165,7 @@ class LearningVerbalizer(StockInterface):
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         store = self.learned.store
-        keys = torch.tensor([row.key for row in store.labelled.rows], dtype=torch.long)
-        destination.update({f"{prefix}example_keys": keys, f"{prefix}example_labels": labels_of(store)})
+        destination.update({f"{prefix}example_keys": keys_of(store), f"{prefix}example_labels": labels_of(store)})
         for name, own in (("example", store.labelled), ("unlabeled", store.unlabelled)):
             if own.rows or name == "example":
                 parts = (own.features.views[0], own.features.words) if own.rows else torch.zeros(2, 0, 0)
@@ -190,6 +189,10 @@ class LearningVerbalizer(StockInterface):
                 store = store.added([Row(str(index), None) for index in range(len(further))], further)
             self._hold(store)
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, *lists)
+
+
+def keys_of(store: ExampleStore) -> Tensor:
+    return torch.tensor([row.key for row in store.labelled.rows], dtype=torch.long)
 
 
 def labels_of(store: ExampleStore) -> Tensor:

@@ -18,7 +18,7 @@ from ..core.unlabelled import NONE_GUESSED
 from ..features import ALL_VIEWS, LanguageModel, States, View, same_states
 from ..features.states import ViewedOutput, batch_keys
 from ..messages import note, refuse_unknown
-from .base import LearningVerbalizer, labels_of
+from .base import LearningVerbalizer, keys_of, labels_of
 from .config import from_section
 from .inference import NO_TOKENS, last_layer, outputs_for
 
@@ -156,7 +156,7 @@ class HeadVerbalizer(LearningVerbalizer):
     def agrees(self, states: States) -> bool:
         """Whether the examples among these rows still have their stored states, up to another device's rounding."""
         store = self.learned.store.labelled
-        new, old = (torch.tensor(states.keys)[:, None] == torch.tensor([r.key for r in store.rows[:16]])).nonzero().T
+        new, old = (torch.tensor(states.keys)[:, None] == keys_of(store)[:16]).nonzero().T
         fresh, stored = self._stored_form(states).views[0][new], store.features.views[0][old]
         return same_states(fresh, stored, states.plm.dtype == torch.float32)
 
@@ -223,7 +223,7 @@ class HeadVerbalizer(LearningVerbalizer):
         store, logits = self.learned.store, self._placeholder(states, words).clone()
         if not self._covers_classes(store):
             return logits
-        held = torch.tensor([row.key for row in store.labelled.rows])
+        held = keys_of(store)
         if (new := ~torch.isin(keys, held)).any():
             logits[new] = self._score(self.head, states[new], words[new])
         # One stored row of each class leaves at a time, which keeps the classes in balance.

@@ -105,36 +105,23 @@ def test_a_runner_trains_without_a_gpu_and_resumes_its_schedule(load, runner_con
     assert resumed.schedulers[0].last_epoch == resumed.global_step == 4
 
 
-def test_lm_bff_searches_label_words(load, model_folder, runner_config):
+@pytest.fixture
+def with_roberta(model_folder, runner_config):
+    runner_config.plm.model_name, runner_config.plm.model_path = "roberta", str(model_folder("roberta"))
+
+
+def test_lm_bff_searches_label_words(load, with_roberta, runner_config):
     kit = load("roberta")
-    runner_config.merge_from_list(
-        [
-            "plm.model_name",
-            "roberta",
-            "plm.model_path",
-            str(model_folder("roberta")),
-            "classification.auto_v",
-            True,
-        ]
-    )
+    runner_config.classification.auto_v = True
     runner = LMBFFClassificationRunner(TRAIN, TRAIN, TRAIN, kit.manual(), kit.template, runner_config)
     (words,) = runner._auto_v(kit.template)
     assert len(words) == 3
     assert all(f"Ġ{word}" in kit.tokenizer.get_vocab() for word in words)
 
 
-def test_lm_bff_generates_templates(load, model_folder, runner_config):
+def test_lm_bff_generates_templates(load, with_roberta, runner_config):
     kit = load("roberta")
-    runner_config.merge_from_list(
-        [
-            "plm.model_name",
-            "roberta",
-            "plm.model_path",
-            str(model_folder("roberta")),
-            "classification.auto_t",
-            True,
-        ]
-    )
+    runner_config.classification.auto_t = True
     generator = runner_config.template_generator
     generator.plm.model_path, generator.beam_width, generator.max_length = "google-t5/t5-small", 1, 8
     generator.template.text = '{"placeholder":"text_a"} {"mask"} {"meta":"labelword"} {"mask"}'
