@@ -68,6 +68,13 @@ def _llama(folder):
     return tf.PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, bos_token="<s>", eos_token="</s>")
 
 
+def _chat(folder):
+    tokenizer = _llama(folder)
+    message = "<s>{{ strftime_now('%d %b %Y') }} user {{ messages[0].content }}</s>"
+    tokenizer.chat_template = message + "{% if add_generation_prompt %}my{% endif %}"
+    return tokenizer
+
+
 def _t5(folder, sentinels=()):
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
@@ -94,6 +101,7 @@ _SIZE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "i
 _BART = {f"{side}_{key}": value for side in ("encoder", "decoder") for key, value in
          {"layers": 2, "attention_heads": 2, "ffn_dim": 48}.items()}  # fmt: skip
 _T5 = {"d_model": 32, "d_kv": 4, "d_ff": 48, "num_layers": 2, "decoder_start_token_id": 0}
+_NLI = {"id2label": {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}}
 _MASKED, _CAUSAL, _SEQ2SEQ = tf.AutoModelForMaskedLM, tf.AutoModelForCausalLM, tf.AutoModelForSeq2SeqLM
 KINDS = {
     "bert": (_wordpiece, _MASKED, _SIZE),
@@ -101,6 +109,10 @@ KINDS = {
     "sentence": (_wordpiece, tf.AutoModel, {**_SIZE, "hidden_size": 16}),
     "gpt2": (_gpt2, _CAUSAL, {"n_embd": 32, "n_layer": 2, "n_head": 2}),
     "llama": (_llama, _CAUSAL, {**_SIZE, "tie_word_embeddings": True}),
+    "chat": (_chat, _CAUSAL, {**_SIZE, "tie_word_embeddings": True}),
+    "nli": (_wordpiece, tf.AutoModelForSequenceClassification, {**_SIZE, **_NLI}),
+    "bart-nli": (_roberta, tf.AutoModelForSequenceClassification, {"d_model": 32, **_BART, **_NLI}),
+    "xlnet": (_gpt2, _CAUSAL, {"d_model": 32, "n_layer": 2, "n_head": 2, "d_inner": 48}),
     "word-piece-roberta": (_wordpiece, _MASKED, _SIZE),
     "t5": (_t5, _SEQ2SEQ, _T5),
     "mt5": (_mt5, _SEQ2SEQ, {**_T5, "num_heads": 8}),
@@ -127,7 +139,8 @@ def save_model(kind, folder):
     make_tokenizer, auto_class, sizes = KINDS[kind]
     tokenizer = make_tokenizer(folder)
     ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")}
-    model_type = {"sentence": "bert", "word-piece-roberta": "roberta"}.get(kind, kind)
+    types = {"sentence": "bert", "word-piece-roberta": "roberta", "chat": "llama", "nli": "bert", "bart-nli": "bart"}
+    model_type = types.get(kind, kind)
     config = tf.AutoConfig.for_model(model_type, vocab_size=len(tokenizer), **ids, **sizes)
     with torch.random.fork_rng():
         torch.manual_seed(0)

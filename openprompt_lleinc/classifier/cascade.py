@@ -8,8 +8,9 @@ from torch import Tensor
 
 from ..core.features import Features
 from ..core.head import Head
+from ..core.recipe import is_better
 from ..features.joined import JoinedFeaturizer, Parts
-from ..features.sentence import SENTENCE
+from ..features.wording import MOST_OPTIONS
 
 # An early stage answers when its best class leads the next by this much in probability.
 SENTENCE_MARGIN = 0.95  # This margin holds while only sentence encoders have read the text.
@@ -37,12 +38,30 @@ class Answers(NamedTuple):
 
 def early_blocks(featurizer: JoinedFeaturizer, weights: Sequence[float]) -> Iterator[tuple[list[int], float]]:
     """Each early stage's blocks and margin: sentence encoders first, then the templates from the weightiest down."""
-    used = [index for index, block in enumerate(featurizer.blocks) if block.view == SENTENCE]
+    used = [index for index, block in enumerate(featurizer.blocks) if block.is_sentence]
     passes = featurizer.passes([index for index in range(len(featurizer.blocks)) if index not in used]).values()
-    for done, following in enumerate(sorted(passes, key=lambda own: -sum(weights[index] for index in own))):
+    for done, following in enumerate(
+        sorted(passes, key=lambda own: -sum(weights[index] for index in featurizer.views_among(own)))
+    ):
         if used:
             yield used, PROMPT_MARGIN * (1 - done / len(passes)) if done else SENTENCE_MARGIN
         used = sorted(used + following)
+
+
+def relaxed(stage: Stage, last: Head, labels: Tensor) -> Stage:
+    """The stage with the least margin above which the last head is not clearly better on the held-out examples.
+
+    Only with many classes, where the examples are enough to tell, and a prompt cannot list the classes.
+    """
+    own, whole = stage.head.calibration.held_out, last.calibration.held_out
+    if own.shape[1] <= MOST_OPTIONS:
+        return stage
+    first, second = own.exp().topk(2, dim=1).values.T
+    for margin in torch.linspace(0, stage.margin, 20).tolist():
+        sure = first - second >= margin
+        if not is_better((whole.argmax(dim=1) == labels)[sure], (own.argmax(dim=1) == labels)[sure], 2):
+            return stage._replace(margin=margin)
+    return stage
 
 
 def answer(

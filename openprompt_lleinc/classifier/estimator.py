@@ -21,10 +21,10 @@ from ..messages import note, refuse_unknown
 from ..tables.values import UNSURE, Text, label_key, text_key
 from . import cascade, evaluation, held_out, storage, suggestions
 from .index import NewerFormat
-from .inputs import column_names, read_labels, read_texts, rows_of
+from .inputs import column_names, read_classes, read_labels, read_texts, rows_of
 from .label_words import note_unused_words
 from .predictions import Explanation, Prediction, predictions
-from .snapshot import Snapshot, classes_of
+from .snapshot import Snapshot, classes_of, words_of
 
 
 class PromptClassifier(ClassifierMixin, BaseEstimator):
@@ -34,15 +34,17 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     are checked by :meth:`fit`. Until then, every other method raises ``NotFittedError``. Threads may share one.
 
     Args:
-        model: A hub name or a folder of a masked, causal or encoder-decoder model or of a sentence encoder; or a
-            list of them, to be joined. By default the preset chooses.
-        templates: Such as ``["{text} It was {mask}."]``, with ``{text_b}`` for pairs, or in OpenPrompt's syntax
-            without Python. By default they follow the model's kind and the examples' language.
+        model: A hub name or a folder of an instruction-tuned, masked, causal or encoder-decoder model, a sentence
+            encoder or an NLI model; or a list of them, to be joined. By default the preset chooses.
+        templates: Such as ``["{text} It was {mask}."]``, or ``["{text} {question} {options}"]`` for an
+            instruction-tuned model, with ``{text_b}`` for pairs; or in OpenPrompt's syntax without Python. By default
+            they follow the model's kind and the examples' language.
         label_words: A word or a list of words for some or all labels. Other classes use their names, where those
             are readable. ``False`` uses no label words.
         method: ``"lleinc"`` (the default), or ``"proto"`` for ProtoVerb, which cannot explain.
         preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default). Each has models for
             English, for Chinese and for any other language.
+        question: What you want to know of each text, in plain words, such as ``"Is this message a complaint?"``.
         language: A code such as ``"de"``, which chooses among those. By default it is read from the examples.
         threshold: Below this confidence, :meth:`predict` answers ``"unsure"``; by default it never does. It may be
             changed after fitting.
@@ -73,6 +75,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         method: str = "lleinc",
         *,
         preset: str | None = None,
+        question: str | None = None,
         language: str | None = None,
         threshold: float | None = None,
         early: bool = True,
@@ -87,6 +90,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.label_words = label_words
         self.method = method
         self.preset = preset
+        self.question = question
         self.language = language
         self.threshold = threshold
         self.early = early
@@ -97,7 +101,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.progress = progress
 
     def fit(
-        self, texts: Any = None, labels: Any = None, unlabeled: Any = None, *, X: Any = None, y: Any = None
+        self,
+        texts: Any = None,
+        labels: Any = None,
+        unlabeled: Any = None,
+        *,
+        classes: Any = None,
+        X: Any = None,
+        y: Any = None,
     ) -> "PromptClassifier":
         """Encode the examples and fit, without a gradient step on the model. Returns this classifier.
 
@@ -106,6 +117,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             labels: One string, number or boolean for each. Spellings that differ in case or spacing are merged.
             unlabeled: Further texts of the same kind, in any mix of classes. The surest of them join the examples
                 with guessed labels, and all are kept for :meth:`suggest`.
+            classes: Classes that need no example, as a list of names or a map from names to descriptions. With two
+                or more, ``texts`` and ``labels`` may be empty.
             X, y: scikit-learn's names for ``texts`` and ``labels``.
 
         Raises:
@@ -114,11 +127,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             OSError: If the model cannot be loaded.
         """
         texts, labels = X if texts is None else texts, y if labels is None else labels
+        if texts is None and labels is None and classes is not None:
+            texts = labels = []
         if texts is None or labels is None:
             raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
-        return self._fit(texts, labels, unlabeled, earlier=None)
+        return self._fit(texts, labels, unlabeled, classes, earlier=None)
 
-    def fit_into(self, folder: Path, texts: Any, labels: Any, unlabeled: Any) -> None:
+    def fit_into(self, folder: Path, texts: Any, labels: Any, unlabeled: Any, classes: Any = None) -> None:
         """:meth:`fit` and :meth:`save`, reusing the states of the classifier in the folder, as the command does."""
         try:
             earlier = storage.read(folder)[0]
@@ -126,28 +141,40 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             raise
         except (OSError, ValueError):
             earlier = None
-        self._fit(texts, labels, unlabeled, earlier).save(folder)
+        self._fit(texts, labels, unlabeled, classes, earlier).save(folder)
         if earlier:
             dropped = len({row.key for row in earlier.store.rows} - {row.key for row in self.snapshot_.store.rows})
-            words = ", and its label words" if earlier.label_words else ""
-            note(f"Replaced the classifier in {folder}, dropping {dropped} texts that this table lacks{words}.")
+            had = {
+                "label words": earlier.label_words,
+                "question": earlier.question,
+                "declared classes": earlier.declared,
+            }
+            has = self.label_words, self.question, classes
+            lost = "".join(f", and its {name}" for (name, old), new in zip(had.items(), has) if old and not new)
+            note(f"Replaced the classifier in {folder}, dropping {dropped} texts that this table lacks{lost}.")
 
-    def _fit(self, texts: Any, labels: Any, unlabeled: Any, earlier: Snapshot | None) -> "PromptClassifier":
+    def _fit(
+        self, texts: Any, labels: Any, unlabeled: Any, classes: Any, earlier: Snapshot | None
+    ) -> "PromptClassifier":
         examples = read_texts(texts, held=0)
-        rows = rows_of(examples, read_labels(labels, len(examples)))
-        classes, _ = classes_of(rows)
-        further = rows_of(read_texts([] if unlabeled is None else unlabeled, len(rows[0].key) > 1, held=len(rows)))
+        rows = rows_of(examples, given := read_labels(labels, len(examples)))
+        declared = read_classes(classes, given)
+        names, pairs = classes_of(rows, declared), len(rows[0].key) > 1 if rows else None
+        further = rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
         refuse_unknown([self.method], list(METHODS), "the methods")
-        note_unused_words(classes, self.label_words)
-        self._check_threshold(classes)
-        featurizer = presets.choose(self, [row.key for row in rows])
+        note_unused_words(names, self.label_words)
+        self._check_threshold(names)
+        words = words_of(rows, declared, self.label_words)
+        featurizer = presets.choose(self, [row.key for row in rows or further], words)
         store = earlier.store if earlier and earlier.featurizer == featurizer else ExampleStore()
         if store.rows and not featurizer.agrees([row.key for row in store.rows[:2]], store.features):
             store = ExampleStore()
         columns = {"text": column_names(texts), "label": column_names(labels)}
-        start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns)
+        start = Snapshot(
+            featurizer, store, self.method, copy.deepcopy(self.label_words), columns, self.question, declared
+        )
         with self._lock:
-            self.snapshot_, self._models_are_checked = start.with_rows(rows + further, self.progress), True
+            self.snapshot_, self._models_are_checked = start.fitted(rows + further, words, self.progress), True
         return self
 
     @property
@@ -275,6 +302,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
         """Add examples, of old or new classes, and return this classifier. The result equals a fresh fit.
 
+        Only the new texts are encoded, unless the prompt lists the classes and that list changes.
+
         Raises:
             ValueError: As for :meth:`fit`. The classifier is then unchanged.
         """
@@ -286,7 +315,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def remove(self, texts: Any = None, classes: Sequence[Any] | None = None) -> "PromptClassifier":
-        """Remove these texts, and all examples of these classes, and return this classifier. Nothing is encoded.
+        """Remove these texts, and all examples of these classes, and return this classifier.
+
+        The result equals a fresh fit. A declared class stays when its last text goes, unless it is in ``classes``.
 
         Raises:
             ValueError: If a text or a class is not there, or fewer than two classes would remain.
@@ -300,7 +331,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             refuse_unknown(names, list(map(label_key, snapshot.classes)), "the classes")
             labels = {label for label in snapshot.classes if label_key(label) in names}
             kept = [row for row in snapshot.store.rows if row.key not in gone and row.label not in labels]
-            self.snapshot_ = snapshot.with_rows(kept, self.progress)
+            declared = {label: text for label, text in snapshot.declared.items() if label not in labels}
+            self.snapshot_ = replace(snapshot, declared=declared).with_rows(kept, self.progress)
         return self
 
     def save(self, folder: str | Path) -> None:
@@ -331,10 +363,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             OSError: If the folder or the model cannot be found.
         """
         snapshot, threshold, early = storage.read(Path(folder))
-        snapshot = replace(snapshot, featurizer=presets.relocated(snapshot.featurizer, model, device_map))
+        featurizer, store = presets.relocated(snapshot.featurizer, model, device_map), snapshot.store
+        snapshot = replace(snapshot, featurizer=featurizer.as_saved([row.key for row in store.rows], store.features))
         snapshot.check_models()
         arguments = {"label_words": snapshot.label_words, "method": snapshot.method, "threshold": threshold}
-        classifier = cls(**arguments, early=early, **presets.arguments_for(snapshot.featurizer))
+        classifier = cls(
+            **arguments, question=snapshot.question, early=early, **presets.arguments_for(snapshot.featurizer)
+        )
         classifier.snapshot_ = snapshot
         return classifier
 

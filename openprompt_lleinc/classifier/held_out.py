@@ -37,7 +37,10 @@ class Estimate:
     @property
     def headline(self) -> str:
         if self.overall.accuracy is None:
-            return f"There are too few examples to estimate the accuracy. Label at least {MIN_SHOTS} for most classes."
+            return (
+                "There are too few examples to estimate the accuracy or to calibrate the confidences. Label at least "
+                f"{MIN_SHOTS} for most classes."
+            )
         return f"Leave-one-out accuracy, with its 95% interval: {self.overall}"
 
     def __str__(self) -> str:

@@ -40,7 +40,11 @@ def saved_columns(folder: Path) -> tuple[dict[str, list[str]], bool]:
     """The names of the training table's ``text`` and ``label`` columns, and whether the texts are pairs."""
     with reading_index(folder) as index:
         names = {role: list(index["columns"][role]) for role in ("text", "label")}
-        return names, not isinstance(index["rows"][0]["text"], str)
+        return names, has_pairs(index)
+
+
+def has_pairs(index: dict[str, Any]) -> bool:
+    return not isinstance(index["rows"][0]["text"], str) if index["rows"] else bool(index["pairs"])
 
 
 def check_replaceable(folder: Path) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..core.store import Row
 from ..limits import CHARACTERS, ROWS
-from ..tables.values import Label, Text, is_missing, merge_spellings, text_key
+from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, text_key
 
 
 def _as_list(values: Any, name: str) -> list[Any]:
@@ -62,6 +62,26 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = ()) -> list[La
     if len(kinds) > 1:
         raise ValueError(f"The labels are of several types ({', '.join(sorted(kinds))}). Use one type for all.")
     return merge_spellings(labels, known)
+
+
+def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str | None]:
+    """Declared classes, each with its description or ``None``. A name that one of the labels spells becomes that."""
+    given = dict(values) if isinstance(values, Mapping) else None
+    names = list(given) if given is not None else _as_list([] if values is None else values, "classes")
+    known = {label_key(label): label for label in labels}
+    try:
+        read = read_labels([known.get(label_key(name), name) for name in names], len(names), list(known.values()))
+    except ValueError as error:
+        raise ValueError(f"classes cannot be used. {error}") from None
+    declared: dict[Label, str | None] = {}
+    for name, label in zip(names, read):
+        if not isinstance(text := given[name] if given else None, str | None):
+            raise ValueError(f"The description of the class {name!r} must be a string or None, not {text!r:.60}.")
+        CHARACTERS.check(len(text or ""), f"The description of the class {name!r}")
+        if declared.get(label) and text:
+            raise ValueError(f"The class {label!r} is described twice. Give it one description.")
+        declared[label] = (text or "").strip() or declared.get(label)
+    return declared
 
 
 def rows_of(texts: Sequence[Text], labels: Sequence[Label | None] | None = None) -> list[Row]:

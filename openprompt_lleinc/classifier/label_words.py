@@ -1,4 +1,4 @@
-"""Each class's label words: those that were given, or else its name."""
+"""Each class's label words: those that were given, or else its name, and then its description."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,19 +9,24 @@ from ..messages import note, refuse_unknown
 from ..tables.values import Label, label_key
 
 
-def words_for(classes: Sequence[Label], given: Mapping[Any, Any] | bool | None) -> list[list[str]] | None:
-    """A list for each class, which is empty if its name is not readable; ``None`` if no words are to be used."""
+def words_for(
+    classes: Sequence[Label], given: Mapping[Any, Any] | bool | None, descriptions: Mapping[Label, Any] | None = None
+) -> list[list[str]] | None:
+    """A list for each class, which ends with its description and may be empty; ``None`` if no words are to be used."""
     if given is False:
         return None
     if not isinstance(given, Mapping | None):
         raise ValueError(f"label_words must map labels to words, or be False or None, not {given!r}.")
+    descriptions = descriptions or {}
     own = {label_key(label): [words] if isinstance(words, str) else words for label, words in (given or {}).items()}
     for key, words in own.items():
         if not isinstance(words, list | tuple) or not words or not all(isinstance(w, str) and w.strip() for w in words):
             raise ValueError(f"The label words of {key!r} must be a word or a list of words, not {words!r}.")
     chosen = [list(own.get(label_key(label)) or _readable(label)) for label in classes]
+    chosen = [words + [text] if (text := descriptions.get(label)) else words for label, words in zip(classes, chosen)]
+    is_given = own or any(descriptions.values())
     # Names that differ only in a number, such as LABEL_0 and LABEL_1, tell the classes apart no better than none.
-    if len({repr(words) if own else re.sub(r"\d", "", repr(words)) for words in chosen if words}) < 2:
+    if len({repr(words) if is_given else re.sub(r"\d", "", repr(words)) for words in chosen if words}) < 2:
         lacking = str([label for label, words in zip(classes, chosen) if not words])[1:-1]
         reason = (
             f"label_words has none for {lacking:.200}" if own and lacking else "The class names cannot be read as words"

@@ -28,7 +28,7 @@ class Explanation:
         prediction: The most probable class, whatever the threshold.
         confidence: Its probability.
         score: Its score, before the scores become probabilities.
-        examples: The examples of that class with the largest shares, largest first.
+        examples: The examples of that class with the largest shares, largest first. A declared class may have none.
         other_examples: The total share of the class's remaining examples.
         label_words: The label words' share.
         early: Whether the text was answered before all models and templates had read it.
@@ -90,11 +90,10 @@ def _explanations(
     snapshot: Snapshot, texts: list[Text], some: Answers, rows: list[int], top: int | None
 ) -> dict[int, Explanation]:
     head, features, labelled = some.head, some.features[rows], snapshot.store.labelled.rows
-    if not rows or (contributions := head.scorer.contributions(features.views)) is None:
+    if not rows or (parts := head.parts(features)) is None:
         return {}
-    from_words = torch.zeros_like(some.probabilities[rows]) + head.word_scores(features.words)
     known, explanations = [row.text for row in labelled] + snapshot.guessed, {}
-    for row, amounts, words in zip(rows, contributions, from_words):
+    for row, amounts, words in zip(rows, *parts):
         confidence, best = some.probabilities[row].max(dim=0)
         label, members = snapshot.classes[best], (head.examples.labels == best).nonzero()[:, 0]
         amounts, order = amounts[members].sort(descending=True)
@@ -102,6 +101,8 @@ def _explanations(
         *shares, word_share = (torch.cat([amounts, words[best, None]]) / (score or 1.0)).tolist()
         chosen = zip(members[order][:top].tolist(), shares)
         examples = [Evidence(known[index], label, share, guessed=index >= len(labelled)) for index, share in chosen]
-        parts = examples, sum(shares[len(examples) :], 0.0), word_share
-        explanations[row] = Explanation(texts[some.positions[row]], label, float(confidence), score, *parts, some.early)
+        causes = examples, sum(shares[len(examples) :], 0.0), word_share
+        explanations[row] = Explanation(
+            texts[some.positions[row]], label, float(confidence), score, *causes, some.early
+        )
     return explanations

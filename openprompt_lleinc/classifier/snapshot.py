@@ -1,6 +1,6 @@
 """All that a fitted classifier is, as one value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core.examples import check_classes, one_hot
+from ..core.examples import MIN_SHOTS, check_classes, one_hot
 from ..core.features import Features
 from ..core.fitting import fit_head
 from ..core.head import Head, HeadSettings
@@ -18,7 +18,7 @@ from ..features import tolerance
 from ..features.joined import JoinedFeaturizer
 from ..messages import note
 from ..tables.values import Text
-from .cascade import Stage, early_blocks
+from .cascade import Stage, early_blocks, relaxed
 from .label_words import words_for
 
 
@@ -29,6 +29,8 @@ class Snapshot:
     Attributes:
         label_words: The classifier's argument of that name.
         columns: The names of the training table's ``text`` and ``label`` columns, where it had any.
+        question: The classifier's argument of that name.
+        declared: The classes that need no example, with their descriptions.
         words: Each class's label words as they were resolved, or ``None``.
         word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
         adaptive: Whether the examples choose the recipe, and unlabelled rows join the fit.
@@ -40,6 +42,8 @@ class Snapshot:
     method: str
     label_words: Any
     columns: dict[str, list[str]]
+    question: str | None = None
+    declared: Mapping[Any, str | None] = field(default_factory=dict)
     words: list[list[str]] | None = None
     word_scores: list[list[float]] = field(default_factory=list)
     adaptive: bool = True
@@ -47,32 +51,46 @@ class Snapshot:
 
     def with_rows(self, rows: Sequence[Row], progress: bool) -> "Snapshot":
         """A fresh fit to exactly these rows, for which only new texts are encoded."""
-        words = words_for(classes_of(rows)[0], self.label_words)
-        store = self.store.with_rows(rows, partial(self.featurizer.states, progress=progress))
+        return self.fitted(rows, words_of(rows, self.declared, self.label_words), progress)
+
+    def fitted(self, rows: Sequence[Row], words: list[list[str]] | None, progress: bool) -> "Snapshot":
+        featurizer, store = self.featurizer.asking(self.question, words), self.store
+        if featurizer is not self.featurizer and store.rows:
+            note("The prompt lists the classes, which have changed, so every text is encoded again.")
+            store = ExampleStore()
+        encode = partial(featurizer.states, progress=progress)
+        store = store.with_rows(rows, encode) if rows else ExampleStore([], encode([]))
         if conflicts := [f"{own[0].text!r:.60} ({str([row.label for row in own])[1:-1]})" for own in store.conflicts]:
             more = f", and {len(conflicts) - 3} more" * (len(conflicts) > 3)
             note(f"The same text has conflicting labels, and counts under each: {'; '.join(conflicts[:3])}{more}.")
-        fresh = Snapshot(self.featurizer, store, self.method, self.label_words, self.columns, words)
+        fresh = replace(self, featurizer=featurizer, store=store, words=words, adaptive=True, restored=())
         fresh = replace(fresh, word_scores=fresh.first_word_scores().tolist())
         if not len(fresh.last_stage.head.guesses) and store.unlabelled.rows:
             note(NONE_GUESSED)
+        if fresh.declared and not fresh.is_calibrated:
+            note(f"The confidences are not calibrated until every class has an example, and most have {MIN_SHOTS}.")
         return fresh
 
     @cached_property
     def classes(self) -> list[Any]:
-        return classes_of(self.store.rows)[0]
+        return classes_of(self.store.rows, self.declared)
 
     @cached_property
     def labels(self) -> Tensor:
-        return classes_of(self.store.rows)[1]
+        index = {label: position for position, label in enumerate(self.classes)}
+        return torch.tensor([index[row.label] for row in self.store.labelled.rows], dtype=torch.long)
 
     @cached_property
     def targets(self) -> Tensor:
-        return one_hot(self.labels)
+        return one_hot(self.labels, len(self.classes))
+
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(len(self.last_stage.head.calibration.held_out) and self.targets.any(dim=0).all())
 
     @property
     def has_pairs(self) -> bool:
-        return len(self.store.rows[0].key) > 1
+        return self.featurizer.has_pairs
 
     @cached_property
     def guessed(self) -> list[Text]:
@@ -89,10 +107,11 @@ class Snapshot:
     def early_stages(self) -> Sequence[Stage]:
         """Each is calibrated by itself, so there are none if the examples are too few for that."""
         head = self.last_stage.head
-        if self.restored or not len(head.calibration.held_out):
+        if self.restored or not self.is_calibrated:
             return self.restored[:-1]
         plan = early_blocks(self.featurizer, head.recipe.weights or [])
-        return [Stage(blocks, self._fit_head(blocks, head.guesses), margin) for blocks, margin in plan]
+        stages = [Stage(blocks, self._fit_head(blocks, head.guesses), margin) for blocks, margin in plan]
+        return [relaxed(stage, head, self.labels) for stage in stages] if self.featurizer.takes_options else stages
 
     def features(self, states: Features, blocks: Sequence[int] = ()) -> Features:
         """Stored states in these blocks, or in all, with their label words' scores."""
@@ -100,15 +119,20 @@ class Snapshot:
         return self.featurizer.features({block: states.views[block] for block in blocks}, self.words)
 
     def _fit_head(self, blocks: list[int], guesses: Tensor | None = None) -> Head:
-        models, rest = [self.featurizer.blocks[index].model for index in blocks], self.store.unlabelled
+        models = [self.featurizer.blocks[index].model for index in self.featurizer.views_among(blocks)]
         # Every model starts with the same weight, however many blocks it has.
         settings = HeadSettings(self.method, None, self.adaptive, [1 / models.count(model) for model in models])
+        if self.words:
+            sharpness, are_answers = zip(*self.featurizer.word_sharpness(blocks))
+            settings = settings._replace(word_sharpness=sharpness, trusts_words=any(are_answers))
+        rest = self.store.unlabelled
         unlabelled = self.features(rest.features, blocks) if rest.rows and self.adaptive else None
         examples = self.features(self.store.labelled.features, blocks)
         return fit_head(examples, self.targets, settings, unlabelled, guesses=guesses)
 
     def first_word_scores(self) -> Tensor:
-        scores = self.features(self.store.labelled.features[:2]).words
+        examples = self.store.labelled
+        scores = self.features(examples.features[:2] if examples.rows else self.featurizer.probe()).words
         return torch.zeros(0) if scores is None else scores
 
     def check_models(self) -> None:
@@ -116,11 +140,12 @@ class Snapshot:
         examples = self.store.labelled
         same = self.featurizer.agrees([row.key for row in examples.rows[:2]], examples.features)
         if same and self.words:
-            shifts = (self.first_word_scores() - torch.tensor(self.word_scores)).view(-1, len(self.words))
-            # A shift of all of one model's scores for a text changes no answer.
-            same = bool(
-                (shifts - shifts.mean(1, True)).abs().max() <= 10 * tolerance(self.featurizer.is_full_precision)
-            )
+            fresh, stored = self.first_word_scores(), torch.tensor(self.word_scores)
+            if same := fresh.shape == stored.shape:
+                # A shift of all of one model's scores for a text changes no answer.
+                shifts = (fresh - stored).view(-1, len(self.words))
+                most = 10 * tolerance(self.featurizer.is_full_precision)
+                same = bool((shifts - shifts.mean(1, True)).abs().max() <= most)
         if not same:
             raise ValueError(
                 f"The model ({self.featurizer.names}) has changed since this classifier was fitted: it no longer "
@@ -128,12 +153,26 @@ class Snapshot:
             )
 
 
-def classes_of(rows: Sequence[Row]) -> tuple[list[Any], Tensor]:
-    """The sorted classes, and the labelled rows' indices into them. There must be two or more."""
-    labels = [row.label for row in rows if row.label is not None]
-    if not labels:
-        raise ValueError("There are no examples. Give texts and labels of at least two classes.")
-    index = {label: position for position, label in enumerate(sorted(set(labels)))}
-    indices = torch.tensor([index[label] for label in labels])
-    check_classes(indices, list(index))
-    return list(index), indices
+def classes_of(rows: Sequence[Row], declared: Mapping[Any, Any]) -> list[Any]:
+    """The sorted classes, of which there must be two or more."""
+    classes = sorted({*declared, *(row.label for row in rows if row.label is not None)})
+    if not classes:
+        raise ValueError("There are no examples. Give texts and labels of at least two classes, or name the classes.")
+    if len(classes) == 1 and declared:
+        raise ValueError(f"{classes[0]!r} is the only class. Name another, such as 'other'.")
+    check_classes(torch.arange(len(classes)), classes)
+    return classes
+
+
+def words_of(rows: Sequence[Row], declared: Mapping[Any, str | None], given: Any) -> list[list[str]] | None:
+    """Each class's label words. A class without an example must have some, since nothing else tells what it is."""
+    classes, seen = classes_of(rows, declared), {row.label for row in rows}
+    words = words_for(classes, given, declared)
+    if given is False and any(declared.values()):
+        raise ValueError("label_words=False would leave the classes' descriptions unused. Leave out one or the other.")
+    if unknown := [label for index, label in enumerate(classes) if label not in seen and not (words and words[index])]:
+        raise ValueError(
+            f"Nothing tells what the class {unknown[0]!r} is: it has no example, and no label words. Give it an "
+            "example, or give the classes descriptions or readable names."
+        )
+    return words

@@ -16,16 +16,18 @@ from ..core.fitting import restore_head
 from ..core.head import HeadSettings, section
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore
-from ..features import View
+from ..features import OUTPUTS, View
 from ..features.joined import Block, JoinedFeaturizer
-from ..features.models import Checkpoint
+from ..features.models import LOADERS, Checkpoint
+from ..features.modernbert import RAW
 from ..features.templates import check_literal
+from ..features.wording import Wording
 from ..files import replacing, write_text
 from ..limits import INDEX_BYTES, STATES_BYTES
 from . import legacy
 from .cascade import Stage
-from .index import FORMAT, INDEX, check_replaceable, reading_index
-from .inputs import read_labels, read_texts, rows_of
+from .index import FORMAT, INDEX, check_replaceable, has_pairs, reading_index
+from .inputs import read_classes, read_labels, read_texts, rows_of
 from .snapshot import Snapshot
 
 
@@ -43,12 +45,21 @@ def write(folder: Path, snapshot: Snapshot, threshold: float | None, early: bool
         "written_by": __version__,
         "models": [model._asdict() for model in featurizer.checkpoints],
         "blocks": [
-            {"model": model, "template": template, **asdict(view)} for model, template, view in featurizer.blocks
+            {
+                "model": model,
+                "template": template,
+                **(asdict(view) if isinstance(view, View) else {"output": view.name}),
+            }
+            for model, template, view in featurizer.blocks
         ],
+        "wording": featurizer.wording._asdict(),
+        "pairs": featurizer.has_pairs,
         "recipe": {
             "method": snapshot.method,
             "max_length": featurizer.max_length,
             "label_words": list(words.items()) if isinstance(words, Mapping) else words,
+            "question": snapshot.question,
+            "declared": list(snapshot.declared.items()),
             "threshold": threshold,
             "early": early,
             "adaptive": snapshot.adaptive,
@@ -100,19 +111,30 @@ def read(folder: Path) -> tuple[Snapshot, float | None, bool]:
         words = dict(recipe["label_words"]) if isinstance(recipe["label_words"], list) else recipe["label_words"]
         store = _store(index, tensors)
         kept = {name: index[name] for name in ("columns", "words", "word_scores")}
-        snapshot = Snapshot(_featurizer(index), store, recipe["method"], words, adaptive=recipe["adaptive"], **kept)
+        kept |= {"question": recipe["question"], "adaptive": recipe["adaptive"]}
+        declared = read_classes(dict(recipe["declared"]), [row.label for row in store.labelled.rows])
+        snapshot = Snapshot(_featurizer(index), store, recipe["method"], words, declared=declared, **kept)
+        if snapshot.classes != index["classes"]:
+            raise LookupError("its classes have been edited")
         stages = [_stage(snapshot, section(tensors, f"stage{n}"), **own) for n, own in enumerate(index["stages"])]
         return replace(snapshot, restored=stages), recipe["threshold"], recipe["early"]
 
 
 def _featurizer(index: dict[str, Any]) -> JoinedFeaturizer:
-    blocks = tuple(Block(own["model"], own["template"], View(own["layers"], own["pooling"])) for own in index["blocks"])
+    blocks = tuple(Block(own["model"], own["template"], _view(own)) for own in index["blocks"])
     for block in blocks:
-        check_literal(block.template, pairs=not isinstance(index["rows"][0]["text"], str))
+        check_literal(block.template, has_pairs(index))
     if {block.model for block in blocks} != set(range(len(index["models"]))):
         raise LookupError("its blocks do not match its models")
     checkpoints = tuple(Checkpoint(**model) for model in index["models"])
-    return JoinedFeaturizer(checkpoints, blocks, int(index["recipe"]["max_length"]))
+    if any(own.loader not in (None, RAW, *LOADERS) for own in checkpoints):
+        raise LookupError("a model's loader is not known")
+    wording = Wording(**{**index["wording"], "answers": tuple(index["wording"]["answers"])})
+    return JoinedFeaturizer(checkpoints, blocks, int(index["recipe"]["max_length"]), wording)
+
+
+def _view(block: dict[str, Any]) -> Any:
+    return OUTPUTS[block["output"]] if "output" in block else View(block["layers"], block["pooling"])
 
 
 def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
@@ -130,6 +152,7 @@ def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
 
 def _stage(snapshot: Snapshot, tensors: dict[str, Tensor], blocks: list[int], margin: float) -> Stage:
     parts = snapshot.store.labelled.features, snapshot.store.unlabelled.features
-    examples, unlabelled = (Features([own.views[block] for block in blocks]) for own in parts)
+    views = snapshot.featurizer.views_among(blocks)
+    examples, unlabelled = (Features([own.views[block] for block in views]) for own in parts)
     head = restore_head(examples, snapshot.targets, HeadSettings(snapshot.method), unlabelled, tensors)
     return Stage(blocks, head, margin)

@@ -1,5 +1,6 @@
 """What a command is given. All of it can be checked before torch loads, which takes seconds."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -66,3 +67,20 @@ class InputTable:
         columns = self.columns(table, True, folder)
         texts, labels = columns.examples(table)
         return pd.DataFrame(texts, columns=columns.text), pd.Series(labels, name=columns.label)
+
+
+def assignments(values: list[str], flag: str) -> dict[str, str]:
+    """The values of a repeated ``NAME=TEXT`` flag, in which the text is optional."""
+    found = {}
+    for name, _, text in (value.partition("=") for value in values):
+        if name.strip() in found or not name.strip():
+            raise ValueError(f"{flag} needs a different name each time, before any '='. It was given {name!r}.")
+        found[name.strip()] = text.strip()
+    return found
+
+
+def label_words(values: list[str]) -> dict[str, list[str]] | None:
+    words = {label: re.findall(r"[^,\s][^,]*", text) for label, text in assignments(values, "--label-words").items()}
+    if empty := [label for label, own in words.items() if not own]:
+        raise ValueError(f"--label-words gives {empty[0]!r} no word. Write it as LABEL=WORD,WORD.")
+    return {label: list(map(str.strip, own)) for label, own in words.items()} or None

@@ -64,13 +64,14 @@ def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[st
         "confidence": [round(each.confidence, 4) for each in predictions],
     }
     if explain:
-        examples = [each.explanation.examples[0] for each in predictions]
-        columns["example"] = [joined(example.text) for example in examples]
-        columns["example_share"] = [round(example.share, 4) for example in examples]
+        # A class that has no example is known by its words alone.
+        examples = [next(iter(each.explanation.examples), None) for each in predictions]
+        columns["example"] = [example and joined(example.text) for example in examples]
+        columns["example_share"] = [example and round(example.share, 4) for example in examples]
         if classifier.early and classifier.snapshot_.early_stages:
             columns["early"] = [each.early for each in predictions]
         if classifier.snapshot_.guessed:
-            columns["example_guessed"] = [example.guessed for example in examples]
+            columns["example_guessed"] = [example and example.guessed for example in examples]
     return columns, sum(each.message.args[0] for each in notes if isinstance(each.message, Shortened))
 
 

@@ -35,8 +35,16 @@ def demo(model: Annotated[str, Option(help="A hub name or a folder.")] = "distil
 
 @commands.command()
 def fit(
-    train: Annotated[Path, Argument(help=f"{_TABLE} of texts and labels.")],
     out: Annotated[Path, Option(help="The folder to save into. It will contain the training texts.")],
+    train: Annotated[Path | None, Argument(help=f"{_TABLE} of texts and labels. With --class it is optional.")] = None,
+    classes: Annotated[
+        list[str] | None,
+        Option("--class", metavar="NAME[=DESCRIPTION]", help="A class, which needs no example. May be repeated."),
+    ] = None,
+    question: Annotated[str | None, Option(help="What you want to know of each text, in plain words.")] = None,
+    label_words: Annotated[
+        list[str] | None, Option(metavar="LABEL=WORD,WORD", help="Words in place of a class's name. May be repeated.")
+    ] = None,
     preset: Annotated[str | None, Option(help="fast, balanced or best. [default: best]")] = None,
     model: Annotated[
         list[str] | None, Option(help="A hub name or a folder, in place of a preset. Repeat to join.")
@@ -56,17 +64,22 @@ def fit(
     dtype: Annotated[str | None, Option(help="float32, bfloat16, float16, or auto for the model's own.")] = None,
     device_map: DeviceMap = None,
 ) -> None:
-    """Fit a classifier to labelled texts, and estimate its accuracy.
+    """Fit a classifier to labelled texts or to class names alone, and estimate its accuracy.
 
     After editing the table, run the same command again: only new texts are encoded.
     """
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.InputTable(train, encoding, text_column, text_b_column, label_column)
+        if not (train or classes):
+            raise ValueError("Give a table of labelled texts, or name the classes with --class, or both.")
+        columns = encoding, text_column, text_b_column
+        source = inputs.InputTable(train, *columns, label_column) if train else None
+        further = inputs.InputTable(unlabeled, *columns) if unlabeled else None
         options = {"templates": template, "method": method, "threshold": threshold, "max_length": max_length}
         models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
-        workflows.fit(source, unlabeled, out, **models, **options)
+        task = {"question": question, "label_words": inputs.label_words(label_words or [])}
+        workflows.fit(source, further, inputs.assignments(classes or [], "--class"), out, **models, **options, **task)
 
 
 @commands.command()

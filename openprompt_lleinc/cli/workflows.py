@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import typer
 
 from ..classifier.index import check_replaceable
@@ -33,16 +34,18 @@ def demo(model: str) -> None:
     typer.echo(f"\n{right} of {len(test)} right. For your own table: lleinc fit TABLE.csv --out FOLDER")
 
 
-def fit(source: InputTable, unlabelled: Path | None, out: Path, **settings: Any) -> None:
+def fit(
+    source: InputTable | None, unlabelled: InputTable | None, classes: dict[str, str], out: Path, **settings: Any
+) -> None:
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
     check_replaceable(out)
-    texts, labels = source.examples()
-    further = _unlabelled_texts(unlabelled, list(texts.columns), source.encoding) if unlabelled else None
+    texts, labels = source.examples() if source else (pd.DataFrame(), pd.Series())
+    further = _unlabelled_texts(unlabelled, list(texts.columns)) if unlabelled else None
     from ..classifier.estimator import PromptClassifier
 
     classifier = PromptClassifier(**settings)
-    classifier.fit_into(out, texts, labels, further)
+    classifier.fit_into(out, texts, labels, further, classes)
     if guessed := len(classifier.snapshot_.guessed):
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     estimate = classifier.estimate_
@@ -53,15 +56,20 @@ def fit(source: InputTable, unlabelled: Path | None, out: Path, **settings: Any)
     typer.echo(f"Saved to {out}, with {classifier.snapshot_.featurizer.names}.")
 
 
-def _unlabelled_texts(path: Path, names: list[str], encoding: str) -> list[Text]:
-    table = TableFile(path, encoding).whole()
-    try:
-        columns = find_columns(table, None, None, None, labelled=False, trained={"text": names}, pairs=len(names) == 2)
-    except ValueError:
-        raise ValueError(
-            f"The first row of --unlabeled {path} must name its texts as the training table does: {names}. Its "
-            f"columns are {list(table.columns)}. For plain lines, use a .txt file."
-        ) from None
+def _unlabelled_texts(source: InputTable, names: list[str]) -> list[Text]:
+    """``names`` are those of the training table's text columns, if there is such a table."""
+    path, table = source.path, source.file.whole()
+    if not names:
+        columns = source.columns(table, False)
+    else:
+        try:
+            trained = {"text": names}
+            columns = find_columns(table, None, None, None, labelled=False, trained=trained, pairs=len(names) == 2)
+        except ValueError:
+            raise ValueError(
+                f"The first row of --unlabeled {path} must name its texts as the training table does: {names}. Its "
+                f"columns are {list(table.columns)}. For plain lines, use a .txt file."
+            ) from None
     if not (texts := [text for text in columns.texts(table) if text is not None]):
         raise ValueError(f"--unlabeled {path} has no text.")
     return texts

@@ -10,9 +10,11 @@ from openprompt.plms import LMTokenizerWrapper, MLMTokenizerWrapper, ModelClass,
 from transformers import (
     CONFIG_MAPPING,
     MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoModelForMaskedLM,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
@@ -20,6 +22,7 @@ from transformers import (
 )
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
+from .instructions import instruction_wrapper
 from .tokenization import sentinels
 
 _DTYPES = ("float32", "bfloat16", "float16", "auto")
@@ -48,6 +51,8 @@ def _auto_classes(config: Any) -> Any:
         return ModelClass(AutoConfig, AutoTokenizer, AutoModelForSeq2SeqLM, T5TokenizerWrapper)
     if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
         return ModelClass(AutoConfig, AutoTokenizer, AutoModelForCausalLM, LMTokenizerWrapper)
+    if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:  # Given no image, it is a causal model.
+        return ModelClass(AutoConfig, AutoTokenizer, AutoModelForImageTextToText, LMTokenizerWrapper)
     raise ValueError(
         f"A {config.model_type!r} model cannot fill a prompt. Choose a masked, causal or encoder-decoder "
         "language model."
@@ -56,7 +61,7 @@ def _auto_classes(config: Any) -> Any:
 
 def _candidates(model_name: str, model_path: str, options: dict[str, Any]) -> list[Any]:
     """The classes to try. The checkpoint's own come before the named type's, which could misread it in silence."""
-    if model_name == "auto":
+    if model_name in ("auto", "instruct"):
         return [_auto_classes(AutoConfig.from_pretrained(model_path, **options))]
     named, settings = get_model_class(model_name), PretrainedConfig.get_config_dict(model_path, **options)[0]
     actual = settings.get("model_type")
@@ -96,6 +101,14 @@ def _missing_body(model: Any) -> list[str]:
     return []
 
 
+def refuse_random(model_path: str, missing: list[str]) -> None:
+    if missing:
+        raise ValueError(
+            f"{model_path} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would be random. "
+            "Check its model_type, or download or save it again."
+        )
+
+
 def load_plm(
     model_name: str,
     model_path: str,
@@ -108,7 +121,8 @@ def load_plm(
     """OpenPrompt's ``load_plm``, for every model type.
 
     Args:
-        model_name: One of OpenPrompt's names, any ``model_type`` of transformers, or ``"auto"``.
+        model_name: One of OpenPrompt's names, any ``model_type`` of transformers, or ``"auto"``. ``"instruct"`` is for
+            FLAN-T5 and its kin and for chat models: the mask then stands for the first token of the model's answer.
         model_path: A hub name or a folder.
         specials_to_add: As in OpenPrompt. A missing pad token is supplied in any case.
         revision: A commit of a hub model.
@@ -131,11 +145,7 @@ def load_plm(
         model.random_parameters = sorted(report["missing_keys"])
         if not (missing := _missing_body(model)):
             break
-    else:
-        raise ValueError(
-            f"{model_path} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would be random. "
-            "Check its model_type, or download or save it again."
-        )
+    refuse_random(model_path, missing)
     tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
     if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and not sentinels(tokenizer):
         raise ValueError(f"{model_path} has neither T5's sentinels nor BART's mask. Choose a model that has one.")
@@ -148,7 +158,10 @@ def load_plm(
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
     if model_name == "opt":
         tokenizer.add_bos_token = False
-    return model, tokenizer, model.config, classes.wrapper
+    wrapper = instruction_wrapper(classes.wrapper, tokenizer) if model_name == "instruct" else classes.wrapper
+    if wrapper is None:
+        raise ValueError(f"{model_path} is neither like T5 nor a chat model, so it takes no instructions. Use 'auto'.")
+    return model, tokenizer, model.config, wrapper
 
 
 def load_plm_from_config(config: Any) -> tuple[Any, Any, Any, Any]:

@@ -33,8 +33,12 @@ class Examples:
     def extended(self, features: Features, labels: Tensor) -> "Examples":
         """These examples, followed by more rows that each form a group of their own."""
         targets = torch.cat([self.targets, one_hot(labels, self.targets.shape[1])])
-        groups = torch.cat([self.groups, self.groups.max() + 1 + torch.arange(len(labels))])
+        groups = torch.cat([self.groups, max(self.groups.tolist(), default=0) + 1 + torch.arange(len(labels))])
         return Examples(self.features + features, targets, groups)
+
+    def of_present_classes(self) -> "Examples":
+        present = self.targets.any(dim=0)
+        return Examples(self.features.of_classes(present), self.targets[:, present], self.groups)
 
     @cached_property
     def order(self) -> Tensor:

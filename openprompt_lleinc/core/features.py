@@ -32,7 +32,14 @@ class Features:
     def __getitem__(self, rows: Any) -> "Features":
         return Features([view[rows] for view in self.views], None if self.words is None else self.words[rows])
 
+    def of_classes(self, kept: Tensor) -> "Features":
+        """With the label words of only the classes that are true in ``kept``."""
+        words = None if self.words is None else self.words.unflatten(1, (-1, len(kept)))[:, :, kept].flatten(1)
+        return Features(self.views, words)
+
     def __add__(self, other: "Features") -> "Features":
+        if not len(self):
+            return other
         words = None if self.words is None or other.words is None else torch.cat([self.words, other.words])
         return Features([torch.cat(pair) for pair in zip(self.views, other.views)], words)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from .calibration import default_sharpness, fit_sharpness
 from .examples import Examples
 from .features import Features
-from .fusion import ScoreScale, standardise_rows, word_weight
+from .fusion import ScoreScale, standardise_rows, word_logits, word_trust, word_weight
 from .recipe import Recipe
 from .scorer import METHODS, Scorer
 
@@ -27,6 +27,9 @@ class HeadSettings(NamedTuple):
         view_weights: The weights that the views start from. By default they are equal.
         fusion: How label words join the method. ``"weighted"`` adds them with a weight and calibrates the sum.
             ``"fit"`` and ``"row"`` take the mean of standardised scores, as ProtoVerb does. ``"none"`` drops them.
+        word_sharpness: For each source of label-word scores, the factor that turns them into logits without the
+            help of any example. A class that has no example needs these.
+        trusts_words: Whether those logits keep the lead while the examples are very few.
     """
 
     method: str | type[Scorer] = "lleinc"
@@ -34,6 +37,8 @@ class HeadSettings(NamedTuple):
     adaptive: bool = False
     view_weights: Sequence[float] | None = None
     fusion: str = "weighted"
+    word_sharpness: Sequence[float] = ()
+    trusts_words: bool = False
 
 
 class Calibration(NamedTuple):
@@ -72,6 +77,11 @@ class Head:
             return {}
         scale = ScoreScale.fit(features.words, labels)
         words = {**scale._asdict(), "weight": word_weight(scale(features.words), labels)}
+        if self.settings.trusts_words:
+            sharpness = features.words.new_tensor(self.settings.word_sharpness)
+            words["trust"] = word_trust(word_logits(features.words, sharpness), labels)
+            own = default_sharpness(self.examples.targets.shape[1], float(words["weight"]))
+            words["trusted_gains"] = words["trust"] * sharpness / own
         if self.settings.fusion == "fit":
             words["own_bias"], words["own_gains"] = ScoreScale.fit(self.scorer.scores(features.views), labels, False)
         return words
@@ -79,8 +89,7 @@ class Head:
     def tensors(self) -> dict[str, Tensor]:
         """All that was fitted, by name."""
         return {
-            "view_weights": torch.tensor(self.recipe.weights or [], dtype=torch.float64),
-            "exponential": torch.tensor(self.recipe.exponential),
+            **self.recipe.tensors(),
             "guesses": self.guesses,
             **self.calibration._asdict(),
             **{f"words.{name}": tensor for name, tensor in self._words.items()},
@@ -101,11 +110,18 @@ class Head:
             scores[needed] = self.scorer.scores(self.examples.features[needed].views)
         return self._fuse(scores, self.examples.features.words)
 
+    @property
+    def default_sharpness(self) -> float:
+        own = default_sharpness(self.examples.targets.shape[1], float(self._words.get("weight", 0)))
+        return own / (1 + float(self._words.get("trust", 0)))
+
+    def recalibrate(self, calibration: Calibration) -> None:
+        self.calibration = calibration
+
     @cached_property
     def calibration(self) -> Calibration:
         """No guessed label ever counts in it. It waits until it is needed, since many fits only rank the classes."""
-        sharpness = default_sharpness(self.examples.targets.shape[1], float(self._words.get("weight", 0)))
-        held_out = torch.zeros(0)
+        sharpness, held_out = self.default_sharpness, torch.zeros(0)
         if (scores := self.held_out_scores) is not None:
             usable = self.examples.folds >= 0
             sharpness = fit_sharpness(scores[usable], self.examples.labels[usable], sharpness)
@@ -128,7 +144,16 @@ class Head:
 
     def word_scores(self, words: Tensor | None) -> Tensor | float:
         """What the label words add to the method's scores, as (rows, classes)."""
-        return self._words["weight"] * self._standard(words) if self._words and words is not None else 0.0
+        if not self._words or words is None:
+            return 0.0
+        trusted = word_logits(words, self._words["trusted_gains"]) if "trust" in self._words else 0.0
+        return self._words["weight"] * self._standard(words) + trusted
+
+    def parts(self, rows: Features) -> tuple[Tensor, Tensor] | None:
+        """What each example adds to its class's score, and the words to every class's; if the scores are such sums."""
+        if (amounts := self.scorer.contributions(rows.views)) is None:
+            return None
+        return amounts, amounts.new_zeros(len(rows), self.examples.targets.shape[1]) + self.word_scores(rows.words)
 
     def _standard(self, scores: Tensor, owner: str = "") -> Tensor:
         return ScoreScale(self._words[f"{owner}bias"], self._words[f"{owner}gains"])(scores)

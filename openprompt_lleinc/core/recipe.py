@@ -21,6 +21,10 @@ class Recipe(NamedTuple):
     weights: Sequence[float] | None = None
     exponential: bool = False
 
+    def tensors(self) -> dict[str, Tensor]:
+        weights = torch.tensor(self.weights or [], dtype=torch.float64)
+        return {"view_weights": weights, "exponential": torch.tensor(self.exponential)}
+
 
 def adapt(examples: Examples, weights: Sequence[float] | None = None) -> Recipe:
     """The recipe for these examples, starting from ``weights``. Too few examples change nothing."""
@@ -47,10 +51,15 @@ def adapt(examples: Examples, weights: Sequence[float] | None = None) -> Recipe:
         return Recipe(shares)
     kernel = torch.stack([share * each for share, each in zip(shares, kernels)]).sum(dim=0)
     linear, exponential = is_right(kernel, LINEAR_REG), is_right(exponential_kernel(kernel), EXPONENTIAL_REG)
-    wins, losses = int((exponential & ~linear).sum()), int((linear & ~exponential).sum())
     # On most tasks the exponential kernel does a little harm, so it must pass a sign test. With many examples,
     # a false win costs less.
-    return Recipe(shares, wins - losses > (2 if len(labels) < _MANY_EXAMPLES else 1) * (wins + losses) ** 0.5)
+    return Recipe(shares, is_better(exponential, linear, 2 if len(labels) < _MANY_EXAMPLES else 1))
+
+
+def is_better(is_right: Tensor, rival_is_right: Tensor, deviations: float) -> bool:
+    """Whether one classifier beats another on the same rows by that many standard deviations of a sign test."""
+    wins, losses = int((is_right & ~rival_is_right).sum()), int((rival_is_right & ~is_right).sum())
+    return wins - losses > deviations * (wins + losses) ** 0.5
 
 
 def _cosines(view: Tensor, labels: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from .scaling import ViewScaler
 
 def label_margins(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """How far each example's label leads its strongest rival, and that rival. A negative lead is suspect."""
-    rivals = logits.masked_fill(one_hot(labels).bool(), -torch.inf).max(dim=1)
+    rivals = logits.masked_fill(one_hot(labels, logits.shape[1]).bool(), -torch.inf).max(dim=1)
     return logits.gather(1, labels[:, None])[:, 0] - rivals.values, rivals.indices
 
 

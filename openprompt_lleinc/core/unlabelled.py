@@ -6,28 +6,34 @@ from torch import Tensor
 from .examples import canonical_order
 from .features import Features
 from .head import NO_GUESSES, Head, HeadSettings
+from .partial_head import AnyHead, PartialHead
 from .settings import ManifoldSettings
 
 SHARES = (0.3, 0.5, 0.7)  # Round by round, a class takes these shares of the rows that it wins.
 MIN_ODDS = 4.0  # A held-out example must get its own class this many times as often as any given other.
 MOST_ROWS = 3000  # Each round costs the cube of this.
+NAMED_SHARE = 0.5  # Label words alone make more mistakes, which further rounds would entrench, so they get one round.
+BIAS_SHARE = 0.5  # So much of the words' leaning toward a class is taken for bias. The rest may be the true mix.
 NONE_GUESSED = "No unlabelled text joined the fit: there are too few, or the examples are too often mistaken."
 
 
-def guess(head: Head, unlabelled: Features) -> Tensor:
+def guess(head: AnyHead, unlabelled: Features) -> Tensor:
     """(guessed, 2), the surest rows and their labels. There are none if the examples do not support guessing.
 
     The default LLE-INC guesses, whatever the head's method. A class takes a share of the rows that it wins,
     however many those are, so nothing assumes even classes.
     """
-    examples, default = head.examples, HeadSettings()
+    order = canonical_order(unlabelled.views[0], torch.zeros(len(unlabelled), dtype=torch.long))
+    offered = order[torch.linspace(0, len(order) - 1, min(len(order), MOST_ROWS)).round().long()]
+    examples, candidates = head.examples, unlabelled[offered]
+    default = HeadSettings(word_sharpness=head.settings.word_sharpness, trusts_words=head.settings.trusts_words)
+    if isinstance(head, PartialHead):
+        rows, labels = _surest(head.logits(candidates, BIAS_SHARE * head.named(candidates).mean(dim=0)), NAMED_SHARE)
+        return torch.stack([offered[rows], labels], dim=1)
     if head.settings.method != default.method or head.settings.options not in (None, ManifoldSettings()):
         head = Head(examples, default, head.recipe)
     if not _is_reliable(head):
         return NO_GUESSES
-    order = canonical_order(unlabelled.views[0], torch.zeros(len(unlabelled), dtype=torch.long))
-    offered = order[torch.linspace(0, len(order) - 1, min(len(order), MOST_ROWS)).round().long()]
-    candidates = unlabelled[offered]
     for share in SHARES:
         rows, labels = _surest(head.scores(candidates), share)
         if share != SHARES[-1]:

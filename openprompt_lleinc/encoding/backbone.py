@@ -16,38 +16,51 @@ from .views import Stack, View, read
 
 def read_views(plm: Any, template: Any, batch: Prompt, views: Sequence[View]) -> list[torch.Tensor]:
     """Run a trimmed batch through the template and the backbone, in the caller's mode and with gradients."""
+    stacks = run_stacks(plm, template, batch, only_masks=all(view.pooling == "mask" for view in views))
+    return [pooled(view, stacks) for view in views]
+
+
+def pooled(view: View, stacks: tuple[Stack, Stack]) -> torch.Tensor:
+    return read(view, stacks[view.pooling == "mask"])
+
+
+def run_stacks(
+    plm: Any, template: Any, batch: Prompt, only_masks: bool = False, encoded: Stack | None = None
+) -> tuple[Stack, Stack]:
+    """The states at the tokens and at the masks. ``encoded`` is the first of an earlier pass, which T5 can reuse."""
     batch = {key: values.to(device_of(plm)) for key, values in batch.items()}
     tokens, masks = batch["attention_mask"] > 0, batch["loss_ids"] > 0
     inputs = template.process_batch(dict(batch))
     if "decoder_input_ids" in inputs:
-        encoded = _call(plm.get_encoder(), inputs)
+        if encoded is None:
+            outputs = _call(plm.get_encoder(), inputs)
+            encoded = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
         decoder_inputs = {
             "input_ids": inputs["decoder_input_ids"],
-            "encoder_hidden_states": encoded.last_hidden_state,
+            "encoder_hidden_states": encoded.output,
             "encoder_attention_mask": inputs["attention_mask"],
         }
         decoded = _call(plm.get_decoder(), decoder_inputs)
-        at_tokens = Stack(encoded.hidden_states, encoded.last_hidden_state, tokens)
-        at_masks = Stack(decoded.hidden_states, decoded.last_hidden_state, masks)
+        at_tokens, at_masks = encoded, Stack(decoded.hidden_states, decoded.last_hidden_state, masks)
     elif plm.config.is_encoder_decoder:
         # BART feeds its decoder from the prompt by itself.
         outputs = _call(plm.base_model, inputs)
         at_tokens = Stack(outputs.encoder_hidden_states, outputs.encoder_last_hidden_state, tokens)
         at_masks = Stack(outputs.decoder_hidden_states, outputs.last_hidden_state, masks)
     elif can_pack(plm):
-        layers, places = packed_layers(plm, inputs, masks if all(view.pooling == "mask" for view in views) else None)
+        layers, places = packed_layers(plm, inputs, masks if only_masks else None)
         at_tokens, at_masks = (Stack(layers, layers[-1], positions, places) for positions in (tokens, masks))
     else:
         outputs = _call(plm.base_model, inputs)
         at_tokens = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
         at_masks = Stack(outputs.hidden_states, outputs.last_hidden_state, masks)
-    return [read(view, at_masks if view.pooling == "mask" else at_tokens) for view in views]
+    return at_tokens, at_masks
 
 
 def longest_prompt(plm: Any, tokenizer: Any) -> int:
-    positions = getattr(plm.config, "max_position_embeddings", None)
-    # RoBERTa and its kin reserve two positions.
-    return min(tokenizer.model_max_length, positions - 2 if positions else tokenizer.model_max_length)
+    positions = getattr(plm.config.get_text_config(), "max_position_embeddings", None) or 0
+    # RoBERTa and its kin reserve two positions. XLNet has no limit, which it states as -1.
+    return min(tokenizer.model_max_length, positions - 2 if positions > 0 else tokenizer.model_max_length)
 
 
 def _call(stack: nn.Module, inputs: dict[str, Any]) -> Any:

@@ -14,7 +14,7 @@ import xxhash
 from accelerate.utils import align_module_device
 
 from .batching import Prompt
-from .views import View
+from .views import Output, View
 
 
 class StateCache:
@@ -49,7 +49,7 @@ class StateCache:
 def fingerprint(module: Any) -> bytes:
     """A digest of a model's or a template's weights, their precision, and a model's config."""
     digest = xxhash.xxh3_128()
-    if hasattr(module, "config"):
+    if getattr(module, "config", None) is not None:
         settings = {**module.config.to_dict(), "_name_or_path": None, "transformers_version": None}
         digest.update(json.dumps(settings, sort_keys=True, default=str).encode())
     for name, tensor in module.state_dict().items():
@@ -67,8 +67,9 @@ def prompt_digest(prompt: Prompt) -> bytes:
     return xxhash.xxh3_128_digest(repr([(key, prompt[key].tolist()) for key in sorted(prompt)]).encode())
 
 
-def state_key(weights: bytes, prompt: bytes, view: View) -> bytes:
-    return xxhash.xxh3_128_digest(weights + prompt + f"{view.layers} {view.pooling}".encode())
+def state_key(weights: bytes, prompt: bytes, view: View | Output) -> bytes:
+    name = f"{view.layers} {view.pooling}" if isinstance(view, View) else ascii(view)
+    return xxhash.xxh3_128_digest(weights + prompt + name.encode())
 
 
 def tolerance(full_precision: bool) -> float:

@@ -12,7 +12,7 @@ from .batching import Prompt, by_length, collate, trim
 from .cache import StateCache, fingerprint, prompt_digest, state_key
 from .devices import device_of, is_out_of_memory, keep_freed_memory
 from .matmul import fastest_products
-from .views import View
+from .views import Output, View
 
 # A batch holds this many padded tokens. A CPU is fastest while the activations stay in its cache.
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 512, 16384
@@ -30,17 +30,24 @@ class Encoder:
         self, plm: Any, template: Any, cache: StateCache | None = None, progress: bool = True, read: Any = None
     ) -> None:
         self.plm, self.template, self.cache, self.progress = plm, template, cache, progress
-        self.read, self.encoded = read or partial(read_views, plm), 0
+        self.read: Any = read or partial(read_views, plm)
+        self.encoded = 0
 
     @cached_property
     def _weights(self) -> bytes:
         return fingerprint(self.plm) + fingerprint(self.template) if self.cache else b""
 
+    def prompt(self, row: Mapping[str, Any]) -> Any:
+        return trim(row)
+
+    def batch(self, prompts: Sequence[Any]) -> Any:
+        return collate(prompts, self.template.tokenizer.pad_token_id)
+
     def encode(
-        self, rows: Iterable[Mapping[str, Any]], views: Sequence[View], max_tokens: int | None = None
+        self, rows: Iterable[Mapping[str, Any]], views: Sequence[View | Output], max_tokens: int | None = None
     ) -> list[torch.Tensor]:
         """One float32 CPU tensor (rows, width) for each view. Equal prompts are encoded once."""
-        trimmed = [trim(row) for row in rows]
+        trimmed = list(map(self.prompt, rows))
         digests = [prompt_digest(prompt) for prompt in trimmed]
         prompts = dict(zip(digests, trimmed))
         found = {digest: vectors for digest in prompts if (vectors := self._cached(digest, views))}
@@ -59,12 +66,11 @@ class Encoder:
                 bar.update(len(names))
         return [torch.stack([found[digest][index] for digest in digests]) for index in range(len(views))]
 
-    def _read(self, prompts: list[Prompt], views: Sequence[View]) -> list[torch.Tensor]:
+    def _read(self, prompts: list[Prompt], views: Sequence[View | Output]) -> list[torch.Tensor]:
         """One batch, in halves if it does not fit in memory."""
         try:
-            batch = collate(prompts, self.template.tokenizer.pad_token_id)
             with fastest_products(device_of(self.plm)):
-                return [vectors.cpu() for vectors in self.read(self.template, batch, views)]
+                return [vectors.cpu() for vectors in self.read(self.template, self.batch(prompts), views)]
         except (RuntimeError, IndexError) as error:
             if not is_out_of_memory(error):
                 self._explain_if_too_long(prompts[0], error)
@@ -83,14 +89,14 @@ class Encoder:
                 f"A prompt has {length} tokens, and this model reads {most}. Set max_seq_length to {most} or less."
             ) from error
 
-    def _cached(self, digest: bytes, views: Sequence[View]) -> Sequence[torch.Tensor] | None:
+    def _cached(self, digest: bytes, views: Sequence[View | Output]) -> Sequence[torch.Tensor] | None:
         if self.cache is None:
             return None
         stored = [self.cache.get(state_key(self._weights, digest, view)) for view in views]
         vectors = [vector for vector in stored if vector is not None]
         return vectors if len(vectors) == len(views) else None
 
-    def _store(self, fresh: Mapping[bytes, Sequence[torch.Tensor]], views: Sequence[View]) -> None:
+    def _store(self, fresh: Mapping[bytes, Sequence[torch.Tensor]], views: Sequence[View | Output]) -> None:
         if self.cache is not None:
             self.cache.put(
                 (state_key(self._weights, digest, view), vector)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -36,6 +36,16 @@ class View:
         object.__setattr__(self, "layers", tuple(self.layers))
 
 
+class Output(NamedTuple):
+    """What a model computes beyond its hidden states. ``detail`` holds all else that the values depend on."""
+
+    name: str
+    detail: Any = ()
+
+
+EMBEDDING = Output("embedding")
+SCORES = Output("scores")  # These are the listed options' log-probabilities, which join the head as label words.
+OUTPUTS = {output.name: output for output in (EMBEDDING, SCORES)}
 HEAD_INPUT = View("output")
 ALL_VIEWS = (HEAD_INPUT, View("upper"), View("upper", "mean"))
 

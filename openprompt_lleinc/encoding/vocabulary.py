@@ -38,7 +38,9 @@ def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None 
     stacks = [backbone, getattr(backbone, "encoder", None), getattr(backbone, "decoder", None)]
     forwards: dict[Any, Callable[..., Any]] = {stack: given.forward for stack in stacks if stack is not plm}
     # DeBERTa names a hidden layer as its output embeddings.
-    is_projection = isinstance(projection, nn.Linear) and len(projection.weight) == plm.config.vocab_size
+    is_projection = (
+        isinstance(projection, nn.Linear) and len(projection.weight) == plm.config.get_text_config().vocab_size
+    )
     if rows is not None and is_projection and not projection.weight.is_meta:
         forwards[projection] = lambda inputs: _project_rows(projection, inputs, rows.unique())
     tokens = torch.zeros(states.shape[:2], dtype=torch.long, device=device_of(plm))

@@ -16,6 +16,7 @@ from ..core.reembedding import MOST_NEIGHBORS
 from ..encoding.devices import device_of
 from ..features.models import Checkpoint, LanguageModel, load_model
 from ..features.templates import as_text, check_template, expand, tokenize
+from ..features.wording import Wording, has_wording
 from ..limits import TOKENS
 from ..messages import note, note_shortened
 from .baselines import PlainTemplate
@@ -25,7 +26,7 @@ from .data import Data
 def model_for(config: Any) -> LanguageModel:
     """A new copy of the config's model, on the GPU if there is one and the config allows it."""
     plm, model_type = config.plm, config.plm.model_name or "auto"
-    if model_type != "auto":
+    if model_type not in ("auto", "instruct"):
         actual = PretrainedConfig.get_config_dict(plm.model_path)[0].get("model_type")
         # The run's results would otherwise record the wrong type.
         if actual and actual != getattr(get_model_class(model_type).config, "model_type", model_type):
@@ -66,7 +67,7 @@ def build_template(config: Any, model: LanguageModel, data: Data, choice: int = 
             raise ValueError(
                 f"{config.template} has a text, so there is no template number {section.choice} to choose."
             )
-        section.text = expand(section.text)
+        section.text = _expanded(section.text, config, model, data)
     elif not section.get("file_path"):
         texts = data.task.templates_for(causal)
         if not 0 <= section.choice < len(texts):
@@ -74,11 +75,20 @@ def build_template(config: Any, model: LanguageModel, data: Data, choice: int = 
                 f"{data.task.name} has {len(texts)} templates for this model, so there is no number "
                 f"{section.choice}. Choose from 0 upward, or add one to dataset.templates."
             )
-        section.text = expand(texts[section.choice])
+        section.text = _expanded(texts[section.choice], config, model, data)
     set_seed(config.reproduce.seed)
     template = load_template(config, **_loader_arguments(model))
     check_template(template, causal)
     return template.to(device_of(model.plm))
+
+
+def _expanded(text: str, config: Any, model: LanguageModel, data: Data) -> str:
+    """A template in OpenPrompt's syntax. Its options are each class's first label word, or else its name."""
+    if has_wording(text := expand(text)):
+        words = [own[:1] for own in task_words(with_names_as_words(data))]
+        wording = Wording.of(None, words, bool(data.test[0].text_b), config.dataloader.max_seq_length)
+        return wording.fill(text, model.tokenizer)
+    return text
 
 
 def _plain_text(model: LanguageModel, data: Data) -> str:

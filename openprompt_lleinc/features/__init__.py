@@ -2,10 +2,25 @@
 
 from ..encoding.backbone import evaluating
 from ..encoding.cache import same_states, tolerance
-from ..encoding.views import ALL_VIEWS, View
-from . import causal, masked, sentence  # noqa: F401 (Importing a kind of backbone registers it.)
+from ..encoding.views import ALL_VIEWS, OUTPUTS, View
+
+# isort: off
+# Importing a kind of backbone registers it, and a later kind is asked first whether it accepts a model.
+from . import masked, causal, sentence, instruction, sentence_transformer, pair  # noqa: F401
+
+# isort: on
 from .featurizer import Featurizer
 from .models import LanguageModel
 from .states import States
 
-__all__ = ["ALL_VIEWS", "Featurizer", "LanguageModel", "States", "View", "evaluating", "same_states", "tolerance"]
+__all__ = [
+    "ALL_VIEWS",
+    "OUTPUTS",
+    "Featurizer",
+    "LanguageModel",
+    "States",
+    "View",
+    "evaluating",
+    "same_states",
+    "tolerance",
+]

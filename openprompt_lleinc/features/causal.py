@@ -11,6 +11,7 @@ class CausalFeaturizer(Featurizer):
         ("zh", False): ["{text}这是关于{mask}", "{text}感觉很{mask}"],
         ("zh", True): ["第一句：{text}第二句：{text_b}这两句话的关系是{mask}"],
     }
+    ASKING = "{question} Answer: {mask}"
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:

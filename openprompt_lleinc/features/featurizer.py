@@ -9,15 +9,15 @@ from openprompt.data_utils import InputExample
 from openprompt.prompts import ManualVerbalizer
 from torch import Tensor
 
-from ..encoding.backbone import read_views
+from ..encoding.backbone import longest_prompt, read_views
 from ..encoding.batching import Prompt, trim
 from ..encoding.cache import StateCache
 from ..encoding.devices import device_of
 from ..encoding.encoder import Encoder
-from ..encoding.views import ALL_VIEWS, HEAD_INPUT, View
+from ..encoding.views import ALL_VIEWS, HEAD_INPUT, Output, View
 from .models import LanguageModel
 from .states import States, by_view
-from .templates import as_text, shorthand, tokenize
+from .templates import as_text, tokenize, too_long_for
 
 KINDS: list[type["Featurizer"]] = []
 
@@ -28,10 +28,18 @@ class Featurizer:
     Attributes:
         VIEWS: What a classifier reads of this kind of model. The label words are scored from the first.
         TEMPLATES: The default templates, by language and by whether the texts are pairs.
+        ASKING: What follows the text in a further default template, if the user has a question.
+        IS_PROMPTED: Whether the user's templates are meant for it, when it is joined with other kinds.
+        WORD_SHARPNESS: The factor from :meth:`word_scores` to logits, where there is no example to fit one to.
+        answers: Each class's answer, if the prompt lists them as options.
     """
 
-    VIEWS: Sequence[View] = ALL_VIEWS
+    VIEWS: Sequence[Any] = ALL_VIEWS
     TEMPLATES: Mapping[tuple[str, bool], list[str]] = {}
+    ASKING = ""
+    IS_PROMPTED = True
+    WORD_SHARPNESS = 0.5
+    ENCODER = Encoder
 
     def __init_subclass__(cls) -> None:
         KINDS.insert(0, cls)
@@ -49,11 +57,26 @@ class Featurizer:
     def of(model: LanguageModel, templates: Sequence[Any], **options: Any) -> "Featurizer":
         return Featurizer.kind_of(model)(model, templates, **options)
 
+    @classmethod
+    def longest(cls, model: LanguageModel) -> float:
+        """The most tokens that the model can be given."""
+        return longest_prompt(model.plm, model.tokenizer)
+
+    @classmethod
+    def default_templates(cls, language: str, pairs: bool, has_question: bool) -> list[str]:
+        asking = ["{text} " + "{text_b} " * pairs + cls.ASKING] if has_question and cls.ASKING else []
+        return asking + cls.TEMPLATES.get((language, pairs), cls.TEMPLATES["en", pairs])
+
     def __init__(
-        self, model: LanguageModel, templates: Sequence[Any], cache: StateCache | None = None, progress: bool = False
+        self,
+        model: LanguageModel,
+        templates: Sequence[Any],
+        cache: StateCache | None = None,
+        progress: bool = False,
+        answers: Sequence[str] = (),
     ) -> None:
-        self.model, self.templates = model, templates
-        self.encoders = [Encoder(model.plm, template, cache, progress, self.read) for template in templates]
+        self.model, self.templates, self.answers = model, templates, answers
+        self.encoders = [self.ENCODER(model.plm, template, cache, progress, self.read) for template in templates]
 
     def read(self, template: Any, batch: Prompt, views: Sequence[View]) -> list[Tensor]:
         """A (rows, width) tensor for each view of a trimmed batch, in the model's mode and with gradients."""
@@ -70,12 +93,12 @@ class Featurizer:
         templates = [by_view(read, views, own[0]["loss_ids"]) for read, own in zip(reads, rows)]
         return States(self.model.plm, templates, rows[0])
 
-    def encode(self, rows: Sequence[Any], template: int, views: Sequence[View]) -> list[Tensor]:
+    def encode(self, rows: Sequence[Any], template: int, views: Sequence[View | Output]) -> list[Tensor]:
         """Rows that were tokenised under the template with this index."""
         return self.encoders[template].encode(rows, views)
 
     def encode_texts(
-        self, texts: Sequence[Sequence[str]], template: int, views: Sequence[View], max_length: int
+        self, texts: Sequence[Sequence[str]], template: int, views: Sequence[View | Output], max_length: int
     ) -> tuple[list[Tensor], int]:
         """A (texts, width) tensor for each view, and how many texts were shortened. A text has one or two parts."""
         lengths = {"max_seq_length": max_length, "decoder_max_length": self._masks(template) + 2}
@@ -84,10 +107,7 @@ class Featurizer:
         try:
             rows = tokenize(self.templates[template], wrapper, examples)
         except (ValueError, ZeroDivisionError):
-            raise ValueError(
-                f"What cannot be shortened in the template '{shorthand(self.templates[template].text)}' takes more "
-                f"than {max_length} tokens. Raise max_length, or change the template."
-            ) from None
+            raise too_long_for(self.templates[template], max_length) from None
         return self.encode(rows, template, views), wrapper.num_truncated_sentences
 
     def _masks(self, template: int) -> int:

@@ -1,7 +1,7 @@
 """Several models' featurizers as one, for plain texts."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +12,16 @@ from tqdm.auto import tqdm
 
 from ..core.features import Features
 from ..encoding.cache import StateCache, same_states
-from ..encoding.views import View
+from ..encoding.views import EMBEDDING, SCORES, Output, View
 from ..limits import BLOCKS, TOKENS
 from ..messages import note_shortened
 from .featurizer import Featurizer
+from .instruction import instructed
 from .models import Checkpoint, LanguageModel, shared_model
-from .templates import literal_template
+from .modernbert import RAW
+from .sentence import SENTENCE
+from .templates import has_mask, has_second_text, literal_template
+from .wording import Wording, has_wording
 
 Parts = tuple[str, ...]
 """A text's one or two parts."""
@@ -29,7 +33,11 @@ class Block(NamedTuple):
 
     model: int
     template: str
-    view: View
+    view: View | Output
+
+    @property
+    def is_sentence(self) -> bool:
+        return self.view in (SENTENCE, EMBEDDING)
 
 
 @dataclass
@@ -42,11 +50,15 @@ class Chunk:
 
 @dataclass(frozen=True)
 class JoinedFeaturizer:
-    """Two that are equal give a text the same states. The models are loaded when needed, and never pickled."""
+    """Two that are equal give a text the same states. The models are loaded when needed, and never pickled.
+
+    The blocks that hold ``SCORES`` come last, so every other block's index is that of its view in a head.
+    """
 
     checkpoints: tuple[Checkpoint, ...]
     blocks: tuple[Block, ...]
     max_length: int
+    wording: Wording = Wording()
     cache: str | Path | None = field(default=None, compare=False)
     device_map: Any = field(default=None, compare=False)
     loaded: Sequence[LanguageModel] = field(default=(), compare=False)
@@ -56,7 +68,26 @@ class JoinedFeaturizer:
         BLOCKS.check(len(self.blocks), "The classifier")
 
     def __reduce__(self) -> Any:
-        return JoinedFeaturizer, (self.checkpoints, self.blocks, self.max_length, self.cache, self.device_map)
+        settings = self.max_length, self.wording, self.cache, self.device_map
+        return JoinedFeaturizer, (self.checkpoints, self.blocks, *settings)
+
+    @property
+    def has_pairs(self) -> bool:
+        return has_second_text(self.blocks[0].template)
+
+    @property
+    def takes_options(self) -> bool:
+        return any(block.view == SCORES or "{options}" in block.template for block in self.blocks)
+
+    def asking(self, question: str | None, words: Sequence[Sequence[str]] | None) -> "JoinedFeaturizer":
+        """The featurizer for this question and these classes. It is this one, unless its prompts would change."""
+        if not (self.takes_options or any(has_wording(block.template) for block in self.blocks)):
+            return self
+        wording = Wording.of(question, words if self.takes_options else None, self.has_pairs, self.max_length)
+        return self if wording == self.wording else replace(self, wording=wording)
+
+    def views_among(self, blocks: Iterable[int]) -> list[int]:
+        return [index for index in sorted(blocks) if self.blocks[index].view != SCORES]
 
     @property
     def names(self) -> str:
@@ -73,11 +104,14 @@ class JoinedFeaturizer:
     def featurizers(self) -> list[Featurizer]:
         cache, featurizers = None if self.cache is None else StateCache(Path(self.cache).expanduser()), []
         for index, model in enumerate(self.loaded or [shared_model(own, self.device_map) for own in self.checkpoints]):
-            masked = any(block.model == index and block.view.pooling == "mask" for block in self.blocks)
+            views, texts = [block.view for block in self.blocks if block.model == index], self.templates(index)
+            masked = any(isinstance(view, View) and view.pooling == "mask" for view in views) and model.wrapper
+            if masked and SCORES in views:
+                model, texts = instructed(model), [text + " {mask}" * (not has_mask(text)) for text in texts]
             templates = [
-                literal_template(text, model.tokenizer, model.is_causal, masked) for text in self.templates(index)
+                literal_template(text, self.wording, model.tokenizer, model.is_causal, masked) for text in texts
             ]
-            featurizers.append(Featurizer.of(model, templates, cache=cache))
+            featurizers.append(Featurizer.of(model, templates, cache=cache, answers=self.wording.answers))
         return featurizers
 
     def passes(self, blocks: Sequence[int]) -> dict[tuple[int, int], list[int]]:
@@ -110,9 +144,15 @@ class JoinedFeaturizer:
 
     def states(self, texts: Sequence[Parts], progress: bool) -> Features:
         """The texts' states in every block, without label words."""
+        if not texts:
+            return self.probe()[:0]
         blocks, chunks = range(len(self.blocks)), self.chunks(len(texts), progress)
         parts = [self.encode([texts[row] for row in chunk.positions], blocks, chunk) for chunk in chunks]
         return Features([torch.cat([part[block] for part in parts]) for block in blocks])
+
+    def probe(self) -> Features:
+        """The states of one fixed text, for a classifier that has none of its own."""
+        return self.states([("Thank you.",) * (1 + self.has_pairs)], progress=False)
 
     @torch.no_grad()
     def features(self, states: Mapping[int, Tensor], words: list[list[str]] | None) -> Features:
@@ -121,14 +161,39 @@ class JoinedFeaturizer:
         A class that has no words gets the mean of the others' scores, which speaks neither for it nor against it.
         """
         sources, worded = [], torch.tensor([bool(own) for own in words or []])
-        for model, featurizer in enumerate(self.featurizers if words else []):
-            firsts = [i for i in states if (self.blocks[i].model, self.blocks[i].view) == (model, featurizer.VIEWS[0])]
-            if vectors := {template: states[own[0]] for (_, template), own in self.passes(firsts).items()}:
+        for featurizer, blocks, is_scored in self._word_sources(states) if words and len(states[min(states)]) else []:
+            if is_scored:
+                scores = torch.stack([states[block] for block in blocks]).mean(dim=0)
+            else:
+                vectors = {template: states[own[0]] for (_, template), own in self.passes(blocks).items()}
                 scores = featurizer.word_scores(vectors, list(filter(None, words or [])), self.max_length)
-                sources.append(scores.mean(dim=1, keepdim=True).repeat(1, len(worded)).masked_scatter(worded, scores))
-        return Features.of([states[block] for block in sorted(states)], torch.cat(sources, dim=1) if sources else None)
+            sources.append(scores.mean(dim=1, keepdim=True).repeat(1, len(worded)).masked_scatter(worded, scores))
+        views = [states[block] for block in self.views_among(states)]
+        return Features.of(views, torch.cat(sources, dim=1) if sources else None)
+
+    def word_sharpness(self, blocks: Iterable[int]) -> list[tuple[float, bool]]:
+        """For each source of label-word scores, the factor to logits, and whether they are the model's own answers."""
+        return [(1.0 if scored else own.WORD_SHARPNESS, scored) for own, _, scored in self._word_sources(blocks)]
+
+    def _word_sources(self, blocks: Iterable[int]) -> Iterator[tuple[Featurizer, list[int], bool]]:
+        """Each model, the blocks that give its label-word scores, and whether they hold those scores as they are."""
+        for model, featurizer in enumerate(self.featurizers):
+            is_scored = SCORES in featurizer.VIEWS and bool(self.wording.answers)
+            view = SCORES if is_scored else featurizer.VIEWS[0]
+            if own := [
+                index for index in blocks if (self.blocks[index].model, self.blocks[index].view) == (model, view)
+            ]:
+                yield featurizer, own, is_scored
+
+    def as_saved(self, texts: Sequence[Parts], states: Features) -> "JoinedFeaturizer":
+        """This featurizer; or, if the states show ModernBERT's last layer as transformers 4.57 gave it, that one."""
+        are_modern = [own.model.is_plain_modernbert for own in self.featurizers]
+        if not any(are_modern) or self.agrees(texts, states):
+            return self
+        raw = (own._replace(loader=RAW) if is_modern else own for own, is_modern in zip(self.checkpoints, are_modern))
+        return replace(self, checkpoints=tuple(raw))
 
     def agrees(self, texts: Sequence[Parts], states: Features) -> bool:
         """Whether the models still give the first two texts their states, up to another device's rounding."""
-        fresh = self.encode(texts[:2], range(len(self.blocks)))
+        fresh = self.encode(texts[:2], range(len(self.blocks))) if texts else {}
         return all(same_states(new, states.views[block][:2], self.is_full_precision) for block, new in fresh.items())

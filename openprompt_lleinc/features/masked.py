@@ -11,6 +11,7 @@ class MaskedFeaturizer(Featurizer):
         ("zh", False): ["{text}这是关于{mask}的。", "{text}感觉很{mask}。"],
         ("zh", True): ["{text}？{mask}，{text_b}"],
     }
+    ASKING = "{question} {mask}."
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:

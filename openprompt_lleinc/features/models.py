@@ -1,6 +1,9 @@
 """Loading a language model."""
 
 import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,14 +14,26 @@ from transformers.utils import logging
 
 from ..compat.models import check_dtype
 from ..encoding.devices import best_device
+from .modernbert import RAW, fix_last_layer
 
 
 class Checkpoint(NamedTuple):
-    """A hub name or an absolute folder, with the hub's commit and the precision."""
+    """A hub name or an absolute folder, with the hub's commit, the precision, and any of ``LOADERS`` that opens it."""
 
     name: str
     revision: str | None = None
     dtype: str | None = None
+    loader: str | None = None
+
+
+class Loader(NamedTuple):
+    """Opens a kind of checkpoint that ``load_plm`` would misread, as a model, a tokenizer and a wrapper."""
+
+    recognises: Callable[[str], bool]
+    load: Callable[[Checkpoint, Any], tuple[Any, Any, Any]]
+
+
+LOADERS: dict[str, Loader] = {}
 
 
 class LanguageModel(NamedTuple):
@@ -35,10 +50,14 @@ class LanguageModel(NamedTuple):
         return issubclass(self.wrapper or object, plms.LMTokenizerWrapper | plms.T5LMTokenizerWrapper)
 
     @property
+    def is_plain_modernbert(self) -> bool:
+        return not self.checkpoint.loader and self.plm.config.model_type == "modernbert"
+
+    @property
     def lacks_head(self) -> bool:
         """Whether ``load_plm`` found no vocabulary head in the checkpoint, as with a sentence encoder."""
-        body, random = f"{self.plm.base_model_prefix}.", getattr(self.plm, "random_parameters", ())
-        return any(key.endswith("weight") and not key.startswith(body) for key in random)
+        random = getattr(self.plm, "random_parameters", ())
+        return any(key.endswith("weight") and not key.startswith(f"{self.plm.base_model_prefix}.") for key in random)
 
     @property
     def lacks_decoder(self) -> bool:
@@ -47,25 +66,40 @@ class LanguageModel(NamedTuple):
         return self.plm.config.is_encoder_decoder and any("decoder." in name for name in random)
 
 
-def load_model(
-    wanted: Checkpoint, device_map: Any = None, model_type: str = "auto", specials: Any = None, on_cpu: bool = False
-) -> LanguageModel:
-    """A model of the caller's own, on the best device. ``model_type`` and ``specials`` are as for ``load_plm``."""
-    name, revision, dtype = wanted
-    check_dtype(dtype)
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # A sentence encoder has no vocabulary head, and that needs no warning.
     try:
-        options = {"revision": revision, "dtype": dtype, "device_map": device_map}
-        plm, tokenizer, _, wrapper = plms.load_plm(model_type, name, specials, **options)
+        yield
     except (OSError, ValueError) as error:
         raise OSError(f"The model {name!r} could not be loaded: {str(error).splitlines()[0]}") from error
     finally:
         logging.set_verbosity(verbosity)
+
+
+def loader_for(name: str) -> str | None:
+    """Which of ``LOADERS`` a checkpoint needs, if any."""
+    with _loading(name):
+        return next((key for key, loader in LOADERS.items() if loader.recognises(os.path.expanduser(name))), None)
+
+
+def load_model(
+    wanted: Checkpoint, device_map: Any = None, model_type: str = "auto", specials: Any = None, on_cpu: bool = False
+) -> LanguageModel:
+    """A model of the caller's own, on the best device. ``model_type`` and ``specials`` are as for ``load_plm``."""
+    name, revision, dtype, loader = wanted
+    check_dtype(dtype)
+    with _loading(name):
+        if loader and loader != RAW:
+            plm, tokenizer, wrapper = LOADERS[loader].load(wanted, device_map)
+        else:
+            options = {"revision": revision, "dtype": dtype, "device_map": device_map}
+            plm, tokenizer, _, wrapper = plms.load_plm(model_type, name, specials, **options)
     # A hub model's commit names the folder that it was downloaded to.
     config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json", revision=revision)
     commit = Path(config).parent.name if isinstance(config, str) else None
-    checkpoint = Checkpoint(name, commit, str(plm.dtype).removeprefix("torch."))
+    checkpoint = Checkpoint(name, commit, str(plm.dtype).removeprefix("torch."), loader)
     return LanguageModel(plm if device_map or on_cpu else plm.to(best_device()), tokenizer, wrapper, checkpoint)
 
 
@@ -77,9 +111,14 @@ def shared_model(wanted: Checkpoint, device_map: Any = None) -> LanguageModel:
     if not folder.is_dir():
         return _shared(wanted._replace(dtype=dtype), json.dumps(device_map, default=str), ())
     files = tuple((path.name, path.stat().st_mtime_ns) for path in sorted(folder.iterdir()))
-    return _shared(Checkpoint(str(folder.resolve()), None, dtype), json.dumps(device_map, default=str), files)
+    return _shared(
+        Checkpoint(str(folder.resolve()), None, dtype, wanted.loader), json.dumps(device_map, default=str), files
+    )
 
 
 @lru_cache(maxsize=2)
 def _shared(checkpoint: Checkpoint, device_map: str, files: tuple[Any, ...]) -> LanguageModel:
-    return load_model(checkpoint, json.loads(device_map))
+    model = load_model(checkpoint, json.loads(device_map))
+    if model.is_plain_modernbert or checkpoint.loader == RAW:
+        fix_last_layer(model.plm, checkpoint.loader == RAW)
+    return model

@@ -7,34 +7,31 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from ..encoding.backbone import longest_prompt
+from ..encoding.views import SCORES
 from ..messages import note, refuse_unknown
 from .featurizer import Featurizer
+from .instruction import instructed, is_instruction_tuned
 from .joined import Block, JoinedFeaturizer, Parts
 from .language import SEVERAL, detect_language, script_language
-from .models import Checkpoint, shared_model
-from .sentence import SENTENCE
-from .templates import check_literal
+from .models import Checkpoint, LanguageModel, loader_for, shared_model
+from .templates import check_literal, has_mask, has_second_text
+from .wording import Wording, has_wording
 
 DEFAULT_PRESET = "best"
+_MINILM, _MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
+_CHINESE = "google-bert/bert-base-chinese"
 _MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
 # For each language, a preset has a prompted model and perhaps a sentence encoder to join it.
 PRESETS = {
-    "fast": {
-        "en": ["distilbert/distilroberta-base", "sentence-transformers/all-MiniLM-L6-v2"],
-        "zh": ["google-bert/bert-base-chinese"],
-        SEVERAL: _MULTILINGUAL[1:],
-    },
-    "balanced": {
-        "en": ["FacebookAI/roberta-base", "sentence-transformers/all-mpnet-base-v2"],
-        "zh": ["google-bert/bert-base-chinese"],
-        SEVERAL: _MULTILINGUAL,
-    },
-    "best": {
-        "en": ["FacebookAI/roberta-large", "sentence-transformers/all-mpnet-base-v2"],
-        "zh": ["google-bert/bert-base-chinese", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"],
-        SEVERAL: _MULTILINGUAL,
-    },
+    "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL[1:]},
+    "balanced": {"en": ["google/flan-t5-base", _MPNET], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL},
+    "best": {"en": ["google/flan-t5-large", _MPNET], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL},
+}
+# A template without {question} or {options} was written for a masked model, so it gets one.
+CLOZE_PRESETS = {
+    "fast": {"en": ["distilbert/distilroberta-base", _MINILM]},
+    "balanced": {"en": ["FacebookAI/roberta-base", _MPNET]},
+    "best": {"en": ["FacebookAI/roberta-large", _MPNET]},
 }
 
 
@@ -45,60 +42,89 @@ def _model_names(model: Any) -> list[str]:
     return list(dict.fromkeys(map(str, names)))
 
 
-def _language(options: Any, examples: Sequence[Parts]) -> str:
-    """Which of a preset's choices suits the examples. A note tells of any language but English and Chinese."""
+def _language(options: Any, examples: Sequence[Parts], is_cloze: bool) -> str:
+    """The code that chooses among a preset's models. A note tells of any language but English and Chinese."""
     if options.language is not None:
         if not (match := re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", str(options.language).lower())):
             raise ValueError(f"language must be a code such as 'de' or 'pt-BR', not {options.language!r}.")
-        return {"en": "en", "eng": "en", "zh": "zh", "zho": "zh"}.get(match[1], SEVERAL)
+        return {"eng": "en", "zho": "zh"}.get(match[1], match[1])
     if options.model:
         return script_language(examples)
     if (code := detect_language(examples)) in ("en", "zh"):
         return code
     found = "The examples seem to be in " + ("several languages" if code == SEVERAL else f"the language {code!r}")
-    if options.templates:  # Templates are written for particular models, so they keep the ones that they always had.
+    if is_cloze:
         note(f"{found}, but with templates a preset's models are English or Chinese. Set language to {code!r}.")
         return script_language(examples)
     note(f"{found}, so multilingual models are used. If that is wrong, set language.")
-    return SEVERAL
+    return code
 
 
-def choose(options: Any, examples: Sequence[Parts]) -> JoinedFeaturizer:
-    """The featurizer that a ``PromptClassifier``'s arguments ask for."""
-    model, preset, templates, max_length = options.model, options.preset, options.templates, options.max_length
+def _models(options: Any, templates: list[str], code: str, pairs: bool, is_cloze: bool) -> list[LanguageModel]:
+    preset = options.preset or DEFAULT_PRESET
+    by_language = PRESETS[preset] | (CLOZE_PRESETS[preset] if is_cloze else {})
+    # A sentence encoder says little about how two texts relate, so pairs get only a preset's first model.
+    names = _model_names(options.model or (by_language.get(code) or by_language[SEVERAL])[: 1 if pairs else None])
+    loaders = list(map(loader_for, names))
+    if all(loaders) and any(map(has_mask, templates)):  # Only a model that is loaded as a language model has a mask.
+        loaders = [None] * len(names)
+    return [
+        shared_model(Checkpoint(name, None, options.dtype, own), options.device_map)
+        for name, own in zip(names, loaders)
+    ]
+
+
+def _takes_instructions(model: LanguageModel, templates: list[str]) -> bool:
+    """A mask marks a blank to fill, unless it follows a question or options that a tuned model is to answer."""
+    if templates and not any(map(has_mask, templates)):
+        return not model.lacks_decoder
+    return all(has_wording(own) and own.rstrip().endswith("{mask}") for own in templates) and is_instruction_tuned(
+        model
+    )
+
+
+def _blocks(models: list[LanguageModel], templates: list[str], code: str, pairs: bool, asks: bool) -> list[Block]:
+    kinds = [Featurizer.kind_of(instructed(own) if _takes_instructions(own, templates) else own) for own in models]
+    blocks = []
+    for index, kind in enumerate(kinds):
+        is_meant = kind.IS_PROMPTED or not any(other.IS_PROMPTED for other in kinds)
+        own = dict.fromkeys(templates) if templates and is_meant else kind.default_templates(code, pairs, asks)
+        blocks += [Block(index, template, view) for template in own for view in kind.VIEWS]
+    return sorted(blocks, key=lambda block: block.view == SCORES)
+
+
+def choose(options: Any, texts: Sequence[Parts], words: list[list[str]] | None) -> JoinedFeaturizer:
+    """The featurizer that a ``PromptClassifier``'s arguments ask for, given its texts and its classes' words."""
+    question, templates, max_length = options.question, options.templates, options.max_length
     if not isinstance(max_length, Integral) or max_length < 8:
         raise ValueError(f"max_length must be a whole number of at least 8, not {max_length!r}.")
-    if model and preset:
+    if question is not None and not (isinstance(question, str) and question.strip()):
+        raise ValueError(f"question must be some text, such as 'Is this a complaint?', not {question!r:.60}.")
+    if options.model and options.preset:
         raise ValueError("A preset chooses the models. Give a model or a preset, but not both.")
-    refuse_unknown([preset or DEFAULT_PRESET], list(PRESETS), "the presets")
-    pairs = len(examples[0]) > 1
+    refuse_unknown([options.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
     templates = [templates] if isinstance(templates, str) else list(templates or [])
+    pairs = len(texts[0]) > 1 if texts else any(map(has_second_text, templates))
     for template in templates:
         check_literal(template, pairs)
-    code = _language(options, examples)
-    # A sentence encoder says little about how two texts relate, so pairs get only a preset's first model.
-    names = _model_names(model or PRESETS[preset or DEFAULT_PRESET][code][: 1 if pairs else None])
-    models = [shared_model(Checkpoint(name, None, options.dtype), options.device_map) for name in names]
-    kinds, blocks = list(map(Featurizer.kind_of, models)), []
-    for index, kind in enumerate(kinds):
-        # The user's templates are meant for the prompted models, if there are any.
-        is_meant = SENTENCE not in kind.VIEWS or all(SENTENCE in other.VIEWS for other in kinds)
-        own = (
-            dict.fromkeys(templates)
-            if templates and is_meant
-            else kind.TEMPLATES["zh" if code == "zh" else "en", pairs]
-        )
-        blocks += [Block(index, template, view) for template in own for view in kind.VIEWS]
-    length = min(int(max_length), *(longest_prompt(each.plm, each.tokenizer) for each in models))
-    checkpoints = tuple(each.checkpoint for each in models)
-    return JoinedFeaturizer(checkpoints, tuple(blocks), length, options.cache, options.device_map, models)
+    is_cloze = bool(templates) and not any(map(has_wording, templates))
+    said = " ".join([question or "", *(word for own in words or [] for word in own)])
+    code = _language(options, texts or [(said,)], is_cloze)
+    models = _models(options, templates, code, pairs, is_cloze)
+    blocks = _blocks(models, templates, code, pairs, bool(question))
+    if question and not any("{question}" in block.template for block in blocks):
+        reason = "no template has {question}" if templates else "sentence encoders and pair models take none"
+        note(f"The question is not used, since {reason}.")
+    length = int(min(float(max_length), *(Featurizer.kind_of(each).longest(each) for each in models)))
+    checkpoints, placement = tuple(each.checkpoint for each in models), (options.cache, options.device_map, models)
+    return JoinedFeaturizer(checkpoints, tuple(blocks), length, Wording(), *placement).asking(question, words)
 
 
 def arguments_for(featurizer: JoinedFeaturizer) -> dict[str, Any]:
     """The arguments from which :func:`choose` would make this featurizer."""
-    names, _, dtypes = zip(*featurizer.checkpoints)
-    prompted = [block for block in featurizer.blocks if block.view != SENTENCE] or featurizer.blocks
-    templates = {tuple(featurizer.templates(block.model)) for block in prompted}  # Only defaults differ by model.
+    names, _, dtypes, _ = zip(*featurizer.checkpoints)
+    prompted = [index for index, own in enumerate(featurizer.featurizers) if own.IS_PROMPTED] or range(len(names))
+    templates = {tuple(featurizer.templates(index)) for index in prompted}  # Only defaults differ by model.
     return {
         "model": list(names) if names[1:] else names[0],
         "templates": list(templates.pop()) if len(templates) == 1 else None,
@@ -113,5 +139,7 @@ def relocated(featurizer: JoinedFeaturizer, model: Any, device_map: Any) -> Join
     names, old = [] if model is None else _model_names(model), featurizer.checkpoints
     if len(names) > len(old):
         raise ValueError(f"This classifier has only {featurizer.names}, but {len(names)} models were given.")
-    moved = [shared_model(Checkpoint(name, None, own.dtype), device_map).checkpoint for name, own in zip(names, old)]
+    moved = [
+        shared_model(own._replace(name=name, revision=None), device_map).checkpoint for name, own in zip(names, old)
+    ]
     return replace(featurizer, checkpoints=(*moved, *old[len(moved) :]), device_map=device_map)

@@ -1,7 +1,8 @@
 """Sentence encoders, whose checkpoints have no vocabulary head. They are read by their token mean."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,8 +16,10 @@ SENTENCE = View(pooling="mean")
 
 
 class SentenceFeaturizer(Featurizer):
-    VIEWS = (SENTENCE,)
-    TEMPLATES = {(name, pairs): ["{text}" + " {text_b}" * pairs] for name in ("en", "zh") for pairs in (False, True)}
+    VIEWS: Sequence[Any] = (SENTENCE,)
+    TEMPLATES = {("en", False): ["{text}"], ("en", True): ["{text} {text_b}"]}
+    IS_PROMPTED = False
+    WORD_SHARPNESS = 15.0
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:

@@ -11,6 +11,7 @@ from openprompt.prompts import ManualTemplate
 from ..compat.examples import defused
 from ..compat.templates import corrected, require_text, shown
 from ..messages import note
+from .wording import Wording, without_wording
 
 _SHORTHAND = {"{text}": '{"placeholder": "text_a"}', "{text_b}": '{"placeholder": "text_b"}', "{mask}": '{"mask"}'}
 _MOST_CHARACTERS_A_TOKEN = 64  # A huge text is cut by this measure first, so that it is not all tokenised.
@@ -40,7 +41,7 @@ def expand(text: str) -> str:
 def literal_parts(template: str) -> list[dict[Any, Any]]:
     """What a template's braces hold. OpenPrompt evaluates them as Python, so anything but plain data is refused."""
     parts = []
-    for braces in _braces(expand(template)):
+    for braces in _braces(without_wording(expand(template))):
         try:
             value = ast.literal_eval(braces)
             part = dict.fromkeys(value) if isinstance(value, set) else dict(value)
@@ -81,11 +82,20 @@ def check_literal(template: str, pairs: bool) -> None:
         raise ValueError(f"The template '{template}' must have {needs}. Try '{example}'.")
 
 
-def literal_template(text: str, tokenizer: Any, causal: bool, needs_mask: bool) -> MasklessTemplate:
+def has_second_text(template: str) -> bool:
+    return any(part.get("placeholder") == "text_b" for part in literal_parts(template))
+
+
+def has_mask(template: str) -> bool:
+    return any("mask" in part for part in literal_parts(template))
+
+
+def literal_template(text: str, wording: Wording, tokenizer: Any, causal: bool, needs_mask: bool) -> MasklessTemplate:
     """A template from a text that holds no code."""
-    if not any("mask" in part for part in literal_parts(text)) and needs_mask:
+    if not has_mask(text) and needs_mask:
         raise ValueError(f"The template '{text}' has no mask. Try '{text} {{mask}}'.")
-    check_template(template := MasklessTemplate(tokenizer, expand(text)), causal)
+    literal_parts(filled := wording.fill(text, tokenizer))
+    check_template(template := MasklessTemplate(tokenizer, expand(filled)), causal)
     return template
 
 
@@ -119,12 +129,23 @@ def tokenize(template: Any, wrapper: Any, examples: Iterable[InputExample]) -> l
     return [InputFeatures(**wrapper.tokenize_one_example(parts, False), **parts[1]).to_tensor() for parts in wrapped]
 
 
+def too_long_for(template: Any, max_length: int) -> ValueError:
+    return ValueError(
+        f"What cannot be shortened in the template '{shorthand(template.text):.300}' takes more than {max_length} "
+        "tokens. Raise max_length, or change the template or the question."
+    )
+
+
+def clipped(text: str, max_length: int) -> str:
+    """A text that is not far longer than a prompt."""
+    return text[: max_length * _MOST_CHARACTERS_A_TOKEN]
+
+
 def as_text(examples: Iterable[InputExample], wrapper: Any) -> list[InputExample]:
     """Copies in which no special token is one, and no text is far longer than a prompt."""
-    tokens, most = wrapper.tokenizer.all_special_tokens, wrapper.max_seq_length * _MOST_CHARACTERS_A_TOKEN
-    copies = list(map(copy.copy, examples))
+    tokens, copies = wrapper.tokenizer.all_special_tokens, list(map(copy.copy, examples))
     for example in copies:
         example.text_a, example.text_b = (
-            defused(text[:most].encode(errors="replace").decode(), tokens) for text in (example.text_a, example.text_b)
+            defused(clipped(text, wrapper.max_seq_length), tokens) for text in (example.text_a, example.text_b)
         )
     return copies

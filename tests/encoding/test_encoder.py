@@ -47,6 +47,7 @@ def close(actual, expected):
     [
         (kind, template)
         for kind in tiny.KINDS
+        if kind not in ("chat", "nli", "bart-nli")
         for template in TEMPLATES
         if kind in MAIN_KINDS or (template == "manual" and kind not in ("sentence", "word-piece-roberta"))
     ],

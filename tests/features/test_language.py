@@ -40,6 +40,7 @@ def test_a_mix_counts_as_several_but_one_stray_text_or_too_little_text_does_not(
 def models(model_folder, monkeypatch):
     choices = {code: [str(model_folder(kind))] for code, kind in (("en", "roberta"), ("zh", "bert"), ("mul", "gpt2"))}
     monkeypatch.setitem(presets.PRESETS, "best", choices)
+    monkeypatch.setitem(presets.CLOZE_PRESETS, "best", {})
     return {code: names[0] for code, names in choices.items()}
 
 

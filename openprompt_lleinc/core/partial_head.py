@@ -1,0 +1,81 @@
+"""A head for classes of which some, or all, have no example."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .examples import Examples
+from .features import Features
+from .fusion import word_logits
+from .head import NO_GUESSES, Calibration, Head, HeadSettings
+from .recipe import Recipe
+
+
+class PartialHead:
+    """The label words give each class its probability, and the classes that have examples then share theirs anew.
+
+    It offers what a :class:`Head` offers, but its probabilities are not calibrated.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        settings: HeadSettings,
+        recipe: Recipe,
+        guesses: Tensor = NO_GUESSES,
+        saved: dict[str, Tensor] | None = None,
+    ) -> None:
+        self.examples, self.settings, self.recipe, self.guesses = examples, settings, recipe, guesses
+        self._has_examples = examples.targets.any(dim=0)
+        self._sharpness = saved["word_sharpness"] if saved else torch.tensor(settings.word_sharpness).double()
+        is_divided = self._has_examples.sum() > 1
+        self._head = Head(examples.of_present_classes(), settings, recipe, guesses, saved) if is_divided else None
+        if saved:
+            self.calibration = Calibration(saved["sharpness"], saved["held_out"])
+
+    @property
+    def default_sharpness(self) -> float:
+        return self._head.default_sharpness if self._head else 1.0
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        if self._head is None:
+            return Calibration(torch.ones((), dtype=torch.float64), torch.zeros(0))
+        own = self._head.calibration
+        return own._replace(held_out=self._shared(self.examples.features, own.held_out)) if len(own.held_out) else own
+
+    def recalibrate(self, calibration: Calibration) -> None:
+        self.calibration = calibration
+        if self._head:
+            self._head.recalibrate(calibration)
+
+    def tensors(self) -> dict[str, Tensor]:
+        own = self._head.tensors() if self._head else {**self.recipe.tensors(), "guesses": self.guesses}
+        return {**own, **self.calibration._asdict(), "word_sharpness": self._sharpness}
+
+    def named(self, rows: Features) -> Tensor:
+        """(rows, classes) logits, by the label words alone."""
+        assert rows.words is not None
+        return word_logits(rows.words, self._sharpness)
+
+    def _shared(self, rows: Features, within: Tensor | float, bias: Tensor | float = 0.0) -> Tensor:
+        logits = (self.named(rows) - bias).log_softmax(dim=1)
+        logits[:, self._has_examples] = logits[:, self._has_examples].logsumexp(dim=1, keepdim=True) + within
+        return logits
+
+    def logits(self, rows: Features, bias: Tensor | float = 0.0) -> Tensor:
+        """(rows, classes) log-probabilities. ``bias`` is taken off the label words' logits."""
+        return self._shared(rows, self._head.logits(rows.of_classes(self._has_examples)) if self._head else 0.0, bias)
+
+    def parts(self, rows: Features) -> tuple[Tensor, Tensor] | None:
+        """As for a head. Where no example has a say, a class's score is its probability, and is all the words'."""
+        words = self.logits(rows).exp()
+        if self._head is None:
+            return words.new_zeros(len(words), len(self.examples.targets)), words
+        if parts := self._head.parts(rows.of_classes(self._has_examples)):
+            words[:, self._has_examples] = parts[1]
+        return parts and (parts[0], words)
+
+
+AnyHead = Head | PartialHead

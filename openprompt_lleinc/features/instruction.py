@@ -1,0 +1,58 @@
+"""Instruction-tuned models, encoder-decoder or chat, which are read at the first token of their answer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from openprompt.plms import T5TokenizerWrapper
+from torch import Tensor
+
+from ..compat.examples import defused
+from ..compat.instructions import AnswerTokenizerWrapper, ChatTokenizerWrapper, instruction_wrapper
+from ..compat.tokenization import sentinels
+from ..encoding.answers import read_with_answers
+from ..encoding.backbone import evaluating
+from ..encoding.batching import Prompt
+from ..encoding.devices import device_of
+from ..encoding.views import HEAD_INPUT, SCORES, Output, View
+from .featurizer import Featurizer
+from .models import LanguageModel
+
+
+class InstructionFeaturizer(Featurizer):
+    VIEWS = (HEAD_INPUT, View("upper"), View("output", "mean"), SCORES)
+    TEMPLATES = {
+        ("en", False): ["{text} {question} {options}"],
+        ("en", True): ["Sentence 1: {text} Sentence 2: {text_b} {question} {options}"],
+    }
+
+    @classmethod
+    def accepts(cls, model: LanguageModel) -> bool:
+        return model.wrapper in (AnswerTokenizerWrapper, ChatTokenizerWrapper)
+
+    def read(self, template: Any, batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
+        return read_with_answers(self.model.plm, template, batch, views)
+
+    def encode(self, rows: Sequence[Any], template: int, views: Sequence[View | Output]) -> list[Tensor]:
+        tokenizer = self.model.tokenizer
+        texts = (defused(answer, tokenizer.all_special_tokens) for answer in self.answers)
+        # The last token parts an answer from a longer one that starts with it.
+        answers = tuple((*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id) for text in texts)
+        return super().encode(rows, template, [Output("scores", answers) if own == SCORES else own for own in views])
+
+
+def instructed(model: LanguageModel) -> LanguageModel:
+    """The same model, with a wrapper that gives it instructions if it can take any."""
+    return model._replace(wrapper=instruction_wrapper(model.wrapper, model.tokenizer) or model.wrapper)
+
+
+def is_instruction_tuned(model: LanguageModel) -> bool:
+    """A chat model has a chat template. FLAN-T5's config is T5's, but it no longer answers a blank with a sentinel."""
+    if model.wrapper is not T5TokenizerWrapper:
+        return instruction_wrapper(model.wrapper, model.tokenizer) is not None
+    if model.lacks_decoder:
+        return False
+    name, token = next(iter(sentinels(model.tokenizer).items()))
+    blank = model.tokenizer(f"The {name.lstrip('▁')} walks in the park.", return_tensors="pt").to(device_of(model.plm))
+    start = blank.input_ids.new_tensor([[model.tokenizer.pad_token_id]])
+    with evaluating(model.plm):
+        return int(model.plm(input_ids=blank.input_ids, decoder_input_ids=start).logits[0, 0].argmax()) != token

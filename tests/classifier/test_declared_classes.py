@@ -1,0 +1,143 @@
+"""Classes that have a name or a description, and no example."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from openprompt_lleinc import PromptClassifier
+
+import tiny
+from samples import CLEAN, HIDDEN, LABELS, NEW, POOL, TEXTS, TRUTH, same
+from workspace import lleinc
+
+DESCRIBED = {name: f"{word} {word}" for name, word in tiny.WORDS.items()}
+
+
+@pytest.fixture
+def make(model_folder):
+    return lambda **options: PromptClassifier(model_folder("sentence"), **{"label_words": tiny.WORDS, **options})
+
+
+def test_names_alone_classify_explain_and_say_that_they_are_not_calibrated(make):
+    with pytest.warns(UserWarning, match="not calibrated"):
+        classifier = make().fit([], [], classes=tiny.CLASSES)
+    assert classifier.predict(NEW).tolist() == TRUTH
+    (why,) = classifier.explain(NEW[:1])
+    assert (why.examples, why.other_examples, why.label_words) == ([], 0, 1)
+    assert classifier.estimate_.overall.accuracy is None
+    assert len(classifier.suggest(POOL, 3)) == 3
+    with pytest.raises(ValueError, match="too few examples"):
+        classifier.audit()
+
+
+def test_descriptions_stand_in_for_names_that_say_nothing(make):
+    classifier = make(label_words=None).fit(classes=dict(zip([7, 8, 9], DESCRIBED.values())))
+    assert classifier.predict(NEW).tolist() == [7 + tiny.CLASSES.index(label) for label in TRUTH]
+
+
+def test_the_classes_with_examples_share_what_the_names_give_them(make):
+    named = make().fit(classes=tiny.CLASSES).predict_proba(NEW)
+    within = make(label_words={"food": "bread", "sport": "goal"}).fit(TEXTS[:10], LABELS[:10]).predict_proba(NEW)
+    classifier = make().fit(TEXTS[:10], LABELS[:10], classes=["sky"])
+    food, sport = (within * (1 - named[:, 1:2])).T
+    np.testing.assert_allclose(classifier.predict_proba(NEW), np.stack([food, named[:, 1], sport], axis=1), atol=1e-6)
+    assert classifier.predict(NEW).tolist() == TRUTH
+    for why in classifier.explain(NEW, top=None):
+        assert len(why.examples) == (0 if why.prediction == "sky" else 5)
+        assert sum(each.share for each in why.examples) + why.label_words == pytest.approx(1)
+    assert (classifier.estimate_.by_class["sky"].examples, len(classifier.audit())) == (0, 10)
+
+
+@pytest.mark.parametrize("method", ["lleinc", "proto"])
+@pytest.mark.parametrize("unlabelled", [[], POOL, POOL[:6]])
+@pytest.mark.parametrize("count", [0, 3, 10])
+def test_it_is_saved_whole_and_examples_take_over_as_in_a_fresh_fit(make, tmp_path, method, unlabelled, count):
+    classifier = make(method=method).fit(TEXTS[:count], LABELS[:count], unlabelled, classes=DESCRIBED)
+    classifier.save(tmp_path)
+    loaded = PromptClassifier.load(tmp_path)
+    same(loaded, classifier)
+    same(pickle.loads(pickle.dumps(classifier)), classifier)
+    whole = make(method=method).fit(TEXTS, LABELS, unlabelled, classes=DESCRIBED)
+    same(loaded.add(TEXTS[count:], LABELS[count:]), whole)
+    same(whole.remove(TEXTS[count:]), classifier)
+
+
+def test_unlabelled_texts_become_guessed_examples_and_never_an_estimate(make):
+    classifier = make().fit([], [], POOL, classes=tiny.CLASSES)
+    guessed = [each for why in classifier.explain(NEW, top=None) for each in why.examples]
+    assert {each.label for each in guessed} == set(tiny.CLASSES)
+    assert all(each.guessed and HIDDEN[POOL.index(each.text)] == each.label for each in guessed)
+    assert classifier.estimate_.overall.examples == 0
+
+
+def test_one_misleading_example_does_not_overrule_a_model_that_knows_the_names():
+    texts = ["A warm, clever film, and I loved it.", "A dull, clumsy film, and I hated it."]
+    classifier = PromptClassifier("google/flan-t5-small")
+    classifier.fit(["A dull, clumsy trailer, but I love the film.", "I hated it."], ["positive", "negative"])
+    assert classifier.predict(texts).tolist() == ["positive", "negative"]
+    for why in classifier.explain(texts, top=None):
+        assert why.label_words > 0.5
+        assert sum(each.share for each in why.examples) + why.label_words == pytest.approx(1)
+
+
+def test_a_changed_model_is_noticed_without_any_example(make, model_folder, tmp_path):
+    make().fit(classes=tiny.CLASSES).save(tmp_path)
+    with pytest.raises(ValueError, match="has changed"):
+        PromptClassifier.load(tmp_path, model=model_folder("bert"))
+
+
+def test_a_declared_class_is_spelt_as_the_labels_are_and_can_be_removed(make):
+    classifier = make().fit(TEXTS[:10], LABELS[:10], classes={"Food ": "bread", "sky": None})
+    assert classifier.classes_.tolist() == ["food", "sky", "sport"]
+    assert classifier.remove(classes=["sky"]).classes_.tolist() == ["food", "sport"]
+
+
+@pytest.mark.parametrize(
+    ("options", "classes", "message"),
+    [
+        ({}, ["food"], "only class"),
+        ({}, [], "no examples"),
+        ({"label_words": None}, [1, 2], "Nothing tells what the class 1 is"),
+        ({"label_words": False}, ["food", "sky"], "Nothing tells"),
+        ({"label_words": False}, DESCRIBED, "descriptions unused"),
+        ({}, {"food": 3, "sky": "cloud"}, "must be a string"),
+        ({}, {"food": "a", "Food": "b", "sky": None}, "described twice"),
+        ({}, ["food", ""], "classes cannot be used"),
+        ({}, "food", "must be a list"),
+    ],
+)
+def test_bad_classes(make, options, classes, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        make(**options).fit(classes=classes)
+
+
+def test_the_command(model_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"text": NEW, "label": TRUTH}).to_csv("new.csv", index=False)
+    (tmp_path / "pool.txt").write_text("\n".join(POOL))
+    (tmp_path / "train.csv").write_text(CLEAN)
+    fit = "fit", "--out", "saved", "--model", model_folder("sentence")
+    classes = (
+        "--class",
+        "food=bread",
+        "--class",
+        "sky",
+        "--class",
+        "sport=goal, goal",
+        "--label-words",
+        "sky=cloud, cloud",
+    )
+    assert "not calibrated" in lleinc(*fit, *classes).stderr
+    lleinc("predict", "saved", "new.csv", "--explain", "--out", "answers.csv")
+    answers = pd.read_csv("answers.csv")
+    assert answers["prediction"].tolist() == TRUTH
+    assert answers["example"].isna().all()
+    assert "unlabelled texts joined" in lleinc(*fit, *classes, "--unlabeled", "pool.txt").stderr
+    assert "Accuracy: 100.0%" in lleinc("evaluate", "saved", "new.csv", "--html", "page.html").stdout
+    assert "and its label words, and its declared classes" in lleinc(*fit, "train.csv").stderr
+    lleinc("fit", "train.csv", "--out", "asked", "--model", model_folder("chat"), "--question", "was it good ?")
+    assert PromptClassifier.load("asked").snapshot_.featurizer.wording.question == "was it good ?"
+    assert "--class" in lleinc(*fit, status=1).stderr
+    assert "a different name" in lleinc(*fit, "--class", "a", "--class", "a=b", status=1).stderr
+    assert "no word" in lleinc(*fit, "train.csv", "--label-words", "food", status=1).stderr

@@ -1,0 +1,45 @@
+"""Models that were trained on entailment, against plain transformers."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from openprompt_lleinc import PromptClassifier
+
+from samples import LABELS, NEW, TEXTS, TRUTH, same
+
+
+def chances(folder, first, second):
+    """The probabilities of contradiction, neutral and entailment."""
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).eval()
+    with torch.no_grad():
+        inputs = transformers.AutoTokenizer.from_pretrained(folder)(first, second, return_tensors="pt")
+        return model(**inputs).logits[0].softmax(dim=0).numpy()
+
+
+@pytest.mark.parametrize("kind", ["nli", "bart-nli"])
+def test_a_pair_gets_the_models_own_labels_and_its_states_can_be_learnt_from(model_folder, kind, tmp_path):
+    folder, pairs = model_folder(kind), [("the", text) for text in NEW]
+    named = PromptClassifier(folder, ["{text} {text_b}"]).fit(classes=["entailment", "not_entailment"])
+    for pair, (entailed, _) in zip(pairs[:3], named.predict_proba(pairs)):
+        assert entailed == pytest.approx(chances(folder, *pair)[2], abs=1e-5)
+    classifier = PromptClassifier(folder, max_length=32).fit([("the", text) for text in TEXTS], LABELS)
+    assert classifier.score(pairs, TRUTH) == 1
+    with pytest.warns(UserWarning, match="1 texts were longer"):
+        assert classifier.predict([("the </s>", "goal " * 999)]).tolist() == ["sport"]
+    classifier.save(tmp_path)
+    same(PromptClassifier.load(tmp_path), classifier, pairs)
+
+
+def test_a_single_text_is_judged_against_each_class(model_folder):
+    folder = model_folder("nli")
+    entailed = np.array([chances(folder, NEW[0], f"This example is {name}.")[2] for name in ("food", "sky")])
+    classifier = PromptClassifier(folder).fit(classes=["food", "sky"])
+    np.testing.assert_allclose(classifier.predict_proba(NEW)[0], entailed / entailed.sum(), atol=1e-6)
+    assert classifier.add(TEXTS, LABELS).score(NEW, TRUTH) == 1
+
+
+def test_with_a_mask_it_is_still_read_as_a_language_model(model_folder):
+    classifier = PromptClassifier(model_folder("nli"), ["{text} it was {mask}"]).fit(TEXTS, LABELS)
+    assert classifier.snapshot_.featurizer.checkpoints[0].loader is None
+    assert classifier.score(NEW, TRUTH) == 1

@@ -1,0 +1,89 @@
+"""Sentence encoders in the library's layout give the library's vectors."""
+
+import json
+import shutil
+
+import pytest
+import safetensors.torch
+import torch
+from openprompt_lleinc import PromptClassifier
+from sentence_transformers import SentenceTransformer, models
+from torch.testing import assert_close
+
+from samples import LABELS, NEW, TEXTS, TRUTH, same
+
+
+@pytest.fixture
+def saved(model_folder, tmp_path):
+    def save(kind="sentence", pooling="mean", dense=False, name="encoder", **options):
+        body = models.Transformer(str(model_folder(kind)), max_seq_length=48)
+        body.tokenizer.pad_token = body.tokenizer.pad_token or body.tokenizer.eos_token
+        width = body.auto_model.config.hidden_size
+        layers = [body, models.Pooling(width, pooling), *[models.Dense(width, 8), models.Normalize()] * dense]
+        SentenceTransformer(modules=layers, **options).save(str(tmp_path / name))
+        return tmp_path / name
+
+    return save
+
+
+def vectors(classifier):
+    return classifier.snapshot_.store.features.views[-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "prompt"),
+    [
+        ({"pooling": "cls"}, None),
+        ({"kind": "gpt2", "pooling": "lasttoken"}, None),
+        ({"kind": "t5", "dense": True}, None),
+        ({"prompts": {"query": "my one ", "document": "the "}, "default_prompt_name": "query"}, "my one "),
+        ({"prompts": {"query": "my one ", "Classification": "that "}}, "that "),
+    ],
+)
+def test_its_vectors_equal_the_librarys(saved, options, prompt, tmp_path):
+    folder, texts = saved(**options), [*TEXTS[1:], "cloud " * 100]
+    with pytest.warns(UserWarning, match="1 texts were longer"):
+        classifier = PromptClassifier(folder).fit(texts, [*LABELS[1:], "sky"])
+    expected = SentenceTransformer(str(folder)).encode(texts, prompt=prompt, convert_to_tensor=True)
+    assert_close(vectors(classifier), expected, atol=1e-5, rtol=0)
+    classifier.save(tmp_path / "saved")
+    same(PromptClassifier.load(tmp_path / "saved", model=folder.rename(tmp_path / "moved")), classifier)
+
+
+def test_the_cache_tells_poolings_apart_and_a_short_limit_binds_no_other_model(saved, model_folder, tmp_path):
+    def fit(pooling):
+        joined = [model_folder("roberta"), saved(pooling=pooling, name=pooling)]
+        return PromptClassifier(joined, ["{text} it was {mask}"], cache=tmp_path / "cache").fit(TEXTS, LABELS)
+
+    mean, first = fit("mean"), fit("cls")
+    assert not torch.allclose(vectors(mean), vectors(first), atol=1e-2)
+    assert mean.snapshot_.featurizer.max_length == 256
+    assert mean.score(NEW, TRUTH) == 1
+
+
+def test_alone_it_reads_templates_and_pairs(saved):
+    library = SentenceTransformer(str(folder := saved()))
+    classifier = PromptClassifier(folder, ["this {text_b} , {text} ?"]).fit([("a", text) for text in TEXTS], LABELS)
+    assert_close(vectors(classifier)[0], library.encode(f"this {TEXTS[0]} , a ?", convert_to_tensor=True))
+    assert PromptClassifier(folder, ["{text} {mask}"]).fit(TEXTS, LABELS).score(NEW, TRUTH) == 1
+
+
+def test_missing_weights_are_refused(saved):
+    weights = safetensors.torch.load_file(path := saved() / "model.safetensors")
+    safetensors.torch.save_file({k: v for k, v in weights.items() if "layer.1" not in k}, path, {"format": "pt"})
+    with pytest.raises(OSError, match="which would be random"):
+        PromptClassifier(path.parent).fit(TEXTS, LABELS)
+
+
+def test_a_module_of_the_folders_own_is_never_imported(saved, tmp_path):
+    folder = saved()
+    PromptClassifier(folder).fit(TEXTS, LABELS).save(tmp_path / "saved")
+    other = shutil.copytree(folder, tmp_path / "other")
+    modules = json.loads((other / "modules.json").read_text())
+    modules[1]["type"] = "own.Pooling"
+    (other / "modules.json").write_text(json.dumps(modules))
+    (other / "own.py").write_text("raise SystemExit('It was imported.')")
+    with pytest.raises(OSError, match="not the library's own"):
+        PromptClassifier.load(tmp_path / "saved", model=other)
+    with pytest.warns(UserWarning, match="modules that are not run here"):
+        assert PromptClassifier(other).fit(TEXTS, LABELS).score(NEW, TRUTH) == 1
