@@ -8,13 +8,20 @@ from unittest import mock
 import pandas as pd
 import torch
 from openprompt_lleinc.features.joined import JoinedFeaturizer
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+
+SHOTS = {
+    **{"complaints": 8, "counterfactual_en": 8, "trec": 4, "agnews": 4, "sst2": 4, "banking77": 8, "clinc150": 8},
+    **{"rte": 16, "qnli": 16, "mnli": 16, "counterfactual_de": 8, "tnews": 16},
+}
+UNEVEN = ["complaints", "counterfactual_en", "counterfactual_de"]
 
 
 def arguments(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="a folder for each task, with train.jsonl and test.jsonl")
     parser.add_argument("--cache", default="logs/states")
-    parser.add_argument("--test-rows", type=int, default=500)
+    parser.add_argument("--test-rows", type=int, default=400)
     return parser
 
 
@@ -28,11 +35,26 @@ def draw(pool, shots, seed):
     return pool.sample(frac=1, random_state=seed).groupby("label").head(shots)
 
 
+def unlabelled(args, task, count):
+    """Training texts in their own mix of classes."""
+    rows = pd.read_json(args.data / task / "train.jsonl", lines=True)
+    return texts_of(rows.sample(frac=1, random_state=0).head(count))
+
+
+def texts_of(rows):
+    return list(zip(rows.text, rows.text_b)) if "text_b" in rows else rows.text.tolist()
+
+
+def score(task, test, answers):
+    return 100 * (balanced_accuracy_score if task in UNEVEN else accuracy_score)(test.label, answers)
+
+
 def remembering():
-    """Within this block, classifiers of one preset tokenise and look up each text once. Never time anything in it."""
-    stock, known = JoinedFeaturizer.encode, {}
+    """Within this block, equal featurizers tokenise and look up each text once. Never time anything in it."""
+    stock, memories = JoinedFeaturizer.encode, {}
 
     def encode(featurizer, texts, blocks, chunk=None):
+        known = memories.setdefault(featurizer, {})
         if new := [text for text in texts if text not in known]:
             states = stock(featurizer, new, range(len(featurizer.blocks)))
             known.update({text: {block: own[row] for block, own in states.items()} for row, text in enumerate(new)})

@@ -1,59 +1,63 @@
-"""Accuracy and speed of the presets and of single models, from nothing but texts and labels."""
+"""Accuracy and speed of the presets and of other models, with no other setting."""
+
+import tempfile
 
 import numpy as np
-from draws import arguments, draw, read, remembering, seconds
+from draws import SHOTS, arguments, draw, read, remembering, score, seconds, texts_of, unlabelled
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.features.presets import PRESETS
-from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
-SHOTS = {"sst2": 16, "agnews": 4, "trec": 4, "banking77": 8, "tnews": 16, "counterfactual_de": 8}
-UNEVEN = ["counterfactual_de"]
-MODELS = [
-    "FacebookAI/roberta-large",
-    "FacebookAI/roberta-base",
-    "answerdotai/ModernBERT-base",
-    "sentence-transformers/all-mpnet-base-v2",
-]
+DRAWS = 10
 
 
-def score(classifier, task, test):
-    metric = balanced_accuracy_score if task in UNEVEN else accuracy_score
-    return metric(test.label, classifier.predict(test.text))
+def classifier_for(name, **options):
+    """A preset, a model, or models that are joined by plus signs."""
+    choice = {"preset": name} if name in PRESETS else {"model": name.split("+")}
+    return PromptClassifier(**choice, progress=False, **options)
 
 
-def accuracy(args, task, shots, model=None, preset=None):
-    """The mean of ten draws, without and with early answers."""
+def accuracy(args, task, shots, name="best", question=None, further=0):
+    """The mean over the draws, without and with early answers. With no shots, only the class names are given."""
     pool, test = read(args, task)
-    classifier, scores = PromptClassifier(model, preset=preset, cache=args.cache, progress=False), []
+    classifier, scores = classifier_for(name, question=question, cache=args.cache), []
+    classes = None if shots else sorted(set(pool.label))
     with remembering():
-        for seed in range(10):
+        for seed in range(DRAWS if shots else 1):
             train = draw(pool, shots, seed)
-            classifier.fit(train.text, train.label)
-            scores.append([score(classifier.set_params(early=early), task, test) for early in (False, True)])
-    return 100 * np.mean(scores, axis=0)
+            classifier.fit(texts_of(train), train.label, unlabelled(args, task, further), classes=classes)
+            answers = (classifier.set_params(early=early).predict(texts_of(test)) for early in (False, True))
+            scores.append([score(task, test, each) for each in answers])
+    return np.mean(scores, axis=0)
 
 
-def speed(args, model, preset):
-    """On SST-2, with the models loaded and nothing cached."""
-    pool, test = read(args, "sst2")
-    train, few = draw(pool, 16, 0), draw(pool, 1, 0)
-    classifier = PromptClassifier(model, preset=preset, progress=False).fit(few.text, few.label)
-    fitting, predicting = seconds(classifier.fit, train.text, train.label), seconds(classifier.predict, test.text[:64])
-    return f"fit {fitting:.1f} s, {64 / predicting:.1f} texts a second"
+def speed(args, task, shots, name):
+    """Texts a second on one draw and 64 texts, with the models loaded and nothing cached."""
+    pool, test = read(args, task)
+    train = draw(pool, shots, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        classifier_for(name, cache=args.cache).fit(texts_of(train), train.label).save(folder)
+        classifier = PromptClassifier.load(folder).set_params(progress=False)
+    return 64 / seconds(classifier.predict, texts_of(test.head(64)))
 
 
 def main():
     parser = arguments(__doc__)
-    parser.add_argument("--tasks", nargs="*", default=list(SHOTS)[:4], choices=SHOTS)
-    parser.add_argument("--models", nargs="+", default=[*PRESETS, *MODELS], help="presets or models")
-    parser.add_argument("--no-speed", action="store_true")
+    parser.add_argument("--tasks", nargs="+", default=list(SHOTS)[:5], choices=SHOTS)
+    parser.add_argument("--models", nargs="+", default=list(PRESETS), help="presets, models or MODEL+MODEL")
+    parser.add_argument("--shots", nargs="+", type=int, help="in place of each task's usual number")
+    parser.add_argument("--question")
+    parser.add_argument("--unlabelled", type=int, default=0, help="this many of the training texts")
+    parser.add_argument("--speed", action="store_true", help="measure texts a second in place of accuracy")
     args = parser.parse_args()
-    for name in args.models:
-        choice = (None, name) if name in PRESETS else (name, None)
-        figures = [
-            "{} {:.1f} / {:.1f}".format(task, *accuracy(args, task, SHOTS[task], *choice)) for task in args.tasks
-        ]
-        print(name, *figures, "" if args.no_speed else speed(args, *choice), sep=" | ", flush=True)
+    for task in args.tasks:
+        for name in args.models:
+            for shots in args.shots or [SHOTS[task]]:
+                if args.speed:
+                    figures = f"{speed(args, task, shots, name):.1f} texts a second"
+                else:
+                    whole, early = accuracy(args, task, shots, name, args.question, args.unlabelled)
+                    figures = f"{early:.1f}, and {whole:.1f} without early answers"
+                print(f"{name} on {task} at {shots} shots: {figures}", flush=True)
 
 
 if __name__ == "__main__":

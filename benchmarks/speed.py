@@ -74,12 +74,6 @@ def encoding(args, rounds=4):
     print(f"Useful arithmetic, against matrix products at {rate:.0f} GFLOPS: {share:.0%}")
 
 
-def setfit(args):
-    from against_setfit import compare
-
-    compare(args)
-
-
 def early(args):
     """The default preset at 16 shots. The time is for one draw and 64 texts, and the accuracy for ten and all."""
     for task in ("sst2", "agnews", "trec"):
@@ -154,9 +148,9 @@ def _fit_many():
 
 
 def _fit_many_views():
-    """What the default preset does with its states: six views of roberta-large and one of the sentence encoder."""
+    """What the default preset does with its states: three views of flan-t5-large and one of the sentence encoder."""
     labels = torch.arange(20_000) % 150
-    views = [torch.randn(20_000, width).add_(0.1 * torch.randn(150, width)[labels]) for width in [1024] * 6 + [768]]
+    views = [torch.randn(20_000, width).add_(0.1 * torch.randn(150, width)[labels]) for width in [1024] * 3 + [768]]
     return seconds(lambda: fit_head(Features.of(views), one_hot(labels), HeadSettings(adaptive=True)).calibration)
 
 
@@ -166,10 +160,9 @@ def examples(args):
 
 
 def main():
-    parts = {part.__name__: part for part in (encoding, setfit, early, estimator, rows, examples)}
+    parts = {part.__name__: part for part in (encoding, early, estimator, rows, examples)}
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--setfit-draws", type=int, default=1)
     args = parser.parse_args()
     for name in args.only:
         parts[name](args)

@@ -180,7 +180,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     @property
     def _lock(self) -> Any:
         """Whoever replaces or saves the snapshot holds this, so that no change is lost. Readers need no lock."""
-        return self.__dict__.setdefault("_writer_lock", threading.Lock())
+        return self.__dict__.setdefault("_writer_lock", threading.RLock())
 
     def _current(self, with_models: bool = True) -> Snapshot:
         check_is_fitted(self, "snapshot_", msg="This %(name)s is not fitted. Call fit(texts, labels) first.")
@@ -309,6 +309,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         with self._lock:
             snapshot = self._current()
+            if not (snapshot.store.rows or self.model):  # The first texts tell the language, and so the models.
+                return self._fit(texts, labels, None, snapshot.declared, earlier=None)
             examples = read_texts(texts, snapshot.has_pairs, len(snapshot.store.rows))
             rows = rows_of(examples, read_labels(labels, len(examples), snapshot.classes))
             self.snapshot_ = snapshot.with_rows([*snapshot.store.rows, *rows], self.progress)

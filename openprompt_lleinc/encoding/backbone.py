@@ -11,6 +11,7 @@ from torch import nn
 from .batching import Prompt
 from .devices import device_of
 from .packing import can_pack, packed_layers
+from .t5_decoder import can_fold, folded_layers
 from .views import Stack, View, read
 
 
@@ -35,13 +36,7 @@ def run_stacks(
         if encoded is None:
             outputs = _call(plm.get_encoder(), inputs)
             encoded = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
-        decoder_inputs = {
-            "input_ids": inputs["decoder_input_ids"],
-            "encoder_hidden_states": encoded.output,
-            "encoder_attention_mask": inputs["attention_mask"],
-        }
-        decoded = _call(plm.get_decoder(), decoder_inputs)
-        at_tokens, at_masks = encoded, Stack(decoded.hidden_states, decoded.last_hidden_state, masks)
+        at_tokens, at_masks = encoded, Stack(*_decoded(plm, inputs, encoded.output), masks)
     elif plm.config.is_encoder_decoder:
         # BART feeds its decoder from the prompt by itself.
         outputs = _call(plm.base_model, inputs)
@@ -55,6 +50,16 @@ def run_stacks(
         at_tokens = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
         at_masks = Stack(outputs.hidden_states, outputs.last_hidden_state, masks)
     return at_tokens, at_masks
+
+
+def _decoded(plm: Any, inputs: dict[str, Any], encoded: torch.Tensor) -> tuple[Sequence[torch.Tensor], torch.Tensor]:
+    """The decoder's layers and its output."""
+    tokens, attended = inputs["decoder_input_ids"], inputs["attention_mask"]
+    if can_fold(plm, tokens.shape[1]):
+        return (layers := folded_layers(plm.get_decoder(), tokens, encoded, attended > 0)), layers[-1]
+    given = {"input_ids": tokens, "encoder_hidden_states": encoded, "encoder_attention_mask": attended}
+    outputs = _call(plm.get_decoder(), given)
+    return outputs.hidden_states, outputs.last_hidden_state
 
 
 def longest_prompt(plm: Any, tokenizer: Any) -> int:

@@ -18,12 +18,12 @@ def can_pack(plm: Any) -> bool:
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
         and not (config.is_decoder or hasattr(plm, "hf_device_map"))
         and plm.device.type == "cpu"
-        and _is_stock(body)
-        and all(map(_is_stock, body.encoder.modules()))
+        and is_stock(body)
+        and all(map(is_stock, body.encoder.modules()))
     )
 
 
-def _is_stock(module: Any) -> bool:
+def is_stock(module: Any) -> bool:
     """Packing would skip a user's adapter or hook, or hand it a shape that it does not expect."""
     code = type(module), *module._forward_hooks.values(), *module._forward_pre_hooks.values()  # noqa: SLF001
     return "forward" not in vars(module) and all(

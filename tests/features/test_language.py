@@ -71,3 +71,11 @@ def test_the_command_takes_a_code_and_refuses_a_name(models, tmp_path, monkeypat
     assert "a code such as 'de'" in lleinc("fit", "a.csv", "--out", "saved", "--language", "German", status=1).stderr
     lleinc("fit", "a.csv", "--out", "saved", "--language", "de")
     assert read_json("saved/classifier.json")["models"][0]["name"] == models["mul"]
+
+
+def test_the_first_examples_of_named_classes_choose_the_models(models):
+    classifier = PromptClassifier().fit(classes=["billing", "delivery"])
+    assert classifier.snapshot_.featurizer.names == models["en"]
+    with pytest.warns(UserWarning, match="the language 'de'"):
+        classifier.add(TICKETS["de"], ["billing", "delivery"] * 2)
+    assert classifier.snapshot_.featurizer.names == models["mul"]

@@ -1,0 +1,56 @@
+"""T5's own decoder for a step or a few, without a key and a value for every token of the prompt.
+
+Those take a seventh of the arithmetic. With so few queries it is cheaper to project them onto the encoder's states.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .packing import is_stock
+
+_MOST_STEPS = 8
+
+
+def can_fold(plm: Any, steps: int) -> bool:
+    """Only frozen and on a CPU, where the arithmetic is all that counts."""
+    decoder = plm.get_decoder()
+    return (
+        type(decoder).__name__ in ("T5Stack", "MT5Stack")
+        and steps <= _MOST_STEPS
+        and not (decoder.training or hasattr(plm, "hf_device_map"))
+        and plm.device.type == "cpu"
+        and plm.dtype != torch.float16
+        and all(map(is_stock, decoder.modules()))
+    )
+
+
+def folded_layers(decoder: Any, tokens: Tensor, encoded: Tensor, attended: Tensor) -> list[Tensor]:
+    """The decoder's ``hidden_states``. ``attended`` is true at the (batch, length) tokens that are not padding."""
+    steps, layers = tokens.shape[1], [decoder.embed_tokens(tokens)]
+    future = torch.ones(steps, steps, dtype=torch.bool).triu(1)
+    bias = decoder.block[0].layer[0].SelfAttention.compute_bias(steps, steps).masked_fill(future, -torch.inf)
+    for block in decoder.block:
+        own, cross, feed_forward = block.layer
+        states = layers[-1] + _attend_to_itself(own.SelfAttention, own.layer_norm(layers[-1]), bias)
+        states = states + _attend_to_prompt(cross.EncDecAttention, cross.layer_norm(states), encoded, attended)
+        layers.append(feed_forward(states))
+    return [*layers[:-1], decoder.final_layer_norm(layers[-1])]
+
+
+def _attend_to_itself(attention: Any, states: Tensor, bias: Tensor) -> Tensor:
+    if states.shape[1] == 1:  # One step has only itself to attend to.
+        return attention.o(attention.v(states))
+    projections = attention.q, attention.k, attention.v
+    query, key, value = (each(states).unflatten(2, (attention.n_heads, -1)).transpose(1, 2) for each in projections)
+    weights = (query @ key.mT + bias).float().softmax(dim=-1).to(value.dtype)
+    return attention.o((weights @ value).transpose(1, 2).flatten(2))
+
+
+def _attend_to_prompt(attention: Any, states: Tensor, encoded: Tensor, attended: Tensor) -> Tensor:
+    to_keys, to_values = (each.weight.unflatten(0, (attention.n_heads, -1)) for each in (attention.k, attention.v))
+    queries = torch.einsum("bshk,hkw->bshw", attention.q(states).unflatten(2, (attention.n_heads, -1)), to_keys)
+    scores = torch.einsum("bshw,blw->bshl", queries, encoded).masked_fill(~attended[:, None, None], -torch.inf)
+    contexts = torch.einsum("bshl,blw->bshw", scores.float().softmax(dim=-1).to(encoded.dtype), encoded)
+    return attention.o(torch.einsum("bshw,hkw->bshk", contexts, to_values).flatten(2))
