@@ -50,7 +50,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             changed after fitting.
         early: Whether a text is answered as soon as the models and templates that have read it are sure, as it is
             by default. ``False`` has all of them read every text. It may be changed after fitting.
-        max_length: The most tokens in a prompt, 256 by default. Only the text is shortened, from its end.
+        max_length: The most tokens in a prompt, 256 by default. Only the text is shortened, from its end. An
+            instruction-tuned model's question and options come on top.
         dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, or ``"auto"`` for the model's own. By default
             ``"auto"`` on a CUDA GPU and float32 elsewhere.
         device_map: As for transformers and Accelerate, for a model larger than one device. By default the whole
@@ -141,6 +142,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             raise
         except (OSError, ValueError):
             earlier = None
+        if earlier and earlier.store.labelled.rows and not len(texts):
+            raise ValueError(f"The classifier in {folder} has examples. Give their table too, or another folder.")
         self._fit(texts, labels, unlabeled, classes, earlier).save(folder)
         if earlier:
             dropped = len({row.key for row in earlier.store.rows} - {row.key for row in self.snapshot_.store.rows})
@@ -169,10 +172,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         store = earlier.store if earlier and earlier.featurizer == featurizer else ExampleStore()
         if store.rows and not featurizer.agrees([row.key for row in store.rows[:2]], store.features):
             store = ExampleStore()
-        columns = {"text": column_names(texts), "label": column_names(labels)}
-        start = Snapshot(
-            featurizer, store, self.method, copy.deepcopy(self.label_words), columns, self.question, declared
-        )
+        columns = {"text": column_names(texts if rows else unlabeled), "label": column_names(labels)}
+        task = self.question, declared, {} if rows or further else presets.choice_of(self)
+        start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns, *task)
         with self._lock:
             self.snapshot_, self._models_are_checked = start.fitted(rows + further, words, self.progress), True
         return self
@@ -309,10 +311,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         with self._lock:
             snapshot = self._current()
-            if not (snapshot.store.rows or self.model):  # The first texts tell the language, and so the models.
-                return self._fit(texts, labels, None, snapshot.declared, earlier=None)
-            examples = read_texts(texts, snapshot.has_pairs, len(snapshot.store.rows))
-            rows = rows_of(examples, read_labels(labels, len(examples), snapshot.classes))
+            examples = read_texts(texts, snapshot.has_pairs if snapshot.store.rows else None, len(snapshot.store.rows))
+            labels = read_labels(labels, len(examples), snapshot.classes)
+            if not snapshot.store.rows:  # The first texts tell the language, and whether texts are pairs.
+                return self._fit(examples, labels, None, snapshot.declared, earlier=None)
+            rows = rows_of(examples, labels)
             self.snapshot_ = snapshot.with_rows([*snapshot.store.rows, *rows], self.progress)
         return self
 
@@ -372,7 +375,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         classifier = cls(
             **arguments, question=snapshot.question, early=early, **presets.arguments_for(snapshot.featurizer)
         )
-        classifier.snapshot_ = snapshot
+        classifier.set_params(**(snapshot.choice if model is None else {})).snapshot_ = snapshot
         return classifier
 
     def __getstate__(self) -> dict[str, Any]:

@@ -66,9 +66,12 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = ()) -> list[La
 
 def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str | None]:
     """Declared classes, each with its description or ``None``. A name that one of the labels spells becomes that."""
-    given = dict(values) if isinstance(values, Mapping) else None
+    is_map = isinstance(values, Mapping) or (isinstance(values, pd.Series) and values.index.inferred_type == "string")
+    given = dict(values) if is_map else None
     names = list(given) if given is not None else _as_list([] if values is None else values, "classes")
     known = {label_key(label): label for label in labels}
+    if {type(label) for label in labels} == {int}:  # A flag can spell a number only as text.
+        known |= {label_key(name): int(name) for name in names if isinstance(name, str) and name.isdecimal()}
     try:
         read = read_labels([known.get(label_key(name), name) for name in names], len(names), list(known.values()))
     except ValueError as error:

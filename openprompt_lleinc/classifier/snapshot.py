@@ -16,6 +16,7 @@ from ..core.store import ExampleStore, Row
 from ..core.unlabelled import NONE_GUESSED
 from ..features import tolerance
 from ..features.joined import JoinedFeaturizer
+from ..features.wording import MOST_CHARACTERS
 from ..messages import note
 from ..tables.values import Text
 from .cascade import Stage, early_blocks, relaxed
@@ -31,6 +32,7 @@ class Snapshot:
         columns: The names of the training table's ``text`` and ``label`` columns, where it had any.
         question: The classifier's argument of that name.
         declared: The classes that need no example, with their descriptions.
+        choice: While there is no text at all, the arguments by which the first texts will choose the models.
         words: Each class's label words as they were resolved, or ``None``.
         word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
         adaptive: Whether the examples choose the recipe, and unlabelled rows join the fit.
@@ -44,6 +46,7 @@ class Snapshot:
     columns: dict[str, list[str]]
     question: str | None = None
     declared: Mapping[Any, str | None] = field(default_factory=dict)
+    choice: Mapping[str, Any] = field(default_factory=dict)
     words: list[list[str]] | None = None
     word_scores: list[list[float]] = field(default_factory=list)
     adaptive: bool = True
@@ -65,6 +68,9 @@ class Snapshot:
             note(f"The same text has conflicting labels, and counts under each: {'; '.join(conflicts[:3])}{more}.")
         fresh = replace(self, featurizer=featurizer, store=store, words=words, adaptive=True, restored=())
         fresh = replace(fresh, word_scores=fresh.first_word_scores().tolist())
+        fresh.check_names()
+        if featurizer.drops_descriptions(words):
+            note(f"The descriptions are not used, since with them the options exceed {MOST_CHARACTERS} characters.")
         if not len(fresh.last_stage.head.guesses) and store.unlabelled.rows:
             note(NONE_GUESSED)
         if fresh.declared and not fresh.is_calibrated:
@@ -135,6 +141,18 @@ class Snapshot:
         scores = self.features(examples.features[:2] if examples.rows else self.featurizer.probe()).words
         return torch.zeros(0) if scores is None else scores
 
+    def check_names(self) -> None:
+        """Raise a ``ValueError`` if a class without an example gets the very scores that another class gets."""
+        if not (empty := (~self.targets.any(dim=0)).nonzero()[:, 0].tolist()):
+            return
+        scores = torch.tensor(self.word_scores).view(-1, len(self.classes)).T
+        _, kinds, counts = scores.unique(dim=0, return_inverse=True, return_counts=True)
+        if alike := [self.classes[index] for index in empty if counts[kinds[index]] > 1]:
+            raise ValueError(
+                f"The class {alike[0]!r} has no example, and {self.featurizer.names} cannot tell it from another class "
+                "by its words. Give it an example, other words or another model."
+            )
+
     def check_models(self) -> None:
         """Load the models, and raise a ``ValueError`` unless they still give the stored values."""
         examples = self.store.labelled
@@ -172,7 +190,7 @@ def words_of(rows: Sequence[Row], declared: Mapping[Any, str | None], given: Any
         raise ValueError("label_words=False would leave the classes' descriptions unused. Leave out one or the other.")
     if unknown := [label for index, label in enumerate(classes) if label not in seen and not (words and words[index])]:
         raise ValueError(
-            f"Nothing tells what the class {unknown[0]!r} is: it has no example, and no label words. Give it an "
-            "example, or give the classes descriptions or readable names."
+            f"Nothing tells what the class {unknown[0]!r} is. A class without an example needs a readable name or a "
+            "description, and so do the classes that it is compared with."
         )
     return words

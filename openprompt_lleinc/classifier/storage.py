@@ -20,6 +20,7 @@ from ..features import OUTPUTS, View
 from ..features.joined import Block, JoinedFeaturizer
 from ..features.models import LOADERS, Checkpoint
 from ..features.modernbert import RAW
+from ..features.presets import CHOOSING
 from ..features.templates import check_literal
 from ..features.wording import Wording
 from ..files import replacing, write_text
@@ -60,6 +61,7 @@ def write(folder: Path, snapshot: Snapshot, threshold: float | None, early: bool
             "label_words": list(words.items()) if isinstance(words, Mapping) else words,
             "question": snapshot.question,
             "declared": list(snapshot.declared.items()),
+            "choice": snapshot.choice,
             "threshold": threshold,
             "early": early,
             "adaptive": snapshot.adaptive,
@@ -112,6 +114,7 @@ def read(folder: Path) -> tuple[Snapshot, float | None, bool]:
         store = _store(index, tensors)
         kept = {name: index[name] for name in ("columns", "words", "word_scores")}
         kept |= {"question": recipe["question"], "adaptive": recipe["adaptive"]}
+        kept["choice"] = {name: recipe["choice"][name] for name in CHOOSING if name in recipe["choice"]}
         declared = read_classes(dict(recipe["declared"]), [row.label for row in store.labelled.rows])
         snapshot = Snapshot(_featurizer(index), store, recipe["method"], words, declared=declared, **kept)
         if snapshot.classes != index["classes"]:

@@ -73,6 +73,8 @@ def fit(
 
         if not (train or classes):
             raise ValueError("Give a table of labelled texts, or name the classes with --class, or both.")
+        if (text_column or text_b_column) and not (train or unlabeled):
+            raise ValueError("A column was named, but there is no table. Give one, or --unlabeled.")
         columns = encoding, text_column, text_b_column
         source = inputs.InputTable(train, *columns, label_column) if train else None
         further = inputs.InputTable(unlabeled, *columns) if unlabeled else None

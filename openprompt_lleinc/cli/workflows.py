@@ -10,7 +10,7 @@ from ..classifier.index import check_replaceable
 from ..files import write_text
 from ..tables.columns import find_columns
 from ..tables.reading import TableFile
-from ..tables.values import Text, joined
+from ..tables.values import joined
 from ..tables.writing import write_table
 from . import report
 from .console import show_table, tell
@@ -56,7 +56,7 @@ def fit(
     typer.echo(f"Saved to {out}, with {classifier.snapshot_.featurizer.names}.")
 
 
-def _unlabelled_texts(source: InputTable, names: list[str]) -> list[Text]:
+def _unlabelled_texts(source: InputTable, names: list[str]) -> pd.DataFrame:
     """``names`` are those of the training table's text columns, if there is such a table."""
     path, table = source.path, source.file.whole()
     if not names:
@@ -72,7 +72,7 @@ def _unlabelled_texts(source: InputTable, names: list[str]) -> list[Text]:
             ) from None
     if not (texts := [text for text in columns.texts(table) if text is not None]):
         raise ValueError(f"--unlabeled {path} has no text.")
-    return texts
+    return pd.DataFrame(texts, columns=columns.text)
 
 
 def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None:

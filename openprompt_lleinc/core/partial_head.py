@@ -31,8 +31,25 @@ class PartialHead:
         self._sharpness = saved["word_sharpness"] if saved else torch.tensor(settings.word_sharpness).double()
         is_divided = self._has_examples.sum() > 1
         self._head = Head(examples.of_present_classes(), settings, recipe, guesses, saved) if is_divided else None
+        self._offsets = saved["offsets"] if saved else self._fit_offsets()
         if saved:
             self.calibration = Calibration(saved["sharpness"], saved["held_out"])
+
+    def _fit_offsets(self) -> Tensor:
+        """How far to lower the logit of each class that has no example, since the examples are known not to be of it.
+
+        Each is the likeliest under a standard normal prior, and is found by bisection.
+        """
+        low = torch.zeros(len(self._has_examples), dtype=torch.float64)
+        if (words := self.examples.features.words) is None:
+            return low
+        logits = word_logits(words, self._sharpness)
+        margins, high = logits - logits[:, self._has_examples].logsumexp(dim=1, keepdim=True), low + len(words)
+        for _ in range(60):
+            middle = (low + high) / 2
+            is_low = (margins - middle).sigmoid().sum(dim=0) > middle
+            low, high = middle.where(is_low, low), high.where(is_low, middle)
+        return low * ~self._has_examples
 
     @property
     def default_sharpness(self) -> float:
@@ -52,7 +69,7 @@ class PartialHead:
 
     def tensors(self) -> dict[str, Tensor]:
         own = self._head.tensors() if self._head else {**self.recipe.tensors(), "guesses": self.guesses}
-        return {**own, **self.calibration._asdict(), "word_sharpness": self._sharpness}
+        return {**own, **self.calibration._asdict(), "word_sharpness": self._sharpness, "offsets": self._offsets}
 
     def named(self, rows: Features) -> Tensor:
         """(rows, classes) logits, by the label words alone."""
@@ -60,7 +77,7 @@ class PartialHead:
         return word_logits(rows.words, self._sharpness)
 
     def _shared(self, rows: Features, within: Tensor | float, bias: Tensor | float = 0.0) -> Tensor:
-        logits = (self.named(rows) - bias).log_softmax(dim=1)
+        logits = (self.named(rows) - self._offsets - bias).log_softmax(dim=1)
         logits[:, self._has_examples] = logits[:, self._has_examples].logsumexp(dim=1, keepdim=True) + within
         return logits
 

@@ -67,7 +67,7 @@ def build_template(config: Any, model: LanguageModel, data: Data, choice: int = 
             raise ValueError(
                 f"{config.template} has a text, so there is no template number {section.choice} to choose."
             )
-        section.text = _expanded(section.text, config, model, data)
+        section.text = _expanded(section.text, model, data)
     elif not section.get("file_path"):
         texts = data.task.templates_for(causal)
         if not 0 <= section.choice < len(texts):
@@ -75,18 +75,18 @@ def build_template(config: Any, model: LanguageModel, data: Data, choice: int = 
                 f"{data.task.name} has {len(texts)} templates for this model, so there is no number "
                 f"{section.choice}. Choose from 0 upward, or add one to dataset.templates."
             )
-        section.text = _expanded(texts[section.choice], config, model, data)
+        section.text = _expanded(texts[section.choice], model, data)
     set_seed(config.reproduce.seed)
     template = load_template(config, **_loader_arguments(model))
     check_template(template, causal)
     return template.to(device_of(model.plm))
 
 
-def _expanded(text: str, config: Any, model: LanguageModel, data: Data) -> str:
+def _expanded(text: str, model: LanguageModel, data: Data) -> str:
     """A template in OpenPrompt's syntax. Its options are each class's first label word, or else its name."""
     if has_wording(text := expand(text)):
         words = [own[:1] for own in task_words(with_names_as_words(data))]
-        wording = Wording.of(None, words, bool(data.test[0].text_b), config.dataloader.max_seq_length)
+        wording = Wording.of(None, words, bool(data.test[0].text_b))
         return wording.fill(text, model.tokenizer)
     return text
 

@@ -101,6 +101,10 @@ class Featurizer:
         self, texts: Sequence[Sequence[str]], template: int, views: Sequence[View | Output], max_length: int
     ) -> tuple[list[Tensor], int]:
         """A (texts, width) tensor for each view, and how many texts were shortened. A text has one or two parts."""
+        rows, shortened = self.tokenized(texts, template, max_length)
+        return self.encode(rows, template, views), shortened
+
+    def tokenized(self, texts: Sequence[Sequence[str]], template: int, max_length: int) -> tuple[list[Any], int]:
         lengths = {"max_seq_length": max_length, "decoder_max_length": self._masks(template) + 2}
         wrapper = self.model.wrapper(tokenizer=self.model.tokenizer, truncate_method="balanced", **lengths)
         examples = as_text((InputExample(None, *text) for text in texts), wrapper)
@@ -108,7 +112,7 @@ class Featurizer:
             rows = tokenize(self.templates[template], wrapper, examples)
         except (ValueError, ZeroDivisionError):
             raise too_long_for(self.templates[template], max_length) from None
-        return self.encode(rows, template, views), wrapper.num_truncated_sentences
+        return rows, wrapper.num_truncated_sentences
 
     def _masks(self, template: int) -> int:
         return 1 if self.model.is_causal else sum("mask" in part for part in self.templates[template].text)

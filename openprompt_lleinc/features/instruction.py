@@ -17,6 +17,8 @@ from ..encoding.views import HEAD_INPUT, SCORES, Output, View
 from .featurizer import Featurizer
 from .models import LanguageModel
 
+_MOST_INSTRUCTION_TOKENS = 1024
+
 
 class InstructionFeaturizer(Featurizer):
     VIEWS = (HEAD_INPUT, View("upper"), View("output", "mean"), SCORES)
@@ -31,6 +33,12 @@ class InstructionFeaturizer(Featurizer):
 
     def read(self, template: Any, batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
         return read_with_answers(self.model.plm, template, batch, views)
+
+    def tokenized(self, texts: Sequence[Sequence[str]], template: int, max_length: int) -> tuple[list[Any], int]:
+        """The instruction comes on top of ``max_length``, so that more options never leave less of the text."""
+        longest = int(min(self.longest(self.model), max_length + _MOST_INSTRUCTION_TOKENS))
+        (bare,), _ = super().tokenized([["a"] * len(texts[0])], template, longest)
+        return super().tokenized(texts, template, min(longest, max_length + int(bare["attention_mask"].sum())))
 
     def encode(self, rows: Sequence[Any], template: int, views: Sequence[View | Output]) -> list[Tensor]:
         tokenizer = self.model.tokenizer

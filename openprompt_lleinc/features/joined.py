@@ -25,6 +25,7 @@ from .wording import Wording, has_wording
 
 Parts = tuple[str, ...]
 """A text's one or two parts."""
+_BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
 _CHUNK = 256  # These are enough texts to sort by length, and few enough for a lively progress bar.
 
 
@@ -83,7 +84,7 @@ class JoinedFeaturizer:
         """The featurizer for this question and these classes. It is this one, unless its prompts would change."""
         if not (self.takes_options or any(has_wording(block.template) for block in self.blocks)):
             return self
-        wording = Wording.of(question, words if self.takes_options else None, self.has_pairs, self.max_length)
+        wording = Wording.of(question, words if self.takes_options else None, self.has_pairs)
         return self if wording == self.wording else replace(self, wording=wording)
 
     def views_among(self, blocks: Iterable[int]) -> list[int]:
@@ -173,7 +174,17 @@ class JoinedFeaturizer:
 
     def word_sharpness(self, blocks: Iterable[int]) -> list[tuple[float, bool]]:
         """For each source of label-word scores, the factor to logits, and whether they are the model's own answers."""
-        return [(1.0 if scored else own.WORD_SHARPNESS, scored) for own, _, scored in self._word_sources(blocks)]
+        # Answers such as yes and no mean nothing to a model that has not read the question.
+        are_bare = bool(self.wording.answers) and {answer.lower() for answer in self.wording.answers} <= _BARE_ANSWERS
+        return [
+            (1.0 if is_scored else 0.0 if are_bare and not own.IS_PROMPTED else own.WORD_SHARPNESS, is_scored)
+            for own, _, is_scored in self._word_sources(blocks)
+        ]
+
+    def drops_descriptions(self, words: Sequence[Sequence[str]] | None) -> bool:
+        """Whether the options were too long for all their words, and no other model reads those."""
+        is_cut = any(own[1:] for own in words or []) and not any(each.endswith(")") for each in self.wording.answers)
+        return is_cut and bool(self.wording.answers) and all(SCORES in own.VIEWS for own in self.featurizers)
 
     def _word_sources(self, blocks: Iterable[int]) -> Iterator[tuple[Featurizer, list[int], bool]]:
         """Each model, the blocks that give its label-word scores, and whether they hold those scores as they are."""

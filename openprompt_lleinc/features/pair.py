@@ -98,7 +98,7 @@ class PairFeaturizer(Featurizer):
         labels = {str(name).lower().replace("_", " "): n for n, name in self.model.plm.config.id2label.items()}
         if not is_pair:
             return chances[:, : len(self.answers), _entailment(self.model.plm.config.id2label)[0]]
-        named = [labels.get(answer.lower()) for answer in self.answers]
+        named = [labels.get(answer.lower().partition(" (")[0]) for answer in self.answers]
         rest = [index for index in labels.values() if index not in named] or list(labels.values())
         columns = [chances[:, 0, rest if index is None else [index]].logsumexp(1, keepdim=True) for index in named]
         return torch.cat([chances[:, 0, :0], *columns], dim=1)

@@ -18,6 +18,7 @@ from .templates import check_literal, has_mask, has_second_text
 from .wording import Wording, has_wording
 
 DEFAULT_PRESET = "best"
+CHOOSING = ("model", "preset", "language", "templates", "dtype", "max_length")
 _MINILM, _MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
 _CHINESE = "google-bert/bert-base-chinese"
 _MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
@@ -40,6 +41,10 @@ def _model_names(model: Any) -> list[str]:
     if not isinstance(names, list | tuple) or not all(isinstance(name, str | Path) and name for name in names):
         raise ValueError(f"model must be a hub name, a folder or a list of them, not {model!r}.")
     return list(dict.fromkeys(map(str, names)))
+
+
+def _templates(options: Any) -> list[str]:
+    return [options.templates] if isinstance(options.templates, str) else list(options.templates or [])
 
 
 def _language(options: Any, examples: Sequence[Parts], is_cloze: bool) -> str:
@@ -95,7 +100,7 @@ def _blocks(models: list[LanguageModel], templates: list[str], code: str, pairs:
 
 def choose(options: Any, texts: Sequence[Parts], words: list[list[str]] | None) -> JoinedFeaturizer:
     """The featurizer that a ``PromptClassifier``'s arguments ask for, given its texts and its classes' words."""
-    question, templates, max_length = options.question, options.templates, options.max_length
+    question, max_length = options.question, options.max_length
     if not isinstance(max_length, Integral) or max_length < 8:
         raise ValueError(f"max_length must be a whole number of at least 8, not {max_length!r}.")
     if question is not None and not (isinstance(question, str) and question.strip()):
@@ -103,7 +108,7 @@ def choose(options: Any, texts: Sequence[Parts], words: list[list[str]] | None) 
     if options.model and options.preset:
         raise ValueError("A preset chooses the models. Give a model or a preset, but not both.")
     refuse_unknown([options.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
-    templates = [templates] if isinstance(templates, str) else list(templates or [])
+    templates = _templates(options)
     pairs = len(texts[0]) > 1 if texts else any(map(has_second_text, templates))
     for template in templates:
         check_literal(template, pairs)
@@ -118,6 +123,13 @@ def choose(options: Any, texts: Sequence[Parts], words: list[list[str]] | None) 
     length = int(min(float(max_length), *(Featurizer.kind_of(each).longest(each) for each in models)))
     checkpoints, placement = tuple(each.checkpoint for each in models), (options.cache, options.device_map, models)
     return JoinedFeaturizer(checkpoints, tuple(blocks), length, Wording(), *placement).asking(question, words)
+
+
+def choice_of(options: Any) -> dict[str, Any]:
+    """The arguments that choose the models, as plain data. A named model is left out, since it is saved as it is."""
+    choice = {name: getattr(options, name) for name in CHOOSING if not (options.model and name == "model")}
+    dtype = options.dtype and str(options.dtype).removeprefix("torch.")
+    return choice | {"dtype": dtype, "templates": _templates(options) or None}
 
 
 def arguments_for(featurizer: JoinedFeaturizer) -> dict[str, Any]:

@@ -132,7 +132,7 @@ def tokenize(template: Any, wrapper: Any, examples: Iterable[InputExample]) -> l
 def too_long_for(template: Any, max_length: int) -> ValueError:
     return ValueError(
         f"What cannot be shortened in the template '{shorthand(template.text):.300}' takes more than {max_length} "
-        "tokens. Raise max_length, or change the template or the question."
+        "tokens. Raise max_length if the model allows, or shorten the template or the question."
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..compat.examples import defused
 
 MOST_OPTIONS = 20
-_CHARACTERS_A_TOKEN = 2  # At this rate, the options take about half of a prompt at most.
+MOST_CHARACTERS = 800  # Beside a text of 256 tokens, these fit the 512 tokens that FLAN-T5 was trained on.
 _PLACES = re.compile(r"\{(question|options)\}")
 # The default question, by whether the texts are pairs and whether options follow it.
 _QUESTIONS = {
@@ -26,13 +26,13 @@ class Wording(NamedTuple):
     answers: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, question: str | None, words: Sequence[Sequence[str]] | None, pairs: bool, max_length: int) -> "Wording":
+    def of(cls, question: str | None, words: Sequence[Sequence[str]] | None, pairs: bool) -> "Wording":
         """Options that would take too much room lose their descriptions. If they still would, there are none."""
         worded = [[" ".join(word.split()) for word in own] for own in words or [] if own]
         described = [first + f" ({', '.join(rest)})" * bool(rest) for first, *rest in worded]
         for answers in (described, [first for first, *_ in worded]):
             options = "Options: " + ", ".join(answers)
-            if 0 < len(answers) <= MOST_OPTIONS and len(options) <= _CHARACTERS_A_TOKEN * max_length:
+            if 0 < len(answers) <= MOST_OPTIONS and len(options) <= MOST_CHARACTERS:
                 return cls(question or _QUESTIONS[pairs, True], options, tuple(answers))
         return cls(question or _QUESTIONS[pairs, False])
 

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from openprompt_lleinc import PromptClassifier
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, logit
 
 import tiny
 from samples import CLEAN, HIDDEN, LABELS, NEW, POOL, TEXTS, TRUTH, same
@@ -37,11 +39,15 @@ def test_descriptions_stand_in_for_names_that_say_nothing(make):
 
 
 def test_the_classes_with_examples_share_what_the_names_give_them(make):
-    named = make().fit(classes=tiny.CLASSES).predict_proba(NEW)
+    by_names = make().fit(classes=tiny.CLASSES)
+    margins = logit(by_names.predict_proba(TEXTS[:10])[:, 1])
+    offset = minimize_scalar(lambda offset: offset**2 / 2 - np.log(expit(offset - margins)).sum()).x
+    sky = expit(logit(by_names.predict_proba(NEW)[:, 1]) - offset)
+    assert offset > 0.01
     within = make(label_words={"food": "bread", "sport": "goal"}).fit(TEXTS[:10], LABELS[:10]).predict_proba(NEW)
     classifier = make().fit(TEXTS[:10], LABELS[:10], classes=["sky"])
-    food, sport = (within * (1 - named[:, 1:2])).T
-    np.testing.assert_allclose(classifier.predict_proba(NEW), np.stack([food, named[:, 1], sport], axis=1), atol=1e-6)
+    food, sport = within.T * (1 - sky)
+    np.testing.assert_allclose(classifier.predict_proba(NEW), np.stack([food, sky, sport], axis=1), atol=1e-6)
     assert classifier.predict(NEW).tolist() == TRUTH
     for why in classifier.explain(NEW, top=None):
         assert len(why.examples) == (0 if why.prediction == "sky" else 5)
@@ -138,6 +144,23 @@ def test_the_command(model_folder, tmp_path, monkeypatch):
     assert "and its label words, and its declared classes" in lleinc(*fit, "train.csv").stderr
     lleinc("fit", "train.csv", "--out", "asked", "--model", model_folder("chat"), "--question", "was it good ?")
     assert PromptClassifier.load("asked").snapshot_.featurizer.wording.question == "was it good ?"
+    assert "has examples" in lleinc(*fit, *classes, status=1).stderr
+    assert "there is no table" in lleinc(*fit, *classes, "--text-b-column", "b", status=1).stderr
     assert "--class" in lleinc(*fit, status=1).stderr
     assert "a different name" in lleinc(*fit, "--class", "a", "--class", "a=b", status=1).stderr
     assert "no word" in lleinc(*fit, "train.csv", "--label-words", "food", status=1).stderr
+
+
+def test_the_command_remembers_unlabelled_columns_and_takes_a_number_for_a_class(model_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"p": POOL, "h": "the", "other": "a"}).to_csv("pool.csv", index=False)
+    pd.DataFrame({"text": TEXTS[:10], "label": [0] * 5 + [1] * 5}).to_json("train.jsonl", orient="records", lines=True)
+    fit = "fit", "--model", model_folder("sentence"), "--class", "0=bread", "--class", "1=goal", "--class", "2=cloud"
+    lleinc(*fit, "--out", "pairs", "--unlabeled", "pool.csv", "--text-column", "p", "--text-b-column", "h")
+    assert "prediction" in lleinc("predict", "pairs", "pool.csv").stdout
+    lleinc(*fit, "--out", "numbers", "train.jsonl")
+    assert PromptClassifier.load("numbers").classes_.tolist() == [0, 1, 2]
+
+
+def test_a_series_by_name_holds_descriptions(make):
+    same(make().fit(classes=pd.Series(DESCRIBED)), make().fit(classes=DESCRIBED))

@@ -115,16 +115,16 @@ def test_a_question_that_no_model_reads_gets_a_note(model_folder):
         PromptClassifier(model_folder("sentence"), question="good ?").fit(TEXTS, LABELS)
     with pytest.raises(ValueError, match="question must be some text"):
         PromptClassifier(model_folder("roberta"), question=" ").fit(TEXTS, LABELS)
-    with pytest.raises(ValueError, match="more than 256 tokens"):
-        PromptClassifier(model_folder("chat"), question="good ? " * 300).fit(TEXTS, LABELS)
+    with pytest.raises(ValueError, match="cannot be shortened"):
+        PromptClassifier(model_folder("chat"), question="good ? " * 900).fit(TEXTS, LABELS)
 
 
 def test_the_options_never_outgrow_the_prompt():
     names = [[f"class {number}"] for number in range(MOST_OPTIONS + 1)]
-    assert len(Wording.of(None, names[:-1], False, 256).answers) == MOST_OPTIONS
-    assert Wording.of("Why?", names, False, 256) == ("Why?", "", ())
-    assert Wording.of(None, [["a", "x" * 600], [], ["b"]], False, 256).options == "Options: a, b"
-    assert not Wording.of(None, [["a" * 600], ["b"]], False, 256).options
+    assert len(Wording.of(None, names[:-1], False).answers) == MOST_OPTIONS
+    assert Wording.of("Why?", names, False) == ("Why?", "", ())
+    assert Wording.of(None, [["a", "x" * 900], [], ["b"]], False).options == "Options: a, b"
+    assert not Wording.of(None, [["a" * 900], ["b"]], False).options
 
 
 def test_add_and_remove_encode_again_only_when_the_list_changes(model_folder, asked, tmp_path):
@@ -173,3 +173,18 @@ def test_flan_t5_is_told_from_t5_and_classifies_by_names_alone():
     texts = ["A warm, clever film, and I loved it.", "A dull, clumsy film, and I hated it."]
     assert classifier.predict(texts).tolist() == ["positive", "negative"]
     assert np.all(classifier.predict_proba(texts).max(axis=1) > 0.7)
+
+
+def test_the_instruction_takes_no_room_from_the_text_and_unread_descriptions_get_a_note(model_folder):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert PromptClassifier(model_folder("chat"), max_length=12).fit(TEXTS, LABELS).score(NEW, TRUTH) == 1
+    with pytest.warns(UserWarning, match="descriptions are not used"):
+        PromptClassifier(model_folder("chat")).fit(classes={"food": "bread " * 99, "sport": "goal " * 99})
+
+
+def test_a_sentence_encoder_has_no_say_in_yes_or_no(model_folder):
+    def fit(*kinds):
+        return PromptClassifier(list(map(model_folder, kinds)), question="good ?").fit(classes=["yes", "no"])
+
+    same(fit("chat", "sentence"), fit("chat"))

@@ -73,9 +73,12 @@ def test_the_command_takes_a_code_and_refuses_a_name(models, tmp_path, monkeypat
     assert read_json("saved/classifier.json")["models"][0]["name"] == models["mul"]
 
 
-def test_the_first_examples_of_named_classes_choose_the_models(models):
+def test_the_first_examples_of_named_classes_choose_the_models(models, tmp_path):
     classifier = PromptClassifier().fit(classes=["billing", "delivery"])
     assert classifier.snapshot_.featurizer.names == models["en"]
-    with pytest.warns(UserWarning, match="the language 'de'"):
-        classifier.add(TICKETS["de"], ["billing", "delivery"] * 2)
-    assert classifier.snapshot_.featurizer.names == models["mul"]
+    classifier.save(tmp_path)
+    for each in (classifier, PromptClassifier.load(tmp_path)):
+        with pytest.warns(UserWarning, match="the language 'de'"):
+            each.add(TICKETS["de"], ["Billing", "delivery"] * 2)
+        assert (each.snapshot_.featurizer.names, each.classes_.tolist()) == (models["mul"], ["billing", "delivery"])
+    assert PromptClassifier.load(tmp_path).add([("a", "b")], ["billing"]).snapshot_.has_pairs

@@ -43,3 +43,13 @@ def test_with_a_mask_it_is_still_read_as_a_language_model(model_folder):
     classifier = PromptClassifier(model_folder("nli"), ["{text} it was {mask}"]).fit(TEXTS, LABELS)
     assert classifier.snapshot_.featurizer.checkpoints[0].loader is None
     assert classifier.score(NEW, TRUTH) == 1
+
+
+def test_classes_that_it_cannot_tell_apart_need_examples(model_folder):
+    for_pairs = PromptClassifier(model_folder("nli"), ["{text} {text_b}"])
+    with pytest.raises(ValueError, match="cannot tell it from another class"):
+        for_pairs.fit(classes=["yes", "no"])
+    with pytest.raises(ValueError, match="cannot tell it from another class"):
+        PromptClassifier(model_folder("nli")).fit(classes=[f"class {letter}" for letter in "abcdefghijklmnopqrstu"])
+    (described,) = for_pairs.fit(classes={"entailment": "it follows", "other": None}).predict_proba([("a", "goal")])
+    assert described[0] == pytest.approx(chances(model_folder("nli"), "a", "goal")[2], abs=1e-5)
