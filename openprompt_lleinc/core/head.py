@@ -1,6 +1,7 @@
 """A fitted classifier of features: a method, the label words and a calibration."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -48,23 +49,31 @@ class Calibration(NamedTuple):
     held_out: Tensor
 
 
-class Head:
-    """It never changes once it is made. ``fit_head`` makes one, and ``restore_head`` reopens :meth:`tensors`.
+@dataclass(eq=False)
+class BaseHead:
+    """It never changes once it is made. ``fit_head`` makes one, and ``restore_head`` reopens its tensors.
 
     Attributes:
         examples: The labelled rows, followed by any guessed ones.
         guesses: (guessed, 2), each guessed row's index among the unlabelled rows, and its label.
+        saved: The tensors of an earlier fit, to be used in place of fitting.
     """
 
-    def __init__(
-        self,
-        examples: Examples,
-        settings: HeadSettings,
-        recipe: Recipe,
-        guesses: Tensor = NO_GUESSES,
-        saved: dict[str, Tensor] | None = None,
-    ) -> None:
-        self.examples, self.settings, self.recipe, self.guesses = examples, settings, recipe, guesses
+    examples: Examples
+    settings: HeadSettings
+    recipe: Recipe
+    guesses: Tensor = NO_GUESSES
+    saved: dict[str, Tensor] | None = None
+
+    def __post_init__(self) -> None:
+        raise NotImplementedError
+
+
+class Head(BaseHead):
+    """A head for classes that all have examples."""
+
+    def __post_init__(self) -> None:
+        examples, settings, recipe, saved = self.examples, self.settings, self.recipe, self.saved
         method = METHODS[settings.method] if isinstance(settings.method, str) else settings.method
         self.scorer = method(examples, recipe, settings.options, section(saved or {}, "method"))
         self._words = self._fit_words() if saved is None else section(saved, "words")

@@ -5,28 +5,19 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .examples import Examples
 from .features import Features
 from .fusion import word_logits
-from .head import NO_GUESSES, Calibration, Head, HeadSettings
-from .recipe import Recipe
+from .head import BaseHead, Calibration, Head
 
 
-class PartialHead:
+class PartialHead(BaseHead):
     """The label words give each class its probability, and the classes that have examples then share theirs anew.
 
     It offers what a :class:`Head` offers, but its probabilities are not calibrated.
     """
 
-    def __init__(
-        self,
-        examples: Examples,
-        settings: HeadSettings,
-        recipe: Recipe,
-        guesses: Tensor = NO_GUESSES,
-        saved: dict[str, Tensor] | None = None,
-    ) -> None:
-        self.examples, self.settings, self.recipe, self.guesses = examples, settings, recipe, guesses
+    def __post_init__(self) -> None:
+        examples, settings, recipe, guesses, saved = self.examples, self.settings, self.recipe, self.guesses, self.saved
         self._has_examples = examples.targets.any(dim=0)
         self._sharpness = saved["word_sharpness"] if saved else torch.tensor(settings.word_sharpness).double()
         is_divided = self._has_examples.sum() > 1
