@@ -134,8 +134,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
         return self._fit(texts, labels, unlabeled, classes, earlier=None)
 
-    def fit_into(self, folder: Path, texts: Any, labels: Any, unlabeled: Any, classes: Any = None) -> None:
-        """:meth:`fit` and :meth:`save`, reusing the states of the classifier in the folder, as the command does."""
+    def fit_into(
+        self, folder: Path, texts: Any, labels: Any, unlabeled: Any, classes: Any = None, columns: Any = None
+    ) -> None:
+        """:meth:`fit` and :meth:`save`, reusing the states of the classifier in the folder, as the command does.
+
+        ``columns`` has the names of the table's ``text`` and ``label`` columns, for later commands to look for.
+        """
         try:
             earlier = storage.read(folder)[0]
         except NewerFormat:
@@ -144,7 +149,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             earlier = None
         if earlier and earlier.store.labelled.rows and not len(texts):
             raise ValueError(f"The classifier in {folder} has examples. Give their table too, or another folder.")
-        self._fit(texts, labels, unlabeled, classes, earlier).save(folder)
+        self._fit(texts, labels, unlabeled, classes, earlier, columns).save(folder)
         if earlier:
             dropped = len({row.key for row in earlier.store.rows} - {row.key for row in self.snapshot_.store.rows})
             had = {
@@ -157,7 +162,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             note(f"Replaced the classifier in {folder}, dropping {dropped} texts that this table lacks{lost}.")
 
     def _fit(
-        self, texts: Any, labels: Any, unlabeled: Any, classes: Any, earlier: Snapshot | None
+        self, texts: Any, labels: Any, unlabeled: Any, classes: Any, earlier: Snapshot | None, columns: Any = None
     ) -> "PromptClassifier":
         examples = read_texts(texts, held=0)
         rows = rows_of(examples, given := read_labels(labels, len(examples)))
@@ -172,7 +177,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         store = earlier.store if earlier and earlier.featurizer == featurizer else ExampleStore()
         if store.rows and not featurizer.agrees([row.key for row in store.rows[:2]], store.features):
             store = ExampleStore()
-        columns = {"text": column_names(texts if rows else unlabeled), "label": column_names(labels)}
+        columns = columns or {"text": column_names(texts if rows else unlabeled), "label": column_names(labels)}
         task = self.question, declared, {} if rows or further else presets.choice_of(self)
         start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns, *task)
         with self._lock:

@@ -33,7 +33,8 @@ def read_texts(values: Any, pairs: bool | None = None, held: int | None = None) 
     for index, value in enumerate(values):
         is_pair = isinstance(value, tuple | list | np.ndarray)
         own = list(value) if is_pair else [value]
-        if any(is_missing(part) for part in own):
+        own = ["" if is_missing(part) else part for part in own]
+        if all(isinstance(part, str) and not part for part in own):
             raise ValueError(f"Text {index} is empty or missing. Remove that row, or fill it in.")
         if len(own) != 1 + is_pair or not all(isinstance(part, str) for part in own):
             raise ValueError(f"Text {index} is {value!r:.60}, but a text must be a string or a pair of strings.")

@@ -12,6 +12,7 @@ from ..classifier.index import saved_columns
 from ..tables.columns import Columns, find_columns
 from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
+from ..tables.values import Text
 from .console import tell
 
 
@@ -46,7 +47,7 @@ class InputTable:
 
     path: Path
     encoding: str = "utf-8"
-    text: str | None = None
+    text: list[str] | None = None
     text_b: str | None = None
     label: str | None = None
 
@@ -57,16 +58,15 @@ class InputTable:
     def columns(self, table: pd.DataFrame, labelled: bool, folder: SavedFolder | None = None) -> Columns:
         trained, pairs = folder.columns if folder else (None, None)
         columns = find_columns(
-            table, self.text, self.text_b, self.label, labelled=labelled, trained=trained, pairs=pairs
+            table, self.text or [], self.text_b, self.label, labelled=labelled, trained=trained, pairs=pairs
         )
         tell(str(columns))
         return columns
 
-    def examples(self, folder: SavedFolder | None = None) -> tuple[pd.DataFrame, pd.Series]:
+    def examples(self, folder: SavedFolder | None = None) -> tuple[list[Text], list[Any], Columns]:
         table = self.file.whole()
         columns = self.columns(table, True, folder)
-        texts, labels = columns.examples(table)
-        return pd.DataFrame(texts, columns=columns.text), pd.Series(labels, name=columns.label)
+        return *columns.examples(table), columns
 
 
 def assignments(values: list[str], flag: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ commands = Typer()
 _TABLE = "A CSV, TSV, JSON Lines, Parquet or xlsx file"
 Folder = Annotated[Path, Argument(help="A folder that `lleinc fit` wrote.")]
 Texts = Annotated[Path, Argument(metavar="INPUT", help=f"{_TABLE}; or a .txt file, or - for standard input, of lines.")]
-TextColumn = Annotated[str | None, Option(help="The column of texts, if its name is not obvious.")]
+TextColumn = Annotated[list[str] | None, Option(help="The column of texts, if it is not obvious. Repeat to join.")]
 SecondColumn = Annotated[str | None, Option(help="For pairs, the column of second texts.")]
 LabelColumn = Annotated[str | None, Option(help="The column of labels, if its name is not obvious.")]
 Encoding = Annotated[str, Option(help="The encoding of a text file, such as cp1252 or gb18030.")]

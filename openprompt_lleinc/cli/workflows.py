@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import typer
 
 from ..classifier.index import check_replaceable
 from ..files import write_text
-from ..tables.columns import find_columns
+from ..tables.columns import Columns, find_columns
 from ..tables.reading import TableFile
-from ..tables.values import joined
+from ..tables.values import Text, joined
 from ..tables.writing import write_table
 from . import report
 from .console import show_table, tell
@@ -40,12 +39,12 @@ def fit(
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
     check_replaceable(out)
-    texts, labels = source.examples() if source else (pd.DataFrame(), pd.Series())
-    further = _unlabelled_texts(unlabelled, list(texts.columns)) if unlabelled else None
+    texts, labels, columns = source.examples() if source else ([], [], None)
+    further, columns = _unlabelled_texts(unlabelled, columns) if unlabelled else ([], columns)
     from ..classifier.estimator import PromptClassifier
 
     classifier = PromptClassifier(**settings)
-    classifier.fit_into(out, texts, labels, further, classes)
+    classifier.fit_into(out, texts, labels, further, classes, columns and columns.names)
     if guessed := len(classifier.snapshot_.guessed):
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     estimate = classifier.estimate_
@@ -56,30 +55,30 @@ def fit(
     typer.echo(f"Saved to {out}, with {classifier.snapshot_.featurizer.names}.")
 
 
-def _unlabelled_texts(source: InputTable, names: list[str]) -> pd.DataFrame:
-    """``names`` are those of the training table's text columns, if there is such a table."""
+def _unlabelled_texts(source: InputTable, trained: Columns | None) -> tuple[list[Text], Columns]:
+    """The texts, and the columns to remember, which are the training table's if there is one."""
     path, table = source.path, source.file.whole()
-    if not names:
+    if trained is None:
         columns = source.columns(table, False)
     else:
         try:
-            trained = {"text": names}
-            columns = find_columns(table, None, None, None, labelled=False, trained=trained, pairs=len(names) == 2)
+            pairs = trained.text_b is not None
+            columns = find_columns(table, [], None, None, labelled=False, trained=trained.names, pairs=pairs)
         except ValueError:
             raise ValueError(
-                f"The first row of --unlabeled {path} must name its texts as the training table does: {names}. Its "
-                f"columns are {list(table.columns)}. For plain lines, use a .txt file."
+                f"The first row of --unlabeled {path} must name its texts as the training table does: "
+                f"{trained.names['text']}. Its columns are {list(table.columns)}. For plain lines, use a .txt file."
             ) from None
     if not (texts := [text for text in columns.texts(table) if text is not None]):
         raise ValueError(f"--unlabeled {path} has no text.")
-    return pd.DataFrame(texts, columns=columns.text)
+    return texts, trained or columns
 
 
 def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None:
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--html {html} must end in .html.")
-    examples = source.examples(folder)
-    result = folder.load().evaluate(*examples)
+    texts, labels, _ = source.examples(folder)
+    result = folder.load().evaluate(texts, labels)
     typer.echo("\n".join(f"{name}: {value}" for name, value in report.headline(result).items()))
     show_table(report.BY_CLASS, report.by_class(result))
     if html:

@@ -19,23 +19,31 @@ USUAL_NAMES = {
 
 @dataclass(frozen=True)
 class Columns:
-    """The names of a table's one or two text columns, and of its label column."""
+    """The columns that are joined into a table's text, the one with a pair's second text, and the one with labels."""
 
     text: list[str]
+    text_b: str | None
     label: str | None
 
     def __str__(self) -> str:
-        roles = [*zip(("text", "text-b"), self.text), *([("label", self.label)] if self.label else [])]
-        return "Columns: " + ", ".join(f"{role} is {name!r}" for role, name in roles) + "."
+        roles = {"text": self.text, "text-b": [self.text_b], "label": [self.label]}
+        found = (f"{role} is {' with '.join(map(repr, names))}" for role, names in roles.items() if all(names))
+        return f"Columns: {', '.join(found)}."
+
+    @property
+    def names(self) -> dict[str, list[str]]:
+        """What a saved classifier remembers. A pair's second column comes last among those of the text."""
+        return {"text": [*self.text, *filter(None, [self.text_b])], "label": list(filter(None, [self.label]))}
 
     def texts(self, table: pd.DataFrame) -> list[Text | None]:
-        """``None`` for a row in which a text is missing."""
+        """``None`` for a row in which all of these cells are empty."""
         texts: list[Text | None] = []
-        for number, *cells in table[self.text].itertuples():
+        for number, *cells in table[self.names["text"]].itertuples():
             if any(isinstance(cell, list | dict) for cell in cells):
                 raise ValueError(f"Row {number} has a list or an object where its text should be.")
-            parts = [str(cell) for cell in cells if not is_missing(cell)]
-            texts.append(None if len(parts) < len(cells) else parts[0] if len(parts) == 1 else (parts[0], parts[1]))
+            parts = ["" if is_missing(cell) else str(cell) for cell in cells]
+            first = "\n".join(filter(None, parts[: len(self.text)]))
+            texts.append(None if not any(parts) else (first, parts[-1]) if self.text_b else first)
         return texts
 
     def examples(self, table: pd.DataFrame) -> tuple[list[Text], list[Any]]:
@@ -57,7 +65,7 @@ class Columns:
 
 def find_columns(
     table: pd.DataFrame,
-    text: str | None,
+    text: Sequence[str],
     text_b: str | None,
     label: str | None,
     *,
@@ -68,21 +76,26 @@ def find_columns(
     """Take each column by its given name, else by its name in training, else by a usual name."""
     if not len(table.columns):
         raise ValueError("The file is empty.")
-    earlier_text, earlier_label = (trained or {}).get("text", []), (trained or {}).get("label", [])
-    found = {"text": _find(table, "text", text, earlier_text[:1])}
+    earlier, earlier_label = (trained or {}).get("text", []), (trained or {}).get("label", [])
+    earlier, earlier_second = (earlier[:-1], earlier[-1:]) if pairs and earlier[1:] else (earlier, [])
+    # Some of the joined columns alone would be a different text, so a table must have all of them or none.
+    if not text and earlier[1:] and not set(map(label_key, earlier)).isdisjoint(map(label_key, table.columns)):
+        text = earlier
+    first, *further = [_find(table, "text", name, earlier) for name in text or [""]]
+    found = {"text": first}
     if text_b and pairs is False:
         raise ValueError("This classifier takes single texts, so --text-b-column does not apply.")
-    if pairs is not False and ((second := _find(table, "text-b", text_b, earlier_text[1:])) or pairs):
+    if pairs is not False and ((second := _find(table, "text-b", text_b, earlier_second)) or pairs):
         found["text-b"] = second
     if labelled:
         found["label"] = _find(table, "label", label, earlier_label)
-    found = _by_elimination(table, found)
+    if len(set(taken := list(filter(None, [*found.values(), *further])))) < len(taken):
+        raise ValueError(f"One column cannot serve twice: {max(taken, key=taken.count)!r}. {_listing(table)}")
+    found = _by_elimination(table.drop(columns=further), found)
     for role, name in found.items():
         if name is None:
             raise ValueError(f"Which is the {role} column? Name it with --{role}-column. {_listing(table)} {LAYOUT}")
-    if len(set(found.values())) < len(found):
-        raise ValueError(f"One column cannot serve twice: {found}. {_listing(table)}")
-    return Columns([str(name) for role, name in found.items() if role != "label"], found.get("label"))
+    return Columns(list(map(str, [found["text"], *further])), found.get("text-b"), found.get("label"))
 
 
 def _listing(table: pd.DataFrame) -> str:

@@ -84,6 +84,31 @@ def test_pairs_and_remembered_columns(fit, model_folder):
     assert "15 of these texts are among the training examples" in result.stderr
 
 
+def test_several_text_columns_are_joined_and_remembered(fit):
+    table = pd.DataFrame({"subject": "the", "body": TEXTS, "team": TABLE.label})
+    table.loc[0, "subject"], table.loc[1, "body"] = None, None
+    table.to_csv("two.csv", index=False)
+    assert "text is 'subject' with 'body'" in fit("two.csv", "--text-column", "subject", "--text-column", "body").stderr
+    assert [text for text, _ in saved_rows()] == [TEXTS[0], "the", *(f"the\n{text}" for text in TEXTS[2:])]
+    table[["team", "body", "subject"]].to_csv("turned.csv", index=False)
+    assert "15 of these texts are among the training examples" in lleinc("evaluate", "saved", "turned.csv").stderr
+    table[["body"]].to_csv("half.csv", index=False)
+    assert "no column 'subject'" in lleinc("predict", "saved", "half.csv", status=1).stderr
+    assert "food" in lleinc("predict", "saved", "-", input=NEW[0]).stdout
+    assert "cannot serve twice" in fit("two.csv", "--text-column", "body", "--text-column", "BODY", status=1).stderr
+
+
+@pytest.mark.parametrize("kind", ["roberta", "t5", "gpt2"])
+def test_a_pair_is_empty_only_when_both_of_its_texts_are(fit, model_folder, kind):
+    table = TABLE.assign(subject="it", text_b="the")
+    table.loc[0, "text_b"], table.loc[1, ["subject", "text"]], table.loc[2, ["subject", "text", "text_b"]] = [None] * 3
+    table.to_csv("pairs.csv", index=False)
+    flags = ("--text-column", "subject", "--text-column", "text", "--model", model_folder(kind))
+    assert "Skipped 1 rows" in lleinc("fit", "pairs.csv", "--out", "saved", *flags).stderr
+    assert [text for text, _ in saved_rows()[:2]] == [[f"it\n{TEXTS[0]}", ""], ["", "the"]]
+    assert "14 of these texts are among the training examples" in lleinc("evaluate", "saved", "pairs.csv").stderr
+
+
 def test_fitting_over_a_folder_says_what_it_drops_and_spares_a_newer_one(fit):
     fit()
     index = Path("saved/classifier.json")
