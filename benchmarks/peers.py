@@ -30,6 +30,7 @@ def setfit(args, task):
 
 def zero_shot(args, task):
     pool, test = read(args, task)
+    test = test.sort_values("text", key=lambda texts: texts.str.len())  # This spares the batches most padding.
     classify = pipeline("zero-shot-classification", "facebook/bart-large-mnli")
     answers = classify(test.text.tolist(), sorted(set(pool.label)), batch_size=8)
     return f"{score(task, test, [answer['labels'][0] for answer in answers]):.1f}"

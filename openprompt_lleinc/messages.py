@@ -18,6 +18,16 @@ class Shortened(Note):
         return "{} texts were longer than the prompt allows, and were shortened, out of {}.".format(*self.args)
 
 
+class Unfamiliar(Note):
+    """Its arguments are the number of texts that have a high novelty, and the number that were read."""
+
+    def __str__(self) -> str:
+        return (
+            "{} of {} texts are unlike the examples, so their answers may be wrong whatever the confidence. To have "
+            "such texts answered 'unsure', set max_novelty (--max-novelty), to 0.95 for example."
+        ).format(*self.args)
+
+
 def note(message: str | Note) -> None:
     """The one way in which a note reaches the user: as a Python warning."""
     warnings.warn(message, Note, stacklevel=3)

@@ -11,6 +11,7 @@ from ..core.head import Head
 from ..core.recipe import is_better
 from ..features.joined import JoinedFeaturizer, Parts
 from ..features.wording import MOST_OPTIONS
+from .caution import HIGH_NOVELTY, Caution, note_unfamiliar
 
 # An early stage answers when its best class leads the next by this much in probability.
 SENTENCE_MARGIN = 0.95  # This margin holds while only sentence encoders have read the text.
@@ -32,6 +33,7 @@ class Answers(NamedTuple):
     head: Head
     features: Features
     probabilities: Tensor
+    novelty: Tensor
     unsure: Tensor
     early: bool
 
@@ -69,13 +71,18 @@ def answer(
     featurizer: JoinedFeaturizer,
     words: list[list[str]] | None,
     texts: Sequence[Parts],
-    threshold: float,
+    caution: Caution,
     progress: bool,
 ) -> Iterator[Answers]:
     """Each text once, from the first stage that is sure of it, or else the last. No other text has a say in that."""
+    caution.note_limits(stages[-1].head)
+    # No stage may promise a precision that the whole classifier cannot.
+    is_possible = caution.least_confidence(stages[-1].head) <= 1
+    thresholds = [caution.least_confidence(stage.head) if is_possible else torch.inf for stage in stages]
+    max_novelty, unfamiliar = 1 if caution.max_novelty is None else caution.max_novelty, 0
     for chunk in featurizer.chunks(len(texts), progress):
         pending, states = torch.tensor(chunk.positions), dict[int, Tensor]()
-        for stage in stages:
+        for stage, threshold in zip(stages, thresholds):
             unread = [block for block in stage.blocks if block not in states]
             states |= featurizer.encode([texts[position] for position in pending.tolist()], unread, chunk)
             features, early = featurizer.features(states, words), stage is not stages[-1]
@@ -84,9 +91,12 @@ def answer(
             unsure = first < threshold
             done = (first - second >= stage.margin) & ~unsure | (not early)
             if done.any():
-                yield Answers(
-                    pending[done].tolist(), stage.head, features[done], probabilities[done], unsure[done], early
-                )
+                novelty = stage.head.novelty(own := features[done], probabilities[done].argmax(dim=1))
+                unsure = unsure[done] | (novelty > max_novelty)
+                unfamiliar += int((novelty > HIGH_NOVELTY).sum())
+                yield Answers(pending[done].tolist(), stage.head, own, probabilities[done], novelty, unsure, early)
             if done.all():
                 break
-            pending, states = pending[~done], {block: own[~done] for block, own in states.items()}
+            pending, states = pending[~done], {block: state[~done] for block, state in states.items()}
+    if caution.max_novelty is None:
+        note_unfamiliar(unfamiliar, len(texts))

@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from ..features import presets
 from ..messages import note, refuse_unknown
 from ..tables.values import UNSURE, Text, label_key, text_key
 from . import cascade, evaluation, held_out, storage, suggestions
+from .caution import Caution
 from .index import NewerFormat
 from .inputs import column_names, read_classes, read_labels, read_texts, rows_of
 from .label_words import note_unused_words
@@ -48,6 +49,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         language: A code such as ``"de"``, which chooses among those. By default it is read from the examples.
         threshold: Below this confidence, :meth:`predict` answers ``"unsure"``; by default it never does. It may be
             changed after fitting.
+        max_novelty: A text that is stranger than this share of the held-out examples, such as 0.95, is answered
+            ``"unsure"``. It may be changed after fitting.
+        precision: The share of the answers that should be right, such as 0.95. The held-out examples set a threshold
+            for it. If they are too few, a note says so and every text is ``"unsure"``. It may be changed after fitting.
         early: Whether a text is answered as soon as the models and templates that have read it are sure, as it is
             by default. ``False`` has all of them read every text. It may be changed after fitting.
         max_length: The most tokens in a prompt, 256 by default. Only the text is shortened, from its end. An
@@ -62,7 +67,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: (classes,), the sorted labels, in the order of ``predict_proba``'s columns.
         estimate_: The leave-one-out accuracy, ``overall`` and ``by_class``, each with ``examples``, ``accuracy``
-            and a 95% ``interval``. The last two are ``None`` where the examples are too few. It prints as a summary.
+            and a 95% ``interval``. The last two are ``None`` where the examples are too few. It also has the
+            ``balanced_accuracy``, and the classes with ``too_few`` examples to judge. It prints as a summary.
     """
 
     snapshot_: Snapshot
@@ -79,6 +85,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         question: str | None = None,
         language: str | None = None,
         threshold: float | None = None,
+        max_novelty: float | None = None,
+        precision: float | None = None,
         early: bool = True,
         max_length: int = 256,
         dtype: str | None = None,
@@ -94,6 +102,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.question = question
         self.language = language
         self.threshold = threshold
+        self.max_novelty = max_novelty
+        self.precision = precision
         self.early = early
         self.max_length = max_length
         self.dtype = dtype
@@ -171,7 +181,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         further = rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
         refuse_unknown([self.method], list(METHODS), "the methods")
         note_unused_words(names, self.label_words)
-        self._check_threshold(names)
+        self._caution(names)
         words = words_of(rows, declared, self.label_words)
         featurizer = presets.choose(self, [row.key for row in rows or further], words)
         store = earlier.store if earlier and earlier.featurizer == featurizer else ExampleStore()
@@ -182,6 +192,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns, *task)
         with self._lock:
             self.snapshot_, self._models_are_checked = start.fitted(rows + further, words, self.progress), True
+            self._caution(names).note_limits(self.snapshot_.last_stage.head)
         return self
 
     @property
@@ -209,13 +220,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """The snapshot that a call keeps throughout, its checked texts, and their answers, which come on demand."""
         snapshot = self._current()
         texts = read_texts(texts, snapshot.has_pairs)
-        self._check_threshold(snapshot.classes)
+        caution = self._caution(snapshot.classes)
         stages, keys = [*(snapshot.early_stages if self.early else []), snapshot.last_stage], list(map(text_key, texts))
-        answers = cascade.answer(stages, snapshot.featurizer, snapshot.words, keys, self.threshold or 0, self.progress)
+        answers = cascade.answer(stages, snapshot.featurizer, snapshot.words, keys, caution, self.progress)
         return snapshot, texts, answers
 
     def classify(self, texts: Any, explain: bool = False) -> list[Prediction]:
-        """Each text's ``label``, ``confidence``, ``probabilities``, ``unsure`` and ``early``.
+        """Each text's ``label``, ``confidence``, ``probabilities``, ``novelty``, ``unsure`` and ``early``.
 
         With ``explain``, each prediction also has the ``explanation`` that :meth:`explain` would give.
 
@@ -248,16 +259,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return self._arrays(texts)[1]
 
     def predict(self, texts: Any) -> NDArray[Any]:
-        """(texts,), the most probable labels, or ``"unsure"`` below the threshold. Raises as :meth:`classify`."""
+        """(texts,), the most probable labels, or ``"unsure"`` where it is withheld. Raises as :meth:`classify`."""
         classes, probabilities, unsure = self._arrays(texts)
         labels = classes[probabilities.argmax(axis=1)]
         return np.where(unsure, UNSURE, labels.astype(object)) if unsure.any() else labels
 
-    def _check_threshold(self, classes: list[Any]) -> None:
-        if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 <= self.threshold <= 1):
-            raise ValueError(f"threshold must be between 0 and 1, or None, not {self.threshold!r}.")
-        if self.threshold is not None and UNSURE in classes:
-            raise ValueError(f"With a threshold, no class may be called {UNSURE!r}. Rename that class.")
+    def _caution(self, classes: list[Any]) -> Caution:
+        (caution := Caution(self.threshold, self.max_novelty, self.precision)).check(classes)
+        return caution
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of :meth:`predict` on texts ``X`` with labels ``y``, in which "unsure" counts as wrong.
@@ -354,8 +363,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         with self._lock:
             snapshot = self._current()
-            self._check_threshold(snapshot.classes)
-            storage.write(Path(folder), snapshot, self.threshold, bool(self.early))
+            storage.write(Path(folder), snapshot, self._caution(snapshot.classes), bool(self.early))
 
     @classmethod
     def load(
@@ -372,11 +380,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             ValueError: If the folder is damaged or newer than this release, or its model has changed.
             OSError: If the folder or the model cannot be found.
         """
-        snapshot, threshold, early = storage.read(Path(folder))
+        snapshot, caution, early = storage.read(Path(folder))
         featurizer, store = presets.relocated(snapshot.featurizer, model, device_map), snapshot.store
         snapshot = replace(snapshot, featurizer=featurizer.as_saved([row.key for row in store.rows], store.features))
         snapshot.check_models()
-        arguments = {"label_words": snapshot.label_words, "method": snapshot.method, "threshold": threshold}
+        arguments = {"label_words": snapshot.label_words, "method": snapshot.method, **caution._asdict()}
         classifier = cls(
             **arguments, question=snapshot.question, early=early, **presets.arguments_for(snapshot.featurizer)
         )

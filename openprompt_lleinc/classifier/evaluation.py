@@ -27,6 +27,7 @@ class Evaluation:
 
     Attributes:
         coverage: The share of the texts that were not answered "unsure".
+        out_of_scope_caught: The share of the texts whose label is not a class that were; ``None`` if there are none.
         by_class: The figures of each class that is a true label or an answer. ``macro_f1`` is their mean F1.
         labels: Each text's true label, as the classifier spells it.
         predictions: Each text's prediction. A wrong one has its explanation, if the method gives any.
@@ -35,6 +36,7 @@ class Evaluation:
     accuracy: float
     macro_f1: float
     coverage: float
+    out_of_scope_caught: float | None
     by_class: dict[Any, ClassFigures]
     texts: list[Text] = field(repr=False)
     labels: list[Label] = field(repr=False)
@@ -63,4 +65,6 @@ def measure(texts: list[Text], labels: list[Label], predictions: list[Prediction
     *rates, rows = precision_recall_fscore_support(truth, answers, labels=range(len(names)), zero_division=0)
     by_class = dict(zip(names, map(ClassFigures, map(int, rows), *(rate.tolist() for rate in rates))))
     accuracy, macro_f1, coverage = (float(np.mean(values)) for values in (truth == answers, rates[2], answers >= 0))
-    return Evaluation(accuracy, macro_f1, coverage, by_class, texts, labels, predictions)
+    strangers = [each.unsure for label, each in zip(labels, predictions) if label not in each.probabilities]
+    caught = float(np.mean(strangers)) if strangers else None
+    return Evaluation(accuracy, macro_f1, coverage, caught, by_class, texts, labels, predictions)

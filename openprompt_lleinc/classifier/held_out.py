@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -29,19 +30,38 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The leave-one-out accuracy, overall and by class. ``print`` it for a summary."""
+    """The leave-one-out accuracy, overall and by class, where it is the class's recall. ``print`` it for a summary."""
 
     overall: Accuracy
     by_class: dict[Any, Accuracy]
+
+    @property
+    def too_few(self) -> list[Any]:
+        """The classes that have too few different examples to judge."""
+        return [label for label, own in self.by_class.items() if own.accuracy is None]
+
+    @property
+    def balanced_accuracy(self) -> float | None:
+        """The mean recall of the classes that can be judged."""
+        recalls = [own.accuracy for own in self.by_class.values() if own.accuracy is not None]
+        return fmean(recalls) if recalls else None
 
     @property
     def headline(self) -> str:
         if self.overall.accuracy is None:
             return (
                 "There are too few examples to estimate the accuracy or to calibrate the confidences. Label at least "
-                f"{MIN_SHOTS} for most classes."
+                f"{MIN_SHOTS} different ones for most classes."
             )
-        return f"Leave-one-out accuracy, with its 95% interval: {self.overall}"
+        lines = [f"Leave-one-out accuracy, with its 95% interval: {self.overall}"]
+        if len(self.by_class) - len(self.too_few) > 1:
+            lines.append(f"Balanced accuracy, in which every class counts equally: {self.balanced_accuracy:.0%}")
+        if self.too_few:
+            names = ", ".join(map(repr, self.too_few[:10])) + f" and {len(self.too_few) - 10} more" * bool(
+                self.too_few[10:]
+            )
+            lines.append(f"This says nothing of {names}: a class needs {MIN_SHOTS} different examples to be judged.")
+        return "\n".join(lines)
 
     def __str__(self) -> str:
         lines = [f"  {label} ({own.examples}): {own}" for label, own in self.by_class.items()]
@@ -49,21 +69,22 @@ class Estimate:
 
 
 @lru_cache(maxsize=1024)  # Many classes have the same counts, and the test is slow.
-def _accuracy(right: int, count: int) -> Accuracy:
+def _interval(right: int, count: int) -> tuple[float, float]:
     interval = binomtest(right, count).proportion_ci(method="wilson")
-    return Accuracy(count, right / count, (float(interval.low), float(interval.high)))
+    return float(interval.low), float(interval.high)
 
 
 def estimate(snapshot: Snapshot) -> Estimate:
-    labels, held_out = snapshot.labels, snapshot.last_stage.head.calibration.held_out
-    right = held_out.argmax(dim=1) == labels if len(held_out) else None
+    logits, labels = snapshot.last_stage.head.judged
+    is_right = logits.argmax(dim=1) == labels if len(labels) else labels
 
-    def accuracy(rows: Tensor) -> Accuracy:
-        count = int(rows.sum())
-        return Accuracy(count) if right is None or count < MIN_SHOTS else _accuracy(int(right[rows].sum()), count)
+    def accuracy(examples: int, outcomes: Tensor) -> Accuracy:
+        right, count = int(outcomes.sum()), len(outcomes)
+        return Accuracy(examples) if count < MIN_SHOTS else Accuracy(examples, right / count, _interval(right, count))
 
-    overall = accuracy(labels.bincount()[labels] > 1)  # A class's only example cannot be held out.
-    return Estimate(overall, {label: accuracy(labels == index) for index, label in enumerate(snapshot.classes)})
+    sizes = snapshot.targets.sum(dim=0).long()
+    by_class = {name: accuracy(int(sizes[n]), is_right[labels == n]) for n, name in enumerate(snapshot.classes)}
+    return Estimate(accuracy(int(sizes[sizes > 1].sum()), is_right), by_class)  # A lone example cannot be held out.
 
 
 def audit(snapshot: Snapshot) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Users' texts and labels, checked and put in one form."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -65,16 +66,29 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = ()) -> list[La
     return merge_spellings(labels, known)
 
 
+def like_classes(names: Sequence[Any], classes: Sequence[Label]) -> list[Any]:
+    """Labels from a file or a flag, which may spell a number as text or the reverse, in the type of these classes."""
+    known, kinds = {label_key(label): label for label in classes}, set(map(type, classes))
+
+    def converted(name: Any) -> Any:
+        if not (key := label_key(name)) or key in known or not kinds or is_missing(name):
+            return known.get(key, name)
+        if kinds == {int} and re.fullmatch(r"-?\d+(\.0)?", key):
+            return int(key.removesuffix(".0"))
+        if isinstance(name, str) and kinds != {str}:
+            raise ValueError(f"The classes are such as {classes[0]!r}, so {name!r} cannot be one.")
+        return key if kinds == {str} and isinstance(name, int | float) else name
+
+    return list(map(converted, names))
+
+
 def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str | None]:
     """Declared classes, each with its description or ``None``. A name that one of the labels spells becomes that."""
     is_map = isinstance(values, Mapping) or (isinstance(values, pd.Series) and values.index.inferred_type == "string")
     given = dict(values) if is_map else None
     names = list(given) if given is not None else _as_list([] if values is None else values, "classes")
-    known = {label_key(label): label for label in labels}
-    if {type(label) for label in labels} == {int}:  # A flag can spell a number only as text.
-        known |= {label_key(name): int(name) for name in names if isinstance(name, str) and name.isdecimal()}
     try:
-        read = read_labels([known.get(label_key(name), name) for name in names], len(names), list(known.values()))
+        read = read_labels(like_classes(names, labels), len(names), labels)
     except ValueError as error:
         raise ValueError(f"classes cannot be used. {error}") from None
     declared: dict[Label, str | None] = {}

@@ -15,5 +15,5 @@ def upgraded(index: dict[str, Any]) -> dict[str, Any]:
         index = {**index, "models": models, "recipe": {**index["recipe"], "adaptive": False, "early": False}}
     if index["format"] > 2:
         return index
-    recipe = {**index["recipe"], "question": None, "declared": (), "choice": ()}
+    recipe = index["recipe"] | dict.fromkeys(["question", "max_novelty", "precision"]) | {"declared": (), "choice": ()}
     return {**index, "recipe": recipe, "wording": {"answers": ()}, "stages": [], "labels": None}

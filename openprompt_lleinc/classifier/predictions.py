@@ -52,7 +52,8 @@ class Prediction:
         label: The likeliest class, even when ``unsure`` is true.
         confidence: Its probability.
         probabilities: Each class's probability, in the order of ``classes_``.
-        unsure: Whether the confidence is below the classifier's threshold.
+        novelty: From 0 to 1, the share of held-out examples that are less strange than this text.
+        unsure: Whether the classifier's ``threshold``, ``precision`` or ``max_novelty`` withholds the answer.
         early: Whether the text was answered before all models and templates had read it.
         explanation: ``None`` unless it was asked for.
     """
@@ -60,6 +61,7 @@ class Prediction:
     label: Label
     confidence: float
     probabilities: dict[Label, float]
+    novelty: float
     unsure: bool
     early: bool
     explanation: Explanation | None = None
@@ -81,8 +83,8 @@ def predictions(
         if explain is True and not reasons:
             raise ValueError(f"The method {snapshot.method!r} has no exact share for each example. Fit with 'lleinc'.")
         for row, (position, shares) in enumerate(zip(some.positions, some.probabilities.tolist())):
-            by_class, unsure = dict(zip(snapshot.classes, shares)), bool(some.unsure[row])
-            found[position] = Prediction(labels[row], max(shares), by_class, unsure, some.early, reasons.get(row))
+            answer = labels[row], max(shares), dict(zip(snapshot.classes, shares)), float(some.novelty[row])
+            found[position] = Prediction(*answer, bool(some.unsure[row]), some.early, reasons.get(row))
     return [found[position] for position in range(len(texts))]
 
 

@@ -15,6 +15,7 @@ from ..core.head import Head, HeadSettings
 from ..core.store import ExampleStore, Row
 from ..core.unlabelled import NONE_GUESSED
 from ..features import tolerance
+from ..features.copies import copy_groups
 from ..features.joined import JoinedFeaturizer
 from ..features.wording import MOST_CHARACTERS
 from ..messages import note
@@ -36,6 +37,7 @@ class Snapshot:
         words: Each class's label words as they were resolved, or ``None``.
         word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
         adaptive: Whether the examples choose the recipe, and unlabelled rows join the fit.
+        groups: A number for each example, which its near copies share. It is needed only to fit.
         restored: The stages that a saved folder held. Without them, each is fitted when it is first needed.
     """
 
@@ -50,6 +52,7 @@ class Snapshot:
     words: list[list[str]] | None = None
     word_scores: list[list[float]] = field(default_factory=list)
     adaptive: bool = True
+    groups: Tensor | None = None
     restored: Sequence[Stage] = ()
 
     def with_rows(self, rows: Sequence[Row], progress: bool) -> "Snapshot":
@@ -67,7 +70,7 @@ class Snapshot:
             more = f", and {len(conflicts) - 3} more" * (len(conflicts) > 3)
             note(f"The same text has conflicting labels, and counts under each: {'; '.join(conflicts[:3])}{more}.")
         fresh = replace(self, featurizer=featurizer, store=store, words=words, adaptive=True, restored=())
-        fresh = replace(fresh, word_scores=fresh.first_word_scores().tolist())
+        fresh = replace(fresh, word_scores=fresh.first_word_scores().tolist(), groups=fresh.find_groups())
         fresh.check_names()
         if featurizer.drops_descriptions(words):
             note(f"The descriptions are not used, since with them the options exceed {MOST_CHARACTERS} characters.")
@@ -76,6 +79,14 @@ class Snapshot:
         if fresh.declared and not fresh.is_calibrated:
             note(f"The confidences are not calibrated until every class has an example, and most have {MIN_SHOTS}.")
         return fresh
+
+    def find_groups(self) -> Tensor:
+        """Near copies under different labels stay apart, so that the audit can show them."""
+        copies = torch.from_numpy(copy_groups([row.key for row in self.store.labelled.rows])).long()
+        groups = copies * len(self.classes) + self.labels
+        if count := len(groups) - len(groups.unique()):
+            note(f"{count} examples are near copies of others, and count once with them in the estimate.")
+        return groups
 
     @cached_property
     def classes(self) -> list[Any]:
@@ -134,7 +145,7 @@ class Snapshot:
         rest = self.store.unlabelled
         unlabelled = self.features(rest.features, blocks) if rest.rows and self.adaptive else None
         examples = self.features(self.store.labelled.features, blocks)
-        return fit_head(examples, self.targets, settings, unlabelled, guesses=guesses)
+        return fit_head(examples, self.targets, settings, unlabelled, self.groups, guesses)
 
     def first_word_scores(self) -> Tensor:
         examples = self.store.labelled

@@ -27,12 +27,13 @@ from ..files import replacing, write_text
 from ..limits import INDEX_BYTES, STATES_BYTES
 from . import legacy
 from .cascade import Stage
+from .caution import Caution
 from .index import FORMAT, INDEX, check_replaceable, has_pairs, reading_index
 from .inputs import read_classes, read_labels, read_texts, rows_of
 from .snapshot import Snapshot
 
 
-def write(folder: Path, snapshot: Snapshot, threshold: float | None, early: bool) -> None:
+def write(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> None:
     """The tensors get a new name and the index then switches to them, so a crash leaves one whole version."""
     check_replaceable(folder)
     featurizer, rows, words = snapshot.featurizer, snapshot.store.rows, snapshot.label_words
@@ -62,7 +63,7 @@ def write(folder: Path, snapshot: Snapshot, threshold: float | None, early: bool
             "question": snapshot.question,
             "declared": list(snapshot.declared.items()),
             "choice": snapshot.choice,
-            "threshold": threshold,
+            **caution._asdict(),
             "early": early,
             "adaptive": snapshot.adaptive,
         },
@@ -103,7 +104,7 @@ def _read_tensors(folder: Path, digest: str) -> dict[str, Tensor]:
     return safetensors.torch.load(path.read_bytes())
 
 
-def read(folder: Path) -> tuple[Snapshot, float | None, bool]:
+def read(folder: Path) -> tuple[Snapshot, Caution, bool]:
     """What :func:`write` was given. Nothing in the folder is run, and no model is loaded."""
     with reading_index(folder) as index:
         index = legacy.upgraded(index)
@@ -120,7 +121,7 @@ def read(folder: Path) -> tuple[Snapshot, float | None, bool]:
         if snapshot.classes != index["classes"]:
             raise LookupError("its classes have been edited")
         stages = [_stage(snapshot, section(tensors, f"stage{n}"), **own) for n, own in enumerate(index["stages"])]
-        return replace(snapshot, restored=stages), recipe["threshold"], recipe["early"]
+        return replace(snapshot, restored=stages), Caution(*(recipe[name] for name in Caution._fields)), recipe["early"]
 
 
 def _featurizer(index: dict[str, Any]) -> JoinedFeaturizer:

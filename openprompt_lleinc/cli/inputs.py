@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..classifier.index import saved_columns
+from ..classifier.index import check_replaceable, saved_columns
 from ..tables.columns import Columns, find_columns
 from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
@@ -24,6 +24,8 @@ class SavedFolder:
     model: list[str] | None
     device_map: str | None
     threshold: float | None = None
+    max_novelty: float | None = None
+    precision: float | None = None
     thorough: bool = False
 
     @cached_property
@@ -33,12 +35,16 @@ class SavedFolder:
     def check_output(self, out: Path | None, source: Path | None, own_columns: list[str], force: bool) -> None:
         check_output(out, source, self.columns[0]["label"], own_columns, force)
 
+    def check_writable(self) -> None:
+        check_replaceable(self.path)
+
     def load(self) -> Any:
         from ..classifier.estimator import PromptClassifier
 
         classifier = PromptClassifier.load(self.path, model=self.model or None, device_map=self.device_map)
         classifier.early = classifier.early and not self.thorough
-        return classifier if self.threshold is None else classifier.set_params(threshold=self.threshold)
+        given = {"threshold": self.threshold, "max_novelty": self.max_novelty, "precision": self.precision}
+        return classifier.set_params(**{name: value for name, value in given.items() if value is not None})
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """``lleinc predict``: a table streamed through a classifier, in one process or several."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -11,7 +12,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from ..distributed import is_helper
-from ..messages import Shortened, note, note_shortened
+from ..messages import Note, Shortened, Unfamiliar, note, note_shortened
 from ..tables.values import UNSURE, Text, joined
 from ..tables.writing import write_table
 from .console import sharing, tell
@@ -25,11 +26,10 @@ def predict(
     if not is_helper():
         first = next(tables := source.file.chunks())
         columns = source.columns(first, False, folder)
-    work = partial(_answers, folder.load().set_params(progress=False), explain)
-    rows = empty = shortened = 0
+    work = partial(_answers, classifier := folder.load().set_params(progress=False), explain)
+    counts = Counter[str]()
 
     def frames() -> Iterator[pd.DataFrame]:
-        nonlocal rows, empty, shortened
         names = {name: _free_name(name, first) for name in work([])[0]}
         for table in chain([first], tables):
             texts = columns.texts(table)
@@ -40,29 +40,42 @@ def predict(
                 values = (value for answers, _ in parts for value in answers[name])
                 cells = [None if text is None else next(values) for text in texts]
                 table[free_name] = pd.Series(cells, index=table.index, dtype=object)
-            empty, shortened = empty + texts.count(None), shortened + sum(count for _, count in parts)
-            rows += len(table)
+            counts.update(sum((own for _, own in parts), Counter(empty=texts.count(None), rows=len(table))))
             bar.update(len(table))
             yield table
 
     with sharing(work) as share, tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None) as bar:
         write_table(frames(), out, verbatim, like=source.file)
-    note_shortened(shortened, rows)
-    if empty:
-        note(f"{empty} rows have no text, and so no prediction.")
+    from ..classifier.caution import note_unfamiliar
+
+    note_shortened(counts["shortened"], counts["rows"])
+    if classifier.max_novelty is None:
+        note_unfamiliar(counts["unfamiliar"], counts["rows"] - counts["empty"])
+    if counts["empty"]:
+        note(f"{counts['empty']} rows have no text, and so no prediction.")
     if out:
-        tell(f"Wrote {rows} rows to {out}.")
+        tell(f"Wrote {counts['rows']} rows to {out}.")
 
 
-def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[str, list[Any]], int]:
-    """The new columns, and how many texts were shortened."""
+def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[str, list[Any]], Counter[str]]:
+    """The new columns, and the counts for the notes that are given once for the whole table."""
+    from ..classifier.caution import HIGH_NOVELTY
+
     with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", Shortened)
+        warnings.simplefilter("always", Note)
         predictions = classifier.classify(texts, explain)
+    counts = Counter(unfamiliar=sum(each.novelty > HIGH_NOVELTY for each in predictions))
+    for message in (each.message for each in notes if isinstance(each.message, Note)):
+        if isinstance(message, Shortened):
+            counts["shortened"] += message.args[0]
+        elif not isinstance(message, Unfamiliar):
+            note(message)
     columns = {
         "prediction": [UNSURE if each.unsure else each.label for each in predictions],
         "confidence": [round(each.confidence, 4) for each in predictions],
     }
+    if classifier.max_novelty is not None:
+        columns["novelty"] = [round(each.novelty, 4) for each in predictions]
     if explain:
         # A class that has no example is known by its words alone.
         examples = [next(iter(each.explanation.examples), None) for each in predictions]
@@ -72,7 +85,7 @@ def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[st
             columns["early"] = [each.early for each in predictions]
         if classifier.snapshot_.guessed:
             columns["example_guessed"] = [example and example.guessed for example in examples]
-    return columns, sum(each.message.args[0] for each in notes if isinstance(each.message, Shortened))
+    return columns, counts
 
 
 def _free_name(name: str, table: pd.DataFrame) -> str:

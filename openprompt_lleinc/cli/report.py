@@ -21,6 +21,8 @@ def headline(result: "Evaluation") -> dict[str, Any]:
     if unsure := sum(each.unsure for each in result.predictions):
         figures[f"Answered {UNSURE!r}, and counted as wrong"] = unsure
         figures["Accuracy where answered"] = f"{result.accuracy / result.coverage:.1%}" if result.coverage else "none"
+    if result.out_of_scope_caught is not None:
+        figures[f"Rows of no known class that were answered {UNSURE!r}"] = f"{result.out_of_scope_caught:.1%}"
     return figures
 
 
@@ -48,10 +50,23 @@ def page(result: "Evaluation", title: str) -> str:
         colours=[f"hsl({(210 + 137.5 * n) % 360:.0f} 65% {42 + 12 * (n // 8 % 2)}%)" for n in range(len(answers))],
         points=[(x, y, truth[row], predicted[row], result.texts[row]) for row, (x, y) in _places(result)],
         mistakes=sorted(mistakes, key=lambda mistake: -mistake[2].confidence)[:_MOST_MISTAKES],
+        curves=_curves(result),
         width=_WIDTH,
         height=_HEIGHT,
         joined=joined,
     )
+
+
+def _curves(result: "Evaluation") -> dict[str, list[tuple[float, float, float]]]:
+    """For each way to withhold answers, up to 100 points: the share answered, their accuracy, and the setting."""
+    right = np.array([each.label == label for each, label in zip(result.predictions, result.labels)])
+    confidence, novelty = np.array([(each.confidence, each.novelty) for each in result.predictions]).T
+    curves = {}
+    for name, values, sign in (("threshold", confidence, -1), ("max_novelty", novelty, 1)):
+        settings = np.unique(np.quantile(sign * values, np.linspace(0.01, 1, 100), method="inverted_cdf"))
+        kept = sign * values <= settings[:, None]
+        curves[name] = [(own.mean(), right[own].mean(), sign * setting) for own, setting in zip(kept, settings)]
+    return curves
 
 
 def _places(result: "Evaluation") -> Any:

@@ -16,6 +16,12 @@ SecondColumn = Annotated[str | None, Option(help="For pairs, the column of secon
 LabelColumn = Annotated[str | None, Option(help="The column of labels, if its name is not obvious.")]
 Encoding = Annotated[str, Option(help="The encoding of a text file, such as cp1252 or gb18030.")]
 Threshold = Annotated[float | None, Option(min=0, max=1, help="Answer 'unsure' below this confidence.")]
+MaxNovelty = Annotated[
+    float | None, Option(min=0, max=1, help="Answer 'unsure' if a text is stranger than this share of the examples.")
+]
+Precision = Annotated[
+    float | None, Option(min=0, max=1, help="Answer 'unsure' often enough for this share of answers to be right.")
+]
 Moved = Annotated[list[str] | None, Option(help="Where the language model is now, if it has moved. May be repeated.")]
 DeviceMap = Annotated[str | None, Option(help="For a model larger than one device: auto, as in Accelerate.")]
 Thorough = Annotated[bool, Option("--no-early", help="Read every text with every model and template.")]
@@ -59,6 +65,8 @@ def fit(
     template: Annotated[list[str] | None, Option(help="Such as '{text} It was {mask}.' May be repeated.")] = None,
     method: Annotated[str, Option(help="lleinc or proto.")] = "lleinc",
     threshold: Threshold = None,
+    max_novelty: MaxNovelty = None,
+    precision: Precision = None,
     max_length: Annotated[int, Option(help="The most tokens in a prompt.")] = 256,
     encoding: Encoding = "utf-8",
     dtype: Annotated[str | None, Option(help="float32, bfloat16, float16, or auto for the model's own.")] = None,
@@ -78,10 +86,13 @@ def fit(
         columns = encoding, text_column, text_b_column
         source = inputs.InputTable(train, *columns, label_column) if train else None
         further = inputs.InputTable(unlabeled, *columns) if unlabeled else None
-        options = {"templates": template, "method": method, "threshold": threshold, "max_length": max_length}
+        options = {"templates": template, "method": method, "max_length": max_length}
+        caution = {"threshold": threshold, "max_novelty": max_novelty, "precision": precision}
         models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
         task = {"question": question, "label_words": inputs.label_words(label_words or [])}
-        workflows.fit(source, further, inputs.assignments(classes or [], "--class"), out, **models, **options, **task)
+        workflows.fit(
+            source, further, inputs.assignments(classes or [], "--class"), out, **models, **options, **caution, **task
+        )
 
 
 @commands.command()
@@ -92,6 +103,8 @@ def predict(
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
     threshold: Threshold = None,
+    max_novelty: MaxNovelty = None,
+    precision: Precision = None,
     thorough: Thorough = False,
     explain: Annotated[bool, Option("--explain", help="Add the example that counted most, and its share.")] = False,
     verbatim: Verbatim = False,
@@ -105,9 +118,8 @@ def predict(
         from . import inputs, predicting
 
         source = inputs.InputTable(texts, encoding, text_column, text_b_column)
-        predicting.predict(
-            inputs.SavedFolder(folder, model, device_map, threshold, thorough), source, out, explain, verbatim, force
-        )
+        saved = inputs.SavedFolder(folder, model, device_map, threshold, max_novelty, precision, thorough)
+        predicting.predict(saved, source, out, explain, verbatim, force)
 
 
 @commands.command()
@@ -119,6 +131,8 @@ def evaluate(
     text_b_column: SecondColumn = None,
     label_column: LabelColumn = None,
     threshold: Threshold = None,
+    max_novelty: MaxNovelty = None,
+    precision: Precision = None,
     thorough: Thorough = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
@@ -129,7 +143,8 @@ def evaluate(
         from . import inputs, workflows
 
         source = inputs.InputTable(test, encoding, text_column, text_b_column, label_column)
-        workflows.evaluate(inputs.SavedFolder(folder, model, device_map, threshold, thorough), source, html)
+        saved = inputs.SavedFolder(folder, model, device_map, threshold, max_novelty, precision, thorough)
+        workflows.evaluate(saved, source, html)
 
 
 @commands.command()
@@ -169,3 +184,43 @@ def suggest(
 
         source = inputs.InputTable(texts, encoding, text_column, text_b_column)
         workflows.suggest(inputs.SavedFolder(folder, model, device_map), source, count, out, verbatim, force)
+
+
+@commands.command()
+def label(
+    folder: Folder,
+    texts: Annotated[Path, Argument(metavar="INPUT", help=f"{_TABLE}, or a .txt file of lines, to label.")],
+    into: Annotated[Path, Option(help="A CSV, TSV or JSON Lines file, old or new, to add each answer to.")],
+    text_column: TextColumn = None,
+    text_b_column: SecondColumn = None,
+    label_column: LabelColumn = None,
+    verbatim: Verbatim = False,
+    encoding: Encoding = "utf-8",
+    model: Moved = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """Label the most useful texts with one key each, while the classifier learns from your answers."""
+    with reporting():
+        from . import inputs, labelling
+
+        source = inputs.InputTable(texts, encoding, text_column, text_b_column, label_column)
+        labelling.label(inputs.SavedFolder(folder, model, device_map), source, into, verbatim)
+
+
+@commands.command()
+def add(
+    folder: Folder,
+    table: Annotated[Path, Argument(help=f"{_TABLE} of texts and labels.")],
+    text_column: TextColumn = None,
+    text_b_column: SecondColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = "utf-8",
+    model: Moved = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """Add labelled rows to a saved classifier's examples."""
+    with reporting():
+        from . import inputs, workflows
+
+        source = inputs.InputTable(table, encoding, text_column, text_b_column, label_column)
+        workflows.add(inputs.SavedFolder(folder, model, device_map), source)

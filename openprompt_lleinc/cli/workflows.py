@@ -7,6 +7,7 @@ import typer
 
 from ..classifier.index import check_replaceable
 from ..files import write_text
+from ..messages import printable
 from ..tables.columns import Columns, find_columns
 from ..tables.reading import TableFile
 from ..tables.values import Text, joined
@@ -47,11 +48,25 @@ def fit(
     classifier.fit_into(out, texts, labels, further, classes, columns and columns.names)
     if guessed := len(classifier.snapshot_.guessed):
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
+    show_estimate(classifier, out)
+
+
+def add(folder: SavedFolder, source: InputTable) -> None:
+    folder.check_writable()
+    texts, labels, _ = source.examples(folder)
+    from ..classifier.inputs import like_classes
+
+    classifier = folder.load()
+    before = len(classifier.snapshot_.store.labelled.rows)
+    classifier.add(texts, like_classes(labels, classifier.snapshot_.classes)).save(folder.path)
+    tell(f"{len(classifier.snapshot_.store.labelled.rows) - before} of the {len(texts)} rows are new examples.")
+    show_estimate(classifier, folder.path)
+
+
+def show_estimate(classifier: Any, out: Path) -> None:
     estimate = classifier.estimate_
-    typer.echo(estimate.headline)
-    show_table(
-        ["Class", "Examples", "Accuracy"], ([name, own.examples, own] for name, own in estimate.by_class.items())
-    )
+    typer.echo(printable(estimate.headline))
+    show_table(["Class", "Examples", "Recall"], ([name, own.examples, own] for name, own in estimate.by_class.items()))
     typer.echo(f"Saved to {out}, with {classifier.snapshot_.featurizer.names}.")
 
 

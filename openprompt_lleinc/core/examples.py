@@ -27,7 +27,7 @@ class Examples:
     def labels(self) -> Tensor:
         return self.targets.argmax(dim=1)
 
-    def __getitem__(self, rows: Tensor) -> "Examples":
+    def __getitem__(self, rows: Tensor | slice) -> "Examples":
         return Examples(self.features[rows], self.targets[rows], self.groups[rows])
 
     def extended(self, features: Features, labels: Tensor) -> "Examples":
@@ -43,6 +43,11 @@ class Examples:
     @cached_property
     def order(self) -> Tensor:
         return canonical_order(self.features.views[0], self.labels)
+
+    @cached_property
+    def leaders(self) -> Tensor:
+        """One row of each group."""
+        return self.order[np.unique(self.groups[self.order].numpy(), return_index=True)[1]]
 
     @cached_property
     def folds(self) -> Tensor:
@@ -90,8 +95,9 @@ def check_classes(labels: Tensor, names: Sequence[Any]) -> None:
 def canonical_order(rows: Tensor, labels: Tensor) -> Tensor:
     """An order of the rows that depends only on their contents, so that ties always fall the same way."""
     key = (rows.numpy() * np.cos(np.arange(rows.shape[1]))).sum(axis=1)
-    class_key = np.array([np.sort(key[labels.numpy() == label]).mean() for label in range(int(labels.max()) + 1)])
-    return torch.from_numpy(np.lexsort((class_key[labels.numpy()], key)))
+    classes, places = np.unique(labels.numpy(), return_inverse=True)
+    class_key = np.array([np.sort(key[places == place]).mean() for place in range(len(classes))])
+    return torch.from_numpy(np.lexsort((class_key[places], key)))
 
 
 def one_hot(labels: Tensor, classes: int = -1) -> Tensor:

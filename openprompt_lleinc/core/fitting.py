@@ -61,7 +61,7 @@ def restore_head(
     features: Features, targets: Tensor, settings: HeadSettings, unlabelled: Features, saved: dict[str, Tensor]
 ) -> Any:
     """The head whose ``tensors()`` were saved. Nothing is fitted, so it answers as it did then."""
-    examples, guesses = Examples(features, targets, torch.arange(len(targets))), saved["guesses"]
+    examples, guesses = Examples(features, targets, saved["groups"]), saved["guesses"]
     if len(guesses):
         examples = examples.extended(unlabelled[guesses[:, 0]], guesses[:, 1])
     return _head(examples, settings, Recipe(saved["view_weights"].tolist(), bool(saved["exponential"])), guesses, saved)

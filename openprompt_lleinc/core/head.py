@@ -12,6 +12,7 @@ from .calibration import default_sharpness, fit_sharpness
 from .examples import Examples
 from .features import Features
 from .fusion import ScoreScale, standardise_rows, word_logits, word_trust, word_weight
+from .novelty import Reconstruction, rank_among
 from .recipe import Recipe
 from .scorer import METHODS, Scorer
 
@@ -68,6 +69,47 @@ class BaseHead:
     def __post_init__(self) -> None:
         raise NotImplementedError
 
+    @cached_property
+    def calibration(self) -> Calibration:
+        raise NotImplementedError
+
+    @cached_property
+    def labelled(self) -> Examples:
+        return self.examples[: len(self.examples.targets) - len(self.guesses)]
+
+    @cached_property
+    def judged(self) -> tuple[Tensor, Tensor]:
+        """The held-out logits and the labels of one example from each group that could be held out."""
+        if not len(held_out := self.calibration.held_out):
+            return held_out, torch.zeros(0, dtype=torch.long)
+        rows = self.labelled.leaders[self.labelled.folds[self.labelled.leaders] >= 0]
+        return held_out[rows], self.labelled.labels[rows]
+
+    @cached_property
+    def _reconstruction(self) -> Reconstruction:
+        return Reconstruction(self.labelled, self.recipe.weights)
+
+    @cached_property
+    def usual_residuals(self) -> Tensor:
+        """The held-out examples' residuals, in order. There are none while no class has two examples."""
+        if self.saved:
+            return self.saved["usual_residuals"]
+        labels, held_out = self.labelled.labels, self.calibration.held_out
+        if not len(labels):
+            return torch.zeros(0)
+        return self._reconstruction.held_out(held_out.argmax(dim=1) if len(held_out) else labels)
+
+    def novelty(self, rows: Features, classes: Tensor) -> Tensor:
+        """(rows,), the share of held-out examples that are less strange. It is 0 where there are none to compare."""
+        if not len(self.usual_residuals):
+            return torch.zeros(len(rows), dtype=torch.float64)
+        return rank_among(self._reconstruction.residuals(rows.views, classes), self.usual_residuals)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that was fitted, by name."""
+        own = {"guesses": self.guesses, "groups": self.labelled.groups, "usual_residuals": self.usual_residuals}
+        return {**self.recipe.tensors(), **self.calibration._asdict(), **own}
+
 
 class Head(BaseHead):
     """A head for classes that all have examples."""
@@ -96,14 +138,11 @@ class Head(BaseHead):
         return words
 
     def tensors(self) -> dict[str, Tensor]:
-        """All that was fitted, by name."""
-        return {
-            **self.recipe.tensors(),
-            "guesses": self.guesses,
-            **self.calibration._asdict(),
-            **{f"words.{name}": tensor for name, tensor in self._words.items()},
-            **{f"method.{name}": tensor for name, tensor in self.scorer.tensors.items()},
-        }
+        return super().tensors() | self.scoring_tensors()
+
+    def scoring_tensors(self) -> dict[str, Tensor]:
+        words = {f"words.{name}": tensor for name, tensor in self._words.items()}
+        return words | {f"method.{name}": tensor for name, tensor in self.scorer.tensors.items()}
 
     @cached_property
     def example_scores(self) -> Tensor:

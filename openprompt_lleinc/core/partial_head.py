@@ -59,8 +59,8 @@ class PartialHead(BaseHead):
             self._head.recalibrate(calibration)
 
     def tensors(self) -> dict[str, Tensor]:
-        own = self._head.tensors() if self._head else {**self.recipe.tensors(), "guesses": self.guesses}
-        return {**own, **self.calibration._asdict(), "word_sharpness": self._sharpness, "offsets": self._offsets}
+        own = {"word_sharpness": self._sharpness, "offsets": self._offsets}
+        return super().tensors() | own | (self._head.scoring_tensors() if self._head else {})
 
     def named(self, rows: Features) -> Tensor:
         """(rows, classes) logits, by the label words alone."""

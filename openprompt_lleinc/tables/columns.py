@@ -26,7 +26,7 @@ class Columns:
     label: str | None
 
     def __str__(self) -> str:
-        roles = {"text": self.text, "text-b": [self.text_b], "label": [self.label]}
+        roles = {"text": self.text, "text-b": [self.text_b or ""], "label": [self.label or ""]}
         found = (f"{role} is {' with '.join(map(repr, names))}" for role, names in roles.items() if all(names))
         return f"Columns: {', '.join(found)}."
 

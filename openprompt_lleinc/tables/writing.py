@@ -43,11 +43,24 @@ def write_table(
                     _separated(frames, file, like, verbatim, tabs=kind == "tsv")
 
 
-def _plain(cell: Any) -> Any:
+def plain_cell(cell: Any) -> Any:
     """A cell as a spreadsheet can hold it."""
     if isinstance(cell, list | dict | tuple):
         return json.dumps(cell, ensure_ascii=False, default=str)
     return None if pd.isna(cell) else cell
+
+
+def escaped(cell: Any) -> Any:
+    """A cell that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def json_line(cells: dict[str, Any]) -> str:
+    """NaN stands for a key that the record lacked, and so is left out."""
+    record = {key: cell for key, cell in cells.items() if not (isinstance(cell, float) and math.isnan(cell))}
+    return json.dumps(
+        {key: None if cell is pd.NA else cell for key, cell in record.items()}, ensure_ascii=False, default=str
+    )
 
 
 def _rows(frame: pd.DataFrame) -> Iterable[tuple[Any, ...]]:
@@ -57,13 +70,13 @@ def _rows(frame: pd.DataFrame) -> Iterable[tuple[Any, ...]]:
 def _separated(
     frames: Iterable[pd.DataFrame], file: TextIO, like: TableFile | None, verbatim: bool, tabs: bool = False
 ) -> None:
-    escaped, columns = 0, None
+    changed, columns = 0, None
 
     def safe(cell: Any) -> Any:
-        nonlocal escaped
-        cell = _plain(cell)
-        if isinstance(cell, str) and not verbatim and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
-            escaped, cell = escaped + 1, f"'{cell}"
+        nonlocal changed
+        cell = plain_cell(cell)
+        if not verbatim and (harmless := escaped(cell)) is not cell:
+            changed, cell = changed + 1, harmless
         return printable(cell) if isinstance(cell, str) and terminal else cell
 
     terminal = file.isatty()
@@ -78,8 +91,8 @@ def _separated(
             new = [name for name in frame.columns if name not in columns]
             raise ValueError(f"Later rows have keys that the first lack: {new}. Write to .jsonl, .parquet or .xlsx.")
         writer.writerows(map(safe, row) for row in _rows(frame))
-    if escaped:
-        note(f"{escaped} cells that a spreadsheet would run as formulas now start with '. --verbatim keeps them.")
+    if changed:
+        note(f"{changed} cells that a spreadsheet would run as formulas now start with '. --verbatim keeps them.")
 
 
 def _require_distinct_names(frame: pd.DataFrame) -> None:
@@ -90,10 +103,7 @@ def _require_distinct_names(frame: pd.DataFrame) -> None:
 def _json_lines(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
     for frame in frames:
         _require_distinct_names(frame)
-        for row in _rows(frame):
-            pairs = zip(frame.columns, (None if cell is pd.NA else cell for cell in row))
-            record = {key: cell for key, cell in pairs if not (isinstance(cell, float) and math.isnan(cell))}
-            file.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
+        file.writelines(json_line(dict(zip(frame.columns, row))) + "\n" for row in _rows(frame))
 
 
 def _parquet(table: pd.DataFrame, path: Path) -> None:
@@ -112,7 +122,7 @@ def _workbook(table: pd.DataFrame, path: Path) -> None:
 
     book = Workbook()
     for number, row in enumerate([table.columns, *_rows(table)], 1):
-        for position, value in enumerate(map(_plain, row), 1):
+        for position, value in enumerate(map(plain_cell, row), 1):
             if isinstance(value, str) and (len(value) > _LONGEST_CELL or ILLEGAL_CHARACTERS_RE.search(value)):
                 raise ValueError(f"Row {number} has a control character or a cell too long for a workbook. Use .csv.")
             if getattr(value, "tzinfo", None) or (isinstance(value, int) and abs(value) >= 10**15):

@@ -1,0 +1,100 @@
+"""A table of labelled rows that grows by one row at a time, and whose earlier bytes are never rewritten."""
+
+import csv
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..files import check_writable
+from .columns import Columns, find_columns
+from .reading import TableFile, format_of
+from .values import Text, is_missing, label_key
+from .writing import escaped, json_line, plain_cell
+
+
+class GrowingTable:
+    """Takes rows of a ``source`` table. A new file gets that table's columns, and one for the labels.
+
+    Attributes:
+        examples: The texts and labels that the file had when it was opened.
+        texts: Each source row's text as it will be read back from this file, or ``None`` if it has none.
+    """
+
+    def __init__(
+        self,
+        file: TableFile,
+        source: pd.DataFrame,
+        columns: Columns,
+        label: str | None,
+        trained: dict[str, list[str]],
+        verbatim: bool,
+    ) -> None:
+        self.path: Path = file.path
+        self._file, self._kind, self._verbatim = file, format_of(file.path), verbatim
+        if self._kind not in ("csv", "tsv", "jsonl"):
+            raise ValueError(
+                f"--into {self.path} must be a .csv, .tsv or .jsonl file, since rows are added to its end."
+            )
+        check_writable(self.path)
+        self.examples: list[tuple[Text, Any]] = []
+        if self.path.exists() and self.path.stat().st_size:
+            table, pairs = file.whole(), columns.text_b is not None
+            own = find_columns(table, [], None, label, labelled=True, trained=trained, pairs=pairs)
+            self._names = list(table.columns)
+            if not all(map(is_missing, table[own.label])):
+                self.examples = list(zip(*own.examples(table)))
+        else:
+            own = Columns(columns.text, columns.text_b, label or (trained["label"] or ["label"])[0])
+            self._names = [name for name in source.columns if label_key(name) != label_key(str(own.label))]
+            self._names.append(own.label)
+            file.separator = "\t" if self._kind == "tsv" else ","
+        if len(own.text) != len(columns.text):
+            raise ValueError(f"--into {self.path} has its text in {own.text}, but the input has it in {columns.text}.")
+        self._label, self._rows = own.label, source.loc[:, ~source.columns.duplicated()].copy()
+        texts = source[columns.names["text"]]
+        self._rows[own.names["text"]] = texts.astype(object).map(self.as_stored).to_numpy()
+        self.texts, self.row_numbers = own.texts(self._rows), source.index
+        self._sizes: list[tuple[int, int]] = []
+
+    def as_stored(self, cell: Any) -> Any:
+        return cell if self._verbatim or self._kind == "jsonl" else escaped(cell)
+
+    def append(self, position: int, label: Any) -> None:
+        """The source's row at this position is on the disk, with its label, when this returns."""
+        cells = self._rows.iloc[[position]].to_dict("records")[0] | {self._label: label}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        encoding = "utf-8-sig" if self._file.encoding == "utf-8" else self._file.encoding
+        earlier = self.path.read_bytes() if self.path.exists() else b""
+        lines = self._lines({name: cells[name] for name in self._names if name in cells}, earlier.decode(encoding))
+        try:
+            with self.path.open("a", encoding=self._file.encoding, newline="") as file:
+                file.write(lines)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            os.truncate(self.path, len(earlier))  # A full disk must not leave half a row.
+            raise
+        self._sizes.append((len(earlier), self.path.stat().st_size))
+
+    def _lines(self, cells: dict[str, Any], earlier: str) -> str:
+        ending = "\r\n" if "\r\n" in earlier or not (earlier or self._kind == "jsonl") else "\n"
+        lines = io.StringIO()
+        lines.write(ending if earlier and not earlier.endswith(("\n", "\r")) else "")
+        if self._kind == "jsonl":
+            return lines.getvalue() + json_line(cells) + ending
+        # The csv module quotes a lone carriage return only if its own line ending has one.
+        writer, values = csv.writer(lines, delimiter=self._file.separator), list(map(cells.get, self._names))
+        for row in [values] if earlier else [self._names, values]:
+            writer.writerow(map(self.as_stored, map(plain_cell, row)))
+        return lines.getvalue().removesuffix("\r\n") + ending
+
+    def undo(self) -> None:
+        """Take back the last row that :meth:`append` wrote."""
+        before, after = self._sizes[-1]
+        if self.path.stat().st_size != after:
+            raise ValueError(f"Another program has changed {self.path}, so the last answer stays in it.")
+        os.truncate(self.path, before)
+        self._sizes.pop()

@@ -1,0 +1,112 @@
+"""`lleinc label` through a real pseudo-terminal, and `lleinc add`."""
+
+import json
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pexpect
+import pytest
+from openprompt_lleinc import PromptClassifier
+
+import tiny
+from samples import CLEAN, LABELS, NEW, POOL, TEMPLATES, TEXTS, TRUTH, same
+from workspace import csv_rows, lleinc, saved_rows
+
+
+class Terminal:
+    def __init__(self, *arguments):
+        command = ["-m", "openprompt_lleinc", "label", "saved", *arguments]
+        environment = {**os.environ, "PROMPT_TOOLKIT_NO_CPR": "1", "TERM": "xterm"}
+        self.child = pexpect.spawn(sys.executable, command, env=environment, encoding="utf-8", timeout=120)
+
+    def question(self):
+        """The text, and the classes in the order of their keys."""
+        self.child.expect(r"(?s)Estimated accuracy: (.*?)\r\n.*?\x1b\[1m(.*?)\x1b\[0m(.*?)Enter accepts")
+        self.estimate, text, menu = self.child.match.groups()
+        return text, re.findall(r"\d  (.*) \(\d+%\)", menu)
+
+    def press(self, keys):
+        self.child.send(keys)
+        return self.question()
+
+    def quit(self):
+        self.child.send("q")
+        self.child.expect(pexpect.EOF)
+        return self.child.wait()
+
+
+def test_each_answer_is_on_disk_at_once_and_a_kill_loses_none(fit, make):
+    fit()
+    Path("train.csv").write_bytes(before := CLEAN.replace(",", ";").strip().encode("utf-8-sig"))
+    Path("pool.txt").write_text("\n".join([*POOL, *TEXTS]))
+    terminal = Terminal("pool.txt", "--into", "train.csv")
+    first, guesses = terminal.question()
+    assert terminal.estimate.startswith("100%")
+    assert tiny.WORDS[guesses[0]] in first
+    terminal.press("x\r")
+    assert csv_rows("train.csv", delimiter=";")[16:] == [[first, guesses[0]]]
+    assert terminal.press("u") == (first, guesses)
+    assert Path("train.csv").read_bytes() == before
+    skipped, _ = terminal.press("2")
+    third, _ = terminal.press("s")
+    terminal.press("/the moon\r\r")
+    answers = [(first, guesses[1]), (third, "the moon")]
+    terminal.child.kill(signal.SIGKILL)
+    assert list(map(tuple, csv_rows("train.csv", delimiter=";")[16:])) == answers
+    assert len({first, skipped, third, *TEXTS}) == 18
+
+    terminal = Terminal("pool.txt", "--into", "train.csv")
+    text, guesses = terminal.question()
+    assert text not in (first, third)
+    assert "the moon" in guesses
+    assert terminal.quit() == 0
+    same(PromptClassifier.load("saved"), make().fit([*TEXTS, first, third], [*LABELS, *dict(answers).values()]))
+
+
+def test_it_starts_from_names_alone_and_keeps_the_other_columns_and_inert_text(fit, model_folder):
+    flags = [part for name in tiny.WORDS.values() for part in ("--class", name)]
+    lleinc("fit", "--out", "saved", "--model", model_folder("roberta"), "--template", TEMPLATES[0], *flags)
+    pd.DataFrame({"id": ["007", "8"], "message": ["=bread \x1b[2J", "a goal"]}).to_csv("pool.csv", index=False)
+    terminal = Terminal("pool.csv", "--into", "new/train.csv")
+    shown = [terminal.question()[0], terminal.press("/BREAD\r")[0]]
+    assert sorted(shown) == ["'=bread \\x1b[2J", "a goal"]
+    terminal.child.send("/bread\r")
+    terminal.child.expect("(?s)No text is left.*2 answers were added.*Saved to saved")
+    header, *rows = csv_rows("new/train.csv")
+    assert header == ["id", "message", "label"]
+    assert sorted(rows) == [["007", "'=bread \x1b[2J", "bread"], ["8", "a goal", "bread"]]
+    assert saved_rows() == [tuple(row[1:]) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("into", "message"), [("new.xlsx", "must be a .csv"), ("pool.csv", "is the input"), ("new.csv", "needs a terminal")]
+)
+def test_what_cannot_be_labelled_says_why(fit, into, message):
+    fit()
+    pd.DataFrame({"text": NEW}).to_csv("pool.csv", index=False)
+    assert message in lleinc("label", "saved", "pool.csv", "--into", into, status=1).stderr
+    assert not list(Path().glob("new.*"))
+
+
+def test_add_equals_a_fresh_fit_and_keeps_the_settings(fit, make):
+    fit("train.csv", "--max-novelty", 0.9)
+    pd.DataFrame({"text": [*NEW, TEXTS[0], "a"], "label": [*TRUTH, "FOOD", None]}).to_excel("more.xlsx", index=False)
+    assert "9 of the 10 rows are new" in lleinc("add", "saved", "more.xlsx").stderr
+    same(loaded := PromptClassifier.load("saved"), make().fit(TEXTS + NEW, LABELS + TRUTH), POOL)
+    assert loaded.max_novelty == 0.9
+
+
+def test_add_reads_a_csv_files_digits_as_the_classifiers_numbers(fit):
+    records = [json.dumps({"text": text, "label": tiny.CLASSES.index(label)}) for text, label in zip(TEXTS, LABELS)]
+    Path("train.jsonl").write_text("\n".join(records))
+    fit("train.jsonl")
+    Path("more.csv").write_text(f"text,label\n{NEW[0]},0\n{NEW[-1]},7\n")
+    lleinc("add", "saved", "more.csv")
+    assert saved_rows()[15:] == [(NEW[0], 0), (NEW[-1], 7)]
+    Path("more.csv").write_text(f"text,label\n{NEW[1]},food\n")
+    assert "'food' cannot be one" in lleinc("add", "saved", "more.csv", status=1).stderr
+    assert len(saved_rows()) == 17
