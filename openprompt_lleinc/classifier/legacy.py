@@ -1,8 +1,8 @@
 """Formats 1 and 2, which store no fitted head.
 
-Their heads are fitted again when they are opened, and today's ``fit_head`` gives the answers that they gave. A change
-to its recipe must keep the old one for them here. Their models have no ``loader``, so a sentence encoder is
-read by its token mean.
+Their heads are fitted again when they are opened, and must give the answers that they gave. Their snapshots have no
+``groups``, which switches off the later changes to the recipe. Their models have no ``loader``, so a sentence encoder
+is read by its token mean.
 """
 
 from typing import Any

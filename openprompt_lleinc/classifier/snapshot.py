@@ -13,7 +13,7 @@ from ..core.features import Features
 from ..core.fitting import fit_head
 from ..core.head import Head, HeadSettings
 from ..core.store import ExampleStore, Row
-from ..core.unlabelled import NONE_GUESSED
+from ..core.unlabelled import NONE_GUESSED, objection
 from ..features import tolerance
 from ..features.copies import copy_groups
 from ..features.joined import JoinedFeaturizer
@@ -37,7 +37,9 @@ class Snapshot:
         words: Each class's label words as they were resolved, or ``None``.
         word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
         adaptive: Whether the examples choose the recipe, and unlabelled rows join the fit.
-        groups: A number for each example, which its near copies share. It is needed only to fit.
+        groups: A number for each example, which its near copies share. It is needed only to fit. Formats 1
+            and 2 have none, and get the recipe that they were saved with, which takes uneven classes and
+            unlabelled rows as they are.
         restored: The stages that a saved folder held. Without them, each is fitted when it is first needed.
     """
 
@@ -75,7 +77,7 @@ class Snapshot:
         if featurizer.drops_descriptions(words):
             note(f"The descriptions are not used, since with them the options exceed {MOST_CHARACTERS} characters.")
         if not len(fresh.last_stage.head.guesses) and store.unlabelled.rows:
-            note(NONE_GUESSED)
+            note(objection(fresh.last_stage.head, fresh.features(store.unlabelled.features)) or NONE_GUESSED)
         if fresh.declared and not fresh.is_calibrated:
             note(f"The confidences are not calibrated until every class has an example, and most have {MIN_SHOTS}.")
         return fresh
@@ -139,6 +141,8 @@ class Snapshot:
         models = [self.featurizer.blocks[index].model for index in self.featurizer.views_among(blocks)]
         # Every model starts with the same weight, however many blocks it has.
         settings = HeadSettings(self.method, None, self.adaptive, [1 / models.count(model) for model in models])
+        if self.groups is not None:
+            settings = settings._replace(evens_classes=True, checks_unlabelled=True)
         if self.words:
             sharpness, are_answers = zip(*self.featurizer.word_sharpness(blocks))
             settings = settings._replace(word_sharpness=sharpness, trusts_words=any(are_answers))

@@ -11,6 +11,7 @@ from .features import Features
 from .head import Head, HeadSettings
 from .partial_head import AnyHead, PartialHead
 from .recipe import Recipe, adapt
+from .uneven_head import head_for
 from .unlabelled import guess
 
 
@@ -54,7 +55,7 @@ def fit_head(
 
 
 def _head(examples: Examples, *arguments: Any) -> AnyHead:
-    return (Head if examples.targets.any(dim=0).all() else PartialHead)(examples, *arguments)
+    return (head_for if examples.targets.any(dim=0).all() else PartialHead)(examples, *arguments)
 
 
 def restore_head(

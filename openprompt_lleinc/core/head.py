@@ -32,6 +32,8 @@ class HeadSettings(NamedTuple):
         word_sharpness: For each source of label-word scores, the factor that turns them into logits without the
             help of any example. A class that has no example needs these.
         trusts_words: Whether those logits keep the lead while the examples are very few.
+        evens_classes: Whether very small classes are judged on even draws, which makes the result an ``UnevenHead``.
+        checks_unlabelled: Whether unlabelled rows are set aside if they seem lopsided or from elsewhere.
     """
 
     method: str | type[Scorer] = "lleinc"
@@ -41,6 +43,8 @@ class HeadSettings(NamedTuple):
     fusion: str = "weighted"
     word_sharpness: Sequence[float] = ()
     trusts_words: bool = False
+    evens_classes: bool = False
+    checks_unlabelled: bool = False
 
 
 class Calibration(NamedTuple):
@@ -108,7 +112,11 @@ class BaseHead:
     def tensors(self) -> dict[str, Tensor]:
         """All that was fitted, by name."""
         own = {"guesses": self.guesses, "groups": self.labelled.groups, "usual_residuals": self.usual_residuals}
-        return {**self.recipe.tensors(), **self.calibration._asdict(), **own}
+        return {**self.recipe.tensors(), **self.calibration._asdict(), **own, **self.scoring_tensors()}
+
+    def scoring_tensors(self) -> dict[str, Tensor]:
+        """The tensors that are particular to this kind of head."""
+        raise NotImplementedError
 
 
 class Head(BaseHead):
@@ -137,9 +145,6 @@ class Head(BaseHead):
             words["own_bias"], words["own_gains"] = ScoreScale.fit(self.scorer.scores(features.views), labels, False)
         return words
 
-    def tensors(self) -> dict[str, Tensor]:
-        return super().tensors() | self.scoring_tensors()
-
     def scoring_tensors(self) -> dict[str, Tensor]:
         words = {f"words.{name}": tensor for name, tensor in self._words.items()}
         return words | {f"method.{name}": tensor for name, tensor in self.scorer.tensors.items()}
@@ -151,7 +156,11 @@ class Head(BaseHead):
     @cached_property
     def held_out_scores(self) -> Tensor | None:
         """The scores of all :attr:`examples` from fits without them, if the method has any and they are enough."""
-        scores = self.scorer.held_out_scores() if self.examples.can_hold_out else None
+        return self.left_out_scores() if self.examples.can_hold_out else None
+
+    def left_out_scores(self) -> Tensor | None:
+        """As :attr:`held_out_scores`, however few the examples are. With very few, these are pessimistic."""
+        scores = self.scorer.held_out_scores() if (self.examples.folds >= 0).any() else None
         if scores is None:
             return None
         if (needed := self.examples.folds < 0).any():

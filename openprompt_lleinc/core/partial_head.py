@@ -8,6 +8,7 @@ from torch import Tensor
 from .features import Features
 from .fusion import word_logits
 from .head import BaseHead, Calibration, Head
+from .uneven_head import UnevenHead, head_for
 
 
 class PartialHead(BaseHead):
@@ -21,7 +22,7 @@ class PartialHead(BaseHead):
         self._has_examples = examples.targets.any(dim=0)
         self._sharpness = saved["word_sharpness"] if saved else torch.tensor(settings.word_sharpness).double()
         is_divided = self._has_examples.sum() > 1
-        self._head = Head(examples.of_present_classes(), settings, recipe, guesses, saved) if is_divided else None
+        self._head = head_for(examples.of_present_classes(), settings, recipe, guesses, saved) if is_divided else None
         self._offsets = saved["offsets"] if saved else self._fit_offsets()
         if saved:
             self.calibration = Calibration(saved["sharpness"], saved["held_out"])
@@ -58,9 +59,16 @@ class PartialHead(BaseHead):
         if self._head:
             self._head.recalibrate(calibration)
 
-    def tensors(self) -> dict[str, Tensor]:
+    def scoring_tensors(self) -> dict[str, Tensor]:
         own = {"word_sharpness": self._sharpness, "offsets": self._offsets}
-        return super().tensors() | own | (self._head.scoring_tensors() if self._head else {})
+        return own | (self._head.scoring_tensors() if self._head else {})
+
+    @property
+    def guessable(self) -> Tensor:
+        classes = torch.ones_like(self._has_examples)
+        if isinstance(self._head, UnevenHead):
+            classes = torch.zeros_like(classes).masked_scatter(self._has_examples, self._head.guessable)
+        return classes
 
     def named(self, rows: Features) -> Tensor:
         """(rows, classes) logits, by the label words alone."""
@@ -86,4 +94,4 @@ class PartialHead(BaseHead):
         return parts and (parts[0], words)
 
 
-AnyHead = Head | PartialHead
+AnyHead = Head | UnevenHead | PartialHead

@@ -15,6 +15,32 @@ MOST_ROWS = 3000  # Each round costs the cube of this.
 NAMED_SHARE = 0.5  # Label words alone make more mistakes, which further rounds would entrench, so they get one round.
 BIAS_SHARE = 0.5  # So much of the words' leaning toward a class is taken for bias. The rest may be the true mix.
 NONE_GUESSED = "No unlabelled text joined the fit: there are too few, or the examples are too often mistaken."
+MOST_NOVELTY = 0.75  # Rows from the examples' own source have a mean novelty of about a half, or less.
+MOST_LEAD = 0.4  # How far one class's share of the rows may go, from an even share toward all of them.
+SAFE_ACCURACY = 0.95  # Examples that are this often right when held out can guess among lopsided rows too.
+_LEAST_TO_CHECK = 50
+
+
+def objection(head: AnyHead, unlabelled: Features) -> str | None:
+    """Why guesses at these rows would probably do harm, if they would."""
+    if not head.settings.checks_unlabelled or isinstance(head, PartialHead) or len(unlabelled) < _LEAST_TO_CHECK:
+        return None
+    rows, (held_out, labels) = unlabelled[_offered(unlabelled)], head.judged
+    answers, even = head.logits(rows).argmax(dim=1), 1 / head.examples.targets.shape[1]
+    if head.novelty(rows, answers).mean() > MOST_NOVELTY:
+        return "The unlabelled texts were set aside, since they are unlike the examples."
+    is_safe = len(labels) and (held_out.argmax(dim=1) == labels).double().mean() >= SAFE_ACCURACY
+    if not is_safe and answers.bincount().max() / len(rows) > even + MOST_LEAD * (1 - even):
+        return (
+            "The unlabelled texts were set aside. Most seem to be of one class, so the guesses for the other classes "
+            "would often be wrong."
+        )
+    return None
+
+
+def _offered(unlabelled: Features) -> Tensor:
+    order = canonical_order(unlabelled.views[0], torch.zeros(len(unlabelled), dtype=torch.long))
+    return order[torch.linspace(0, len(order) - 1, min(len(order), MOST_ROWS)).round().long()]
 
 
 def guess(head: AnyHead, unlabelled: Features) -> Tensor:
@@ -23,13 +49,18 @@ def guess(head: AnyHead, unlabelled: Features) -> Tensor:
     The default LLE-INC guesses, whatever the head's method. A class takes a share of the rows that it wins,
     however many those are, so nothing assumes even classes.
     """
-    order = canonical_order(unlabelled.views[0], torch.zeros(len(unlabelled), dtype=torch.long))
-    offered = order[torch.linspace(0, len(order) - 1, min(len(order), MOST_ROWS)).round().long()]
+    if objection(head, unlabelled):
+        return NO_GUESSES
+    offered = _offered(unlabelled)
     examples, candidates = head.examples, unlabelled[offered]
     default = HeadSettings(word_sharpness=head.settings.word_sharpness, trusts_words=head.settings.trusts_words)
-    if isinstance(head, PartialHead):
-        rows, labels = _surest(head.logits(candidates, BIAS_SHARE * head.named(candidates).mean(dim=0)), NAMED_SHARE)
-        return torch.stack([offered[rows], labels], dim=1)
+    if not isinstance(head, Head):
+        if isinstance(head, PartialHead):
+            logits = head.logits(candidates, BIAS_SHARE * head.named(candidates).mean(dim=0))
+        else:
+            logits = head.logits(candidates)
+        rows, labels = _surest(logits, NAMED_SHARE)
+        return torch.stack([offered[rows], labels], dim=1)[head.guessable[labels]]
     if head.settings.method != default.method or head.settings.options not in (None, ManifoldSettings()):
         head = Head(examples, default, head.recipe)
     if not _is_reliable(head):

@@ -108,3 +108,13 @@ def test_the_estimate_weighs_classes_equally_and_names_those_it_cannot_judge(mak
     assert "says nothing of 'sky'" in str(estimate)
     assert (estimate.by_class["food"].accuracy, estimate.by_class["sport"].accuracy) == (1, 0.8)
     assert estimate.balanced_accuracy == pytest.approx(0.9)
+
+
+def test_a_small_class_beside_a_declared_one_is_explained_and_saved(make, tmp_path):
+    texts, labels = table([12, 12, 1])
+    classifier = make().fit(texts, labels, unlabeled=NEW, classes=["good"])
+    classifier.save(tmp_path)
+    explanations = PromptClassifier.load(tmp_path).explain(NEW, top=None)
+    assert explanations == classifier.explain(NEW, top=None)
+    assert [one.text for one in explanations[-1].examples] == texts[-1:]
+    assert all(sum(one.share for one in each.examples) + each.label_words == pytest.approx(1) for each in explanations)
