@@ -71,8 +71,8 @@ def test_each_classs_parts_add_up_to_its_score_in_the_fits_that_judge_it():
 
 
 def test_lopsided_or_foreign_unlabelled_rows_are_set_aside():
-    assert len(fitted([8, 8, 8], unlabelled=rows([40, 40, 40])[0]).guesses)
+    assert len(fitted([20, 20, 20], unlabelled=rows([40, 40, 40])[0]).guesses)
     for unlabelled, reason in ((rows([114, 3, 3])[0], "one class"), (Features([torch.randn(120, 100)]), "unlike")):
-        head = fitted([8, 8, 8], unlabelled=unlabelled)
+        head = fitted([20, 20, 20], unlabelled=unlabelled)
         assert not len(head.guesses)
         assert reason in objection(head, unlabelled)
