@@ -41,7 +41,17 @@ def test_the_classifier_in_the_docs_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "openprompt_lleinc" / "data", "openprompt_lleinc/data")
     (code,) = blocks("docs/classifier.md", "python")
-    exec("\n".join([code, *blocks("docs/trust.md", "python"), *blocks("docs/describing.md", "python")]), {})
+    exec(
+        "\n".join(
+            [
+                code,
+                *blocks("docs/trust.md", "python"),
+                *blocks("docs/tags.md", "python"),
+                *blocks("docs/describing.md", "python"),
+            ]
+        ),
+        {},
+    )
     (command,) = blocks("docs/describing.md", "sh")
     assert "not calibrated" in lleinc(*shlex.split(command)[1:]).stderr
     (commands,) = (block for block in blocks("README.md", "sh") if "lleinc fit" in block)

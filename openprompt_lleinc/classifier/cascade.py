@@ -58,9 +58,9 @@ def relaxed(stage: Stage, last: Head, labels: Tensor) -> Stage:
     own, whole = stage.head.calibration.held_out, last.calibration.held_out
     if own.shape[1] <= MOST_OPTIONS:
         return stage
-    first, second = own.exp().topk(2, dim=1).values.T
+    leads = stage.head.decide(own.exp()).lead
     for margin in torch.linspace(0, stage.margin, 20).tolist():
-        sure = first - second >= margin
+        sure = leads >= margin
         if not is_better((whole.argmax(dim=1) == labels)[sure], (own.argmax(dim=1) == labels)[sure], 2):
             return stage._replace(margin=margin)
     return stage
@@ -87,11 +87,11 @@ def answer(
             states |= featurizer.encode([texts[position] for position in pending.tolist()], unread, chunk)
             features, early = featurizer.features(states, words), stage is not stages[-1]
             probabilities = stage.head.logits(features).exp()
-            first, second = probabilities.topk(2, dim=1).values.T
-            unsure = first < threshold
-            done = (first - second >= stage.margin) & ~unsure | (not early)
+            decision = stage.head.decide(probabilities)
+            unsure = decision.confidence < threshold
+            done = (decision.lead >= stage.margin) & ~unsure | (not early)
             if done.any():
-                novelty = stage.head.novelty(own := features[done], probabilities[done].argmax(dim=1))
+                novelty = stage.head.novelty(own := features[done], probabilities[done])
                 unsure = unsure[done] | (novelty > max_novelty)
                 unfamiliar += int((novelty > HIGH_NOVELTY).sum())
                 yield Answers(pending[done].tolist(), stage.head, own, probabilities[done], novelty, unsure, early)

@@ -32,7 +32,8 @@ class Caution(NamedTuple):
         """The stricter of the threshold and of what ``precision`` needs, which is infinite if nothing is enough."""
         if not self.precision:
             return self.threshold or 0.0
-        return max(self.threshold or 0.0, threshold_for(self.precision, *head.judged))
+        answers, targets = head.judged
+        return max(self.threshold or 0.0, threshold_for(self.precision, answers.confidence, answers.is_right(targets)))
 
     def note_limits(self, head: BaseHead) -> None:
         if self.max_novelty is not None and not len(head.usual_residuals):

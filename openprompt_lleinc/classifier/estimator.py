@@ -4,25 +4,28 @@ import copy
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore
 from ..features import presets
 from ..messages import note, refuse_unknown
-from ..tables.values import UNSURE, Text, label_key, text_key
+from ..tables.values import UNSURE, Text, label_key, labels_in, public, text_key
 from . import cascade, evaluation, held_out, storage, suggestions
 from .caution import Caution
 from .index import NewerFormat
-from .inputs import column_names, read_classes, read_labels, read_texts, rows_of
+from .inputs import column_names, matrix_columns, read_answers, read_classes, read_texts, rows_of
 from .label_words import note_unused_words
 from .predictions import Explanation, Prediction, predictions
 from .snapshot import Snapshot, classes_of, words_of
@@ -126,6 +129,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Args:
             texts: The examples.
             labels: One string, number or boolean for each. Spellings that differ in case or spacing are merged.
+                For tags, give a list for each text, or a 0/1 array or DataFrame with a column for each tag.
             unlabeled: Further texts of the same kind, in any mix of classes. The surest of them join the examples
                 with guessed labels, and all are kept for :meth:`suggest`.
             classes: Classes that need no example, as a list of names or a map from names to descriptions. With two
@@ -175,8 +179,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self, texts: Any, labels: Any, unlabeled: Any, classes: Any, earlier: Snapshot | None, columns: Any = None
     ) -> "PromptClassifier":
         examples = read_texts(texts, held=0)
-        rows = rows_of(examples, given := read_labels(labels, len(examples)))
-        declared = read_classes(classes, given)
+        rows, matrix = rows_of(examples, given := read_answers(labels, len(examples))), matrix_columns(labels)
+        declared = dict.fromkeys(matrix) | read_classes(classes, [*matrix, *chain(*map(labels_in, given))])
         names, pairs = classes_of(rows, declared), len(rows[0].key) > 1 if rows else None
         further = rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
         refuse_unknown([self.method], list(METHODS), "the methods")
@@ -187,8 +191,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         store = earlier.store if earlier and earlier.featurizer == featurizer else ExampleStore()
         if store.rows and not featurizer.agrees([row.key for row in store.rows[:2]], store.features):
             store = ExampleStore()
-        columns = columns or {"text": column_names(texts if rows else unlabeled), "label": column_names(labels)}
-        task = self.question, declared, {} if rows or further else presets.choice_of(self)
+        columns = columns or {
+            "text": column_names(texts if rows else unlabeled),
+            "label": [] if matrix else column_names(labels),
+        }
+        task = self.question, declared, {} if rows or further else presets.choice_of(self), matrix
         start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns, *task)
         with self._lock:
             self.snapshot_, self._models_are_checked = start.fitted(rows + further, words, self.progress), True
@@ -210,7 +217,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        return np.array(self._current(with_models=False).classes)
+        snapshot = self._current(with_models=False)
+        return np.array(snapshot.classes)[snapshot.columns_order]
 
     @property
     def estimate_(self) -> held_out.Estimate:
@@ -242,26 +250,39 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             ValueError: For an empty text or label, or if their numbers differ.
         """
         snapshot, texts, answers = self._read(texts)
-        truth = evaluation.true_labels(snapshot, texts, read_labels(labels, len(texts)))
+        truth = evaluation.true_labels(snapshot, texts, _answers_for(snapshot, labels, len(texts), known=False))
         answered = predictions(snapshot, texts, answers, lambda position, label: label != truth[position])
         return evaluation.measure(texts, truth, answered)
 
-    def _arrays(self, texts: Any) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_]]:
-        """The classes, the probabilities, and which texts are unsure, without a record for each text."""
+    def _arrays(self, texts: Any) -> tuple[Snapshot, Tensor, NDArray[np.bool_]]:
+        """The snapshot, the probabilities, and which texts are unsure, without a record for each text."""
         snapshot, texts, answers = self._read(texts)
-        probabilities, unsure = np.zeros((len(texts), len(snapshot.classes))), np.zeros(len(texts), dtype=bool)
+        probabilities, unsure = (
+            torch.zeros(len(texts), len(snapshot.classes)).double(),
+            np.zeros(len(texts), dtype=bool),
+        )
         for some in answers:
-            probabilities[some.positions], unsure[some.positions] = some.probabilities.numpy(), some.unsure.numpy()
-        return np.array(snapshot.classes), probabilities, unsure
+            probabilities[some.positions], unsure[some.positions] = some.probabilities, some.unsure.numpy()
+        return snapshot, probabilities, unsure
 
     def predict_proba(self, texts: Any) -> NDArray[np.float64]:
         """(texts, classes) calibrated probabilities, in the order of ``classes_``. Raises as :meth:`classify`."""
-        return self._arrays(texts)[1]
+        snapshot, probabilities, _ = self._arrays(texts)
+        return probabilities[:, snapshot.columns_order].numpy()
 
-    def predict(self, texts: Any) -> NDArray[Any]:
-        """(texts,), the most probable labels, or ``"unsure"`` where it is withheld. Raises as :meth:`classify`."""
-        classes, probabilities, unsure = self._arrays(texts)
-        labels = classes[probabilities.argmax(axis=1)]
+    def predict(self, texts: Any) -> Any:
+        """(texts,), the most probable labels, or ``"unsure"`` where it is withheld. Raises as :meth:`classify`.
+
+        Tags come as they were given to :meth:`fit`: as a list for each text, or as a 0/1 array.
+        """
+        snapshot, probabilities, unsure = self._arrays(texts)
+        chosen = snapshot.last_stage.head.decide(probabilities).chosen
+        if snapshot.matrix:
+            labels, unsure = chosen[:, snapshot.columns_order].long().numpy(), unsure[:, None]
+        elif snapshot.has_tags:
+            return [UNSURE if own else tags for own, tags in zip(unsure, snapshot.answers(chosen))]
+        else:
+            labels = np.array(snapshot.classes)[probabilities.argmax(dim=1).numpy()]
         return np.where(unsure, UNSURE, labels.astype(object)) if unsure.any() else labels
 
     def _caution(self, classes: list[Any]) -> Caution:
@@ -274,9 +295,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Raises:
             ValueError: For an empty text or label, or if their numbers differ.
         """
-        answers = self.predict(X).tolist()
-        truth = read_labels(y, len(answers), self.snapshot_.classes)
-        return float(np.average([answer == label for answer, label in zip(answers, truth)], weights=sample_weight))
+        snapshot, probabilities, unsure = self._arrays(X)
+        answers = snapshot.answers(snapshot.last_stage.head.decide(probabilities).chosen)
+        right = [answer == public(label) for answer, label in zip(answers, _answers_for(snapshot, y, len(answers)))]
+        return float(np.average(np.array(right, dtype=bool) & ~unsure, weights=sample_weight))
 
     def explain(self, texts: Any, top: int | None = 3) -> list[Explanation]:
         """For each text, the ``top`` examples (3; ``None`` for all) that carried its prediction, and their shares.
@@ -326,10 +348,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         with self._lock:
             snapshot = self._current()
             examples = read_texts(texts, snapshot.has_pairs if snapshot.store.rows else None, len(snapshot.store.rows))
-            labels = read_labels(labels, len(examples), snapshot.classes)
+            answers = _answers_for(snapshot, labels, len(examples))
             if not snapshot.store.rows:  # The first texts tell the language, and whether texts are pairs.
-                return self._fit(examples, labels, None, snapshot.declared, earlier=None)
-            rows = rows_of(examples, labels)
+                return self._fit(examples, answers, None, snapshot.declared, earlier=None)
+            rows = rows_of(examples, answers)
             self.snapshot_ = snapshot.with_rows([*snapshot.store.rows, *rows], self.progress)
         return self
 
@@ -337,6 +359,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """Remove these texts, and all examples of these classes, and return this classifier.
 
         The result equals a fresh fit. A declared class stays when its last text goes, unless it is in ``classes``.
+        A tag is taken off its examples, which stay.
 
         Raises:
             ValueError: If a text or a class is not there, or fewer than two classes would remain.
@@ -350,6 +373,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             refuse_unknown(names, list(map(label_key, snapshot.classes)), "the classes")
             labels = {label for label in snapshot.classes if label_key(label) in names}
             kept = [row for row in snapshot.store.rows if row.key not in gone and row.label not in labels]
+            if snapshot.has_tags:
+                kept = [
+                    row._replace(label=row.label and tuple(t for t in row.label if t not in labels)) for row in kept
+                ]
             declared = {label: text for label, text in snapshot.declared.items() if label not in labels}
             self.snapshot_ = replace(snapshot, declared=declared).with_rows(kept, self.progress)
         return self
@@ -400,3 +427,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.one_d_array = True, True
         return tags
+
+
+def _answers_for(snapshot: Snapshot, labels: Any, count: int, known: bool = True) -> list[Any]:
+    """Labels of the kind that the examples have. With ``known``, they must also be of the classes' type."""
+    tags = snapshot.has_tags if snapshot.store.labelled.rows else None
+    columns = [snapshot.classes[index] for index in snapshot.columns_order]
+    return read_answers(labels, count, snapshot.classes if known else (), tags, columns)

@@ -1,13 +1,13 @@
 """A classifier's predictions, measured against true labels."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import precision_recall_fscore_support
 
 from ..messages import note
-from ..tables.values import Label, Text, label_key, text_key
+from ..tables.values import Label, Text, label_key, labels_in, text_key
 from .predictions import Prediction
 from .snapshot import Snapshot
 
@@ -26,6 +26,8 @@ class Evaluation:
     """What a classifier made of some labelled texts. Shares run from 0 to 1, and an unsure answer counts as wrong.
 
     Attributes:
+        accuracy: With tags, a text counts only if all of its tags are right.
+        micro_f1: The F1 over all classes' counts together.
         coverage: The share of the texts that were not answered "unsure".
         out_of_scope_caught: The share of the texts whose label is not a class that were; ``None`` if there are none.
         by_class: The figures of each class that is a true label or an answer. ``macro_f1`` is their mean F1.
@@ -35,36 +37,52 @@ class Evaluation:
 
     accuracy: float
     macro_f1: float
+    micro_f1: float
     coverage: float
     out_of_scope_caught: float | None
     by_class: dict[Any, ClassFigures]
     texts: list[Text] = field(repr=False)
-    labels: list[Label] = field(repr=False)
+    labels: list[Label | list[Label]] = field(repr=False)
     predictions: list[Prediction] = field(repr=False)
 
 
-def true_labels(snapshot: Snapshot, texts: list[Text], given: list[Label]) -> list[Label]:
+def true_labels(snapshot: Snapshot, texts: list[Text], given: list[Any]) -> list[Any]:
     """Labels match classes by their spelling, so a file's ``1`` is a workbook's 1. Notes tell of what is amiss."""
     if not texts:
         raise ValueError("There is nothing to evaluate. Give some texts and their labels.")
     # A column of whole numbers with a gap is often written as 1.0.
     known = {f"{name}.0": name for name in snapshot.classes if type(name) is int}
     known |= {label_key(name): name for name in snapshot.classes}
-    if unknown := sorted({str(label) for label in given if label_key(label) not in known}):
+    if unknown := sorted({str(label) for own in given for label in labels_in(own) if label_key(label) not in known}):
         note(f"The classifier has no class {', '.join(map(repr, unknown[:10]))}, so those rows count as wrong.")
     if seen := sum(map({row.key for row in snapshot.store.labelled.rows}.__contains__, map(text_key, texts))):
         note(f"{seen} of these texts are among the training examples, so the figures are too good.")
-    return [known.get(label_key(label), str(label)) for label in given]
+    spelt = [[known.get(label_key(label), str(label)) for label in labels_in(own)] for own in given]
+    return [_in_order(own) if snapshot.has_tags else own[0] for own in spelt]
 
 
-def measure(texts: list[Text], labels: list[Label], predictions: list[Prediction]) -> Evaluation:
-    names = sorted({*labels, *(each.label for each in predictions if not each.unsure)}, key=lambda n: (str(type(n)), n))
-    index = {name: position for position, name in enumerate(names)}
-    truth = np.array([index[label] for label in labels])
-    answers = np.array([-1 if each.unsure else index[each.label] for each in predictions])
-    *rates, rows = precision_recall_fscore_support(truth, answers, labels=range(len(names)), zero_division=0)
-    by_class = dict(zip(names, map(ClassFigures, map(int, rows), *(rate.tolist() for rate in rates))))
-    accuracy, macro_f1, coverage = (float(np.mean(values)) for values in (truth == answers, rates[2], answers >= 0))
-    strangers = [each.unsure for label, each in zip(labels, predictions) if label not in each.probabilities]
+def _in_order(names: Any) -> list[Label]:
+    return sorted(names, key=lambda name: (isinstance(name, str), name))
+
+
+def _figures(right: int, answered: int, rows: int) -> ClassFigures:
+    return ClassFigures(rows, right / (answered or 1), right / (rows or 1), 2 * right / (answered + rows or 1))
+
+
+def measure(texts: list[Text], labels: list[Any], predictions: list[Prediction]) -> Evaluation:
+    pairs = list(zip(labels, predictions))
+    given = [(set(labels_in(label)), labels_in(each.label)) for label, each in pairs if not each.unsure]
+    right = Counter(name for truth, answer in given for name in answer if name in truth)
+    answered = Counter(name for _, answer in given for name in answer)
+    rows = Counter(name for label in labels for name in labels_in(label))
+    by_class = {name: _figures(right[name], answered[name], rows[name]) for name in _in_order(rows | answered)}
+    accuracy = float(np.mean([each.label == label and not each.unsure for label, each in pairs]))
+    macro_f1 = sum(own.f1 for own in by_class.values()) / (len(by_class) or 1)
+    micro_f1 = _figures(right.total(), answered.total(), rows.total()).f1
+    strangers = [
+        each.unsure for own, each in pairs if own != [] and each.probabilities.keys().isdisjoint(labels_in(own))
+    ]
     caught = float(np.mean(strangers)) if strangers else None
-    return Evaluation(accuracy, macro_f1, coverage, caught, by_class, texts, labels, predictions)
+    return Evaluation(
+        accuracy, macro_f1, micro_f1, len(given) / len(pairs), caught, by_class, texts, labels, predictions
+    )

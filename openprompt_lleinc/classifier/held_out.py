@@ -9,8 +9,9 @@ import pandas as pd
 from scipy.stats import binomtest
 from torch import Tensor
 
-from ..core.examples import MIN_SHOTS
+from ..core.examples import MIN_SHOTS, one_hot
 from ..core.selection import label_margins
+from ..tables.values import public
 from .snapshot import Snapshot
 
 
@@ -30,10 +31,14 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The leave-one-out accuracy, overall and by class, where it is the class's recall. ``print`` it for a summary."""
+    """The leave-one-out accuracy, overall and by class, where it is the class's recall. ``print`` it for a summary.
+
+    With tags, an example is right only if all of its tags are, and ``micro_f1`` counts each tag by itself.
+    """
 
     overall: Accuracy
     by_class: dict[Any, Accuracy]
+    micro_f1: float | None = None
 
     @property
     def too_few(self) -> list[Any]:
@@ -54,7 +59,9 @@ class Estimate:
                 f"{MIN_SHOTS} different ones for most classes."
             )
         lines = [f"Leave-one-out accuracy, with its 95% interval: {self.overall}"]
-        if len(self.by_class) - len(self.too_few) > 1:
+        if self.micro_f1 is not None:
+            lines.append(f"That counts a text only if all of its tags are right. The micro-F1 is {self.micro_f1:.0%}.")
+        elif len(self.by_class) - len(self.too_few) > 1:
             lines.append(f"Balanced accuracy, in which every class counts equally: {self.balanced_accuracy:.0%}")
         if self.too_few:
             names = ", ".join(map(repr, self.too_few[:10])) + f" and {len(self.too_few) - 10} more" * bool(
@@ -75,30 +82,43 @@ def _interval(right: int, count: int) -> tuple[float, float]:
 
 
 def estimate(snapshot: Snapshot) -> Estimate:
-    logits, labels = snapshot.last_stage.head.judged
-    is_right = logits.argmax(dim=1) == labels if len(labels) else labels
+    answers, targets = snapshot.last_stage.head.judged
 
     def accuracy(examples: int, outcomes: Tensor) -> Accuracy:
         right, count = int(outcomes.sum()), len(outcomes)
         return Accuracy(examples) if count < MIN_SHOTS else Accuracy(examples, right / count, _interval(right, count))
 
     sizes = snapshot.targets.sum(dim=0).long()
-    by_class = {name: accuracy(int(sizes[n]), is_right[labels == n]) for n, name in enumerate(snapshot.classes)}
-    return Estimate(accuracy(int(sizes[sizes > 1].sum()), is_right), by_class)  # A lone example cannot be held out.
+    by_class = {
+        snapshot.classes[n]: accuracy(int(sizes[n]), answers.chosen[targets[:, n] > 0, n])
+        for n in snapshot.columns_order
+    }
+    if not snapshot.has_tags:  # A class's only example cannot be held out.
+        return Estimate(accuracy(int(sizes[sizes > 1].sum()), answers.is_right(targets)), by_class)
+    micro_f1 = (
+        float(2 * targets[answers.chosen].sum() / (targets.sum() + answers.chosen.sum())) if targets.any() else None
+    )
+    return Estimate(accuracy(len(snapshot.targets), answers.is_right(targets)), by_class, micro_f1)
 
 
 def audit(snapshot: Snapshot) -> pd.DataFrame:
     head, rows = snapshot.last_stage.head, snapshot.store.labelled.rows
     if not len(head.calibration.held_out):
         raise ValueError(f"There are too few examples to audit. Label at least {MIN_SHOTS} for most classes.")
-    logits, labels = head.calibration.held_out, snapshot.labels
-    margins, rivals = label_margins(logits, labels)
+    logits, targets = head.calibration.held_out, snapshot.targets
+    if snapshot.has_tags:
+        own, (rivals, theirs, _) = 1 - (targets - logits.exp()).abs().amax(dim=1), head.decide(logits.exp())
+        margins = own - 0.5
+    else:
+        margins, rivals = label_margins(logits, snapshot.labels)
+        rivals = one_hot(rivals, len(snapshot.classes)).bool()
+        own, theirs = logits[targets.bool()].exp(), logits[rivals].exp()
     columns = {
         "text": [row.text for row in rows],
-        "label": [row.label for row in rows],
-        "label_probability": logits.gather(1, labels[:, None])[:, 0].exp().numpy(),
-        "rival": [snapshot.classes[index] for index in rivals],
-        "rival_probability": logits.gather(1, rivals[:, None])[:, 0].exp().numpy(),
+        "label": [public(row.label) for row in rows],
+        "label_probability": own.numpy(),
+        "rival": snapshot.answers(rivals),
+        "rival_probability": theirs.numpy(),
         "suspect": (margins < 0).numpy(),
     }
     return pd.DataFrame(columns).iloc[margins.argsort(stable=True).numpy()].reset_index(drop=True)

@@ -37,9 +37,10 @@ def reading_index(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def saved_columns(folder: Path) -> tuple[dict[str, list[str]], bool]:
-    """The names of the training table's ``text`` and ``label`` columns, and whether the texts are pairs."""
+    """The training table's ``text`` and ``label`` columns and its tags' ``separator``, and whether texts are pairs."""
     with reading_index(folder) as index:
         names = {role: list(index["columns"][role]) for role in ("text", "label")}
+        names["separator"] = list(index["columns"].get("separator", []))
         return names, has_pairs(index)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 from ..core.store import Row
 from ..limits import CHARACTERS, ROWS
 from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, text_key
+
+_LISTS = list | tuple | set | np.ndarray
 
 
 def _as_list(values: Any, name: str) -> list[Any]:
@@ -48,14 +51,59 @@ def read_texts(values: Any, pairs: bool | None = None, held: int | None = None) 
     return texts
 
 
-def read_labels(values: Any, count: int, known: Sequence[Label] = ()) -> list[Label]:
-    """Plain Python labels of one type. Spellings with the same :func:`label_key` become one."""
-    labels = [value.item() if isinstance(value, np.generic) else value for value in _as_list(values, "labels")]
+def matrix_columns(values: Any) -> list[Label]:
+    """The tags of a 0/1 array or DataFrame of two columns or more. Any other labels have none."""
+    if not isinstance(values, np.ndarray | pd.DataFrame) or values.ndim != 2 or values.shape[1] < 2:
+        return []
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "biuf":
+        return []
+    if not (table := pd.DataFrame(values)).isin([0, 1]).all(axis=None):
+        raise ValueError("A table of labels must hold only 0 and 1, with a column for each tag. Or give lists of tags.")
+    if len(set(map(label_key, table.columns))) < len(table.columns):
+        raise ValueError("Two columns of the labels have the same name. Give each tag one column.")
+    return table.columns.tolist()
+
+
+def read_answers(
+    values: Any, count: int, known: Sequence[Label] = (), tags: bool | None = None, columns: Sequence[Label] = ()
+) -> list[Any]:
+    """Each text's label, or its tags as a tuple. ``tags`` says which, or else the first decides.
+
+    ``columns`` name those of an array that has no names of its own.
+    """
+    if names := matrix_columns(values):
+        if isinstance(values, np.ndarray) and columns:
+            names = list(columns)
+        if len(names) != values.shape[1]:
+            raise ValueError(f"The labels have {values.shape[1]} columns, but there are {len(names)} tags.")
+        values = [list(compress(names, row)) for row in np.asarray(values)]
+    given = _as_list(values, "labels")
+    for index, value in enumerate(given):
+        tags = isinstance(value, _LISTS) if tags is None else tags
+        if isinstance(value, _LISTS) != tags:
+            wanted = "a list of tags, which may be empty" if tags else "one label and not a list"
+            raise ValueError(f"Label {index} is {value!r:.60}, but like the other labels it must be {wanted}.")
+    if not tags:
+        return read_labels(given, count, known)
+    owners = [index for index, own in enumerate(given) for _ in own]
+    _check_count(given, count)
+    read = iter(read_labels([tag for own in given for tag in own], len(owners), known, owners))
+    return [tuple(sorted({next(read) for _ in own})) for own in given]
+
+
+def _check_count(labels: Sequence[Any], count: int) -> None:
     if len(labels) != count:
         raise ValueError(f"There are {count} texts but {len(labels)} labels. Give one label for each text.")
-    for index, label in enumerate(labels):
-        if isinstance(label, list | tuple | set | np.ndarray):
-            raise ValueError(f"Label {index} is a list. Multi-label data is not supported: give each text one label.")
+
+
+def read_labels(values: Any, count: int, known: Sequence[Label] = (), owners: Sequence[int] = ()) -> list[Label]:
+    """Plain Python labels of one type. Spellings with the same :func:`label_key` become one.
+
+    For tags, ``owners`` has the index of each one's text, for an error to give.
+    """
+    labels = [value.item() if isinstance(value, np.generic) else value for value in _as_list(values, "labels")]
+    _check_count(labels, count)
+    for index, label in zip(owners or range(count), labels):
         if is_missing(label):
             raise ValueError(f"Label {index} is empty or missing. Remove that row, or fill it in.")
         if not isinstance(label, Label):
@@ -71,6 +119,8 @@ def like_classes(names: Sequence[Any], classes: Sequence[Label]) -> list[Any]:
     known, kinds = {label_key(label): label for label in classes}, set(map(type, classes))
 
     def converted(name: Any) -> Any:
+        if isinstance(name, list):
+            return list(map(converted, name))
         if not (key := label_key(name)) or key in known or not kinds or is_missing(name):
             return known.get(key, name)
         if kinds == {int} and re.fullmatch(r"-?\d+(\.0)?", key):
@@ -102,7 +152,7 @@ def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str |
     return declared
 
 
-def rows_of(texts: Sequence[Text], labels: Sequence[Label | None] | None = None) -> list[Row]:
+def rows_of(texts: Sequence[Text], labels: Sequence[Any] | None = None) -> list[Row]:
     return list(map(Row, map(text_key, texts), labels or [None] * len(texts), texts))
 
 

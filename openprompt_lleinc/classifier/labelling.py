@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..core.selection import most_informative
 from ..core.store import ExampleStore
 from ..tables.values import Label, Text, text_key
 from .estimator import PromptClassifier
 from .held_out import Estimate
 from .inputs import like_classes, read_labels, read_texts, rows_of
+from .suggestions import ranked
 
 # Encoding every text first could take hours, so the sample to choose from starts small and grows with each round.
 _FIRST_CANDIDATES, _FURTHER_CANDIDATES, _MOST_CANDIDATES = 100, 4, 2000
@@ -36,6 +36,8 @@ class Labeller:
 
     def __init__(self, classifier: PromptClassifier, texts: Sequence[Text]) -> None:
         self.classifier, self._start = classifier, classifier.snapshot_
+        if self._start.has_tags:
+            raise ValueError("One key cannot give a text its tags. Use lleinc suggest and lleinc add.")
         known = {row.key for row in self._start.store.labelled.rows}
         rows = rows_of(read_texts(texts, self._start.has_pairs))
         self._offered = list({row.key: row for row in rows if row.key not in known}.values())
@@ -65,10 +67,8 @@ class Labeller:
         candidates = earlier.with_rows(rows, partial(snapshot.featurizer.states, progress=self.classifier.progress))
         self._candidates, self._featurizer = candidates, snapshot.featurizer
         self._size = min(self._size + _FURTHER_CANDIDATES, _MOST_CANDIDATES)
-        features = snapshot.features(candidates.features)
-        logits = snapshot.last_stage.head.logits(features)
-        questions = []
-        for index in most_informative(logits, features.views, _RANKED):
-            guesses = zip(snapshot.classes, logits[index].exp().tolist())
+        (best, probabilities), questions = ranked(snapshot, candidates, _RANKED), []
+        for index in best:
+            guesses = zip(snapshot.classes, probabilities[index].tolist())
             questions.append(Question(rows[index].text, sorted(guesses, key=lambda guess: -guess[1])))
         return Round(self.classifier.estimate_, questions)

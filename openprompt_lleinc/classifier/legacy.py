@@ -15,5 +15,9 @@ def upgraded(index: dict[str, Any]) -> dict[str, Any]:
         index = {**index, "models": models, "recipe": {**index["recipe"], "adaptive": False, "early": False}}
     if index["format"] > 2:
         return index
-    recipe = index["recipe"] | dict.fromkeys(["question", "max_novelty", "precision"]) | {"declared": (), "choice": ()}
+    recipe = (
+        index["recipe"]
+        | dict.fromkeys(["question", "max_novelty", "precision"])
+        | dict.fromkeys(["declared", "choice", "matrix"], ())
+    )
     return {**index, "recipe": recipe, "wording": {"answers": ()}, "stages": [], "labels": None}

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
-import torch
-
-from ..tables.values import Label, Text
+from ..tables.values import Label, Text, public
 from .cascade import Answers
 from .snapshot import Snapshot
 
@@ -15,7 +14,7 @@ class Evidence:
     """An example, and its share of a prediction's score. A ``guessed`` one is an unlabelled text."""
 
     text: Text
-    label: Label
+    label: Label | list[Label]
     share: float
     guessed: bool = False
 
@@ -23,6 +22,8 @@ class Evidence:
 @dataclass(frozen=True)
 class Explanation:
     """Why a text got its class. The shares sum to 1; a negative one spoke against the class.
+
+    For tags, it tells of all the given ones together, and the examples are those that have any of them.
 
     Attributes:
         prediction: The most probable class, whatever the threshold.
@@ -35,7 +36,7 @@ class Explanation:
     """
 
     text: Text
-    prediction: Label
+    prediction: Label | list[Label]
     confidence: float
     score: float
     examples: list[Evidence]
@@ -49,8 +50,8 @@ class Prediction:
     """One text's answer.
 
     Attributes:
-        label: The likeliest class, even when ``unsure`` is true.
-        confidence: Its probability.
+        label: The likeliest class, even when ``unsure`` is true; or the list of tags.
+        confidence: Its probability; for tags, that of the least sure one being right, whether given or not.
         probabilities: Each class's probability, in the order of ``classes_``.
         novelty: From 0 to 1, the share of held-out examples that are less strange than this text.
         unsure: Whether the classifier's ``threshold``, ``precision`` or ``max_novelty`` withholds the answer.
@@ -58,7 +59,7 @@ class Prediction:
         explanation: ``None`` unless it was asked for.
     """
 
-    label: Label
+    label: Label | list[Label]
     confidence: float
     probabilities: dict[Label, float]
     novelty: float
@@ -71,19 +72,21 @@ def predictions(
     snapshot: Snapshot,
     texts: list[Text],
     answers: Iterable[Answers],
-    explain: bool | Callable[[int, Label], bool],
+    explain: bool | Callable[[int, Any], bool],
     top: int | None = 3,
 ) -> list[Prediction]:
     """In the texts' order. ``explain`` may be a test of a text's position and label, which picks those to explain."""
     found = {}
     for some in answers:
-        labels = [snapshot.classes[index] for index in some.probabilities.argmax(dim=1).tolist()]
+        decision = some.head.decide(some.probabilities)
+        labels = snapshot.answers(decision.chosen)
         wanted = [explain(*pair) if callable(explain) else explain for pair in zip(some.positions, labels)]
         reasons = _explanations(snapshot, texts, some, [row for row, own in enumerate(wanted) if own], top)
         if explain is True and not reasons:
             raise ValueError(f"The method {snapshot.method!r} has no exact share for each example. Fit with 'lleinc'.")
         for row, (position, shares) in enumerate(zip(some.positions, some.probabilities.tolist())):
-            answer = labels[row], max(shares), dict(zip(snapshot.classes, shares)), float(some.novelty[row])
+            by_class = {snapshot.classes[index]: shares[index] for index in snapshot.columns_order}
+            answer = labels[row], float(decision.confidence[row]), by_class, float(some.novelty[row])
             found[position] = Prediction(*answer, bool(some.unsure[row]), some.early, reasons.get(row))
     return [found[position] for position in range(len(texts))]
 
@@ -91,20 +94,19 @@ def predictions(
 def _explanations(
     snapshot: Snapshot, texts: list[Text], some: Answers, rows: list[int], top: int | None
 ) -> dict[int, Explanation]:
-    head, features, labelled = some.head, some.features[rows], snapshot.store.labelled.rows
-    if not rows or (parts := head.parts(features)) is None:
+    head, probabilities, labelled = some.head, some.probabilities[rows], snapshot.store.labelled.rows
+    if not rows or (reasons := head.reasons(some.features[rows], probabilities)) is None:
         return {}
-    known, explanations = [row.text for row in labelled] + snapshot.guessed, {}
-    for row, amounts, words in zip(rows, *parts):
-        confidence, best = some.probabilities[row].max(dim=0)
-        label, members = snapshot.classes[best], (head.examples.labels == best).nonzero()[:, 0]
-        amounts, order = amounts[members].sort(descending=True)
-        score = float(amounts.sum() + words[best])
-        *shares, word_share = (torch.cat([amounts, words[best, None]]) / (score or 1.0)).tolist()
-        chosen = zip(members[order][:top].tolist(), shares)
-        examples = [Evidence(known[index], label, share, guessed=index >= len(labelled)) for index, share in chosen]
-        causes = examples, sum(shares[len(examples) :], 0.0), word_share
-        explanations[row] = Explanation(
-            texts[some.positions[row]], label, float(confidence), score, *causes, some.early
-        )
+    known = [(row.text, public(row.label)) for row in labelled]
+    known += zip(snapshot.guessed, (snapshot.classes[index] for index in head.guesses[:, 1].tolist()))
+    decision, explanations = head.decide(probabilities), {}
+    answers = zip(snapshot.answers(decision.chosen), decision.confidence.tolist())
+    for row, (label, confidence), amounts, words, agrees in zip(rows, answers, *reasons):
+        score, members = float(amounts.sum() + words), agrees.nonzero()[:, 0]
+        shares, listed = amounts / (score or 1.0), members[amounts[members].argsort(descending=True)][:top]
+        examples = [
+            Evidence(known[n][0], known[n][1], float(shares[n]), guessed=n >= len(labelled)) for n in listed.tolist()
+        ]
+        causes = examples, float(shares.index_fill(0, listed, 0).sum()), float(words / (score or 1.0))
+        explanations[row] = Explanation(texts[some.positions[row]], label, confidence, score, *causes, some.early)
     return explanations

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..core.examples import MIN_SHOTS, check_classes, one_hot
+from ..core.examples import MIN_SHOTS, check_classes
 from ..core.features import Features
 from ..core.fitting import fit_head
 from ..core.head import Head, HeadSettings
@@ -19,7 +20,7 @@ from ..features.copies import copy_groups
 from ..features.joined import JoinedFeaturizer
 from ..features.wording import MOST_CHARACTERS
 from ..messages import note
-from ..tables.values import Text
+from ..tables.values import Text, labels_in
 from .cascade import Stage, early_blocks, relaxed
 from .label_words import words_for
 
@@ -34,6 +35,7 @@ class Snapshot:
         question: The classifier's argument of that name.
         declared: The classes that need no example, with their descriptions.
         choice: While there is no text at all, the arguments by which the first texts will choose the models.
+        matrix: The tags in the order of their columns, if they were given as a 0/1 matrix.
         words: Each class's label words as they were resolved, or ``None``.
         word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.
         adaptive: Whether the examples choose the recipe, and unlabelled rows join the fit.
@@ -51,6 +53,7 @@ class Snapshot:
     question: str | None = None
     declared: Mapping[Any, str | None] = field(default_factory=dict)
     choice: Mapping[str, Any] = field(default_factory=dict)
+    matrix: Sequence[Any] = ()
     words: list[list[str]] | None = None
     word_scores: list[list[float]] = field(default_factory=list)
     adaptive: bool = True
@@ -76,7 +79,9 @@ class Snapshot:
         fresh.check_names()
         if featurizer.drops_descriptions(words):
             note(f"The descriptions are not used, since with them the options exceed {MOST_CHARACTERS} characters.")
-        if not len(fresh.last_stage.head.guesses) and store.unlabelled.rows:
+        if fresh.has_tags and store.unlabelled.rows:
+            note("With tags, no unlabelled text joins the fit. It is kept for suggestions.")
+        if not len(fresh.last_stage.head.guesses) and store.unlabelled.rows and not fresh.has_tags:
             note(objection(fresh.last_stage.head, fresh.features(store.unlabelled.features)) or NONE_GUESSED)
         if fresh.declared and not fresh.is_calibrated:
             note(f"The confidences are not calibrated until every class has an example, and most have {MIN_SHOTS}.")
@@ -95,13 +100,30 @@ class Snapshot:
         return classes_of(self.store.rows, self.declared)
 
     @cached_property
+    def has_tags(self) -> bool:
+        return has_tags(self.store.rows)
+
+    @cached_property
+    def columns_order(self) -> list[int]:
+        """The classes' positions in the order that the user sees, which is that of a matrix's columns."""
+        places = {label: place for place, label in enumerate(self.matrix)}
+        return sorted(range(len(self.classes)), key=lambda index: places.get(self.classes[index], len(places)))
+
+    @cached_property
     def labels(self) -> Tensor:
-        index = {label: position for position, label in enumerate(self.classes)}
-        return torch.tensor([index[row.label] for row in self.store.labelled.rows], dtype=torch.long)
+        return self.targets.argmax(dim=1)
 
     @cached_property
     def targets(self) -> Tensor:
-        return one_hot(self.labels, len(self.classes))
+        index, rows = {label: position for position, label in enumerate(self.classes)}, self.store.labelled.rows
+        ones = [(number, index[label]) for number, row in enumerate(rows) for label in labels_in(row.label)]
+        targets = torch.zeros(len(rows), len(index), dtype=torch.float64)
+        return targets.index_put_(tuple(torch.tensor(ones, dtype=torch.long).view(-1, 2).T), targets.new_ones(()))
+
+    def answers(self, chosen: Tensor) -> list[Any]:
+        """The label, or the list of tags, that each row of a (rows, classes) mask stands for."""
+        rows = [list(compress(self.classes, row)) for row in chosen.tolist()]
+        return rows if self.has_tags else [label for (label,) in rows]
 
     @property
     def is_calibrated(self) -> bool:
@@ -126,7 +148,7 @@ class Snapshot:
     def early_stages(self) -> Sequence[Stage]:
         """Each is calibrated by itself, so there are none if the examples are too few for that."""
         head = self.last_stage.head
-        if self.restored or not self.is_calibrated:
+        if self.restored or self.has_tags or not self.is_calibrated:
             return self.restored[:-1]
         plan = early_blocks(self.featurizer, head.recipe.weights or [])
         stages = [Stage(blocks, self._fit_head(blocks, head.guesses), margin) for blocks, margin in plan]
@@ -141,8 +163,10 @@ class Snapshot:
         models = [self.featurizer.blocks[index].model for index in self.featurizer.views_among(blocks)]
         # Every model starts with the same weight, however many blocks it has.
         settings = HeadSettings(self.method, None, self.adaptive, [1 / models.count(model) for model in models])
+        if self.has_tags and self.method != "lleinc":
+            raise ValueError(f"The method {self.method!r} gives a text one label. For tags, use 'lleinc'.")
         if self.groups is not None:
-            settings = settings._replace(evens_classes=True, checks_unlabelled=True)
+            settings = settings._replace(evens_classes=True, checks_unlabelled=True, tags=self.has_tags)
         if self.words:
             sharpness, are_answers = zip(*self.featurizer.word_sharpness(blocks))
             settings = settings._replace(word_sharpness=sharpness, trusts_words=any(are_answers))
@@ -158,7 +182,7 @@ class Snapshot:
 
     def check_names(self) -> None:
         """Raise a ``ValueError`` if a class without an example gets the very scores that another class gets."""
-        if not (empty := (~self.targets.any(dim=0)).nonzero()[:, 0].tolist()):
+        if self.has_tags or not (empty := (~self.targets.any(dim=0)).nonzero()[:, 0].tolist()):
             return
         scores = torch.tensor(self.word_scores).view(-1, len(self.classes)).T
         _, kinds, counts = scores.unique(dim=0, return_inverse=True, return_counts=True)
@@ -186,11 +210,17 @@ class Snapshot:
             )
 
 
+def has_tags(rows: Sequence[Row]) -> bool:
+    return any(isinstance(row.label, tuple) for row in rows)
+
+
 def classes_of(rows: Sequence[Row], declared: Mapping[Any, Any]) -> list[Any]:
     """The sorted classes, of which there must be two or more."""
-    classes = sorted({*declared, *(row.label for row in rows if row.label is not None)})
+    classes = sorted({*declared, *(label for row in rows if row.label is not None for label in labels_in(row.label))})
     if not classes:
         raise ValueError("There are no examples. Give texts and labels of at least two classes, or name the classes.")
+    if len(classes) == 1 and has_tags(rows):
+        raise ValueError(f"{classes[0]!r} is the only tag. Give each text one label instead, such as 'yes' or 'no'.")
     if len(classes) == 1 and declared:
         raise ValueError(f"{classes[0]!r} is the only class. Name another, such as 'other'.")
     check_classes(torch.arange(len(classes)), classes)
@@ -203,7 +233,8 @@ def words_of(rows: Sequence[Row], declared: Mapping[Any, str | None], given: Any
     words = words_for(classes, given, declared)
     if given is False and any(declared.values()):
         raise ValueError("label_words=False would leave the classes' descriptions unused. Leave out one or the other.")
-    if unknown := [label for index, label in enumerate(classes) if label not in seen and not (words and words[index])]:
+    unknown = [label for index, label in enumerate(classes) if label not in seen and not (words and words[index])]
+    if unknown and not has_tags(rows):  # A tag that nothing tells of is merely never given.
         raise ValueError(
             f"Nothing tells what the class {unknown[0]!r} is. A class without an example needs a readable name or a "
             "description, and so do the classes that it is compared with."

@@ -25,11 +25,12 @@ from ..features.templates import check_literal
 from ..features.wording import Wording
 from ..files import replacing, write_text
 from ..limits import INDEX_BYTES, STATES_BYTES
+from ..tables.values import labels_in
 from . import legacy
 from .cascade import Stage
 from .caution import Caution
 from .index import FORMAT, INDEX, check_replaceable, has_pairs, reading_index
-from .inputs import read_classes, read_labels, read_texts, rows_of
+from .inputs import read_answers, read_classes, read_texts, rows_of
 from .snapshot import Snapshot
 
 
@@ -63,6 +64,7 @@ def write(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> No
             "question": snapshot.question,
             "declared": list(snapshot.declared.items()),
             "choice": snapshot.choice,
+            "matrix": snapshot.matrix,
             **caution._asdict(),
             "early": early,
             "adaptive": snapshot.adaptive,
@@ -114,9 +116,11 @@ def read(folder: Path) -> tuple[Snapshot, Caution, bool]:
         words = dict(recipe["label_words"]) if isinstance(recipe["label_words"], list) else recipe["label_words"]
         store = _store(index, tensors)
         kept = {name: index[name] for name in ("columns", "words", "word_scores")}
-        kept |= {"question": recipe["question"], "adaptive": recipe["adaptive"]}
+        kept |= {"question": recipe["question"], "adaptive": recipe["adaptive"], "matrix": list(recipe["matrix"])}
         kept["choice"] = {name: recipe["choice"][name] for name in CHOOSING if name in recipe["choice"]}
-        declared = read_classes(dict(recipe["declared"]), [row.label for row in store.labelled.rows])
+        declared = read_classes(
+            dict(recipe["declared"]), [own for row in store.labelled.rows for own in labels_in(row.label)]
+        )
         snapshot = Snapshot(_featurizer(index), store, recipe["method"], words, declared=declared, **kept)
         if snapshot.classes != index["classes"]:
             raise LookupError("its classes have been edited")
@@ -144,7 +148,7 @@ def _view(block: dict[str, Any]) -> Any:
 def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
     texts = read_texts([row["text"] for row in index["rows"]])
     labelled = [{"labelled": True, "unlabelled": False}[row["origin"]] for row in index["rows"]]
-    given = iter(read_labels([row["label"] for row, own in zip(index["rows"], labelled) if own], sum(labelled)))
+    given = iter(read_answers([row["label"] for row, own in zip(index["rows"], labelled) if own], sum(labelled)))
     labels = [next(given) if own else None for own in labelled]
     states = [tensors[str(position)] for position in range(len(index["blocks"]))]
     if any(block.shape[:-1] != (len(texts),) for block in states):
@@ -158,5 +162,7 @@ def _stage(snapshot: Snapshot, tensors: dict[str, Tensor], blocks: list[int], ma
     parts = snapshot.store.labelled.features, snapshot.store.unlabelled.features
     views = snapshot.featurizer.views_among(blocks)
     examples, unlabelled = (Features([own.views[block] for block in views]) for own in parts)
-    head = restore_head(examples, snapshot.targets, HeadSettings(snapshot.method), unlabelled, tensors)
+    head = restore_head(
+        examples, snapshot.targets, HeadSettings(snapshot.method, tags=snapshot.has_tags), unlabelled, tensors
+    )
     return Stage(blocks, head, margin)

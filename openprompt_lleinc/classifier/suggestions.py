@@ -4,7 +4,10 @@ import random
 from functools import partial
 from numbers import Integral
 
+from torch import Tensor
+
 from ..core.selection import most_informative
+from ..core.store import ExampleStore
 from ..messages import note
 from ..tables.values import Text
 from .inputs import rows_of
@@ -24,7 +27,11 @@ def suggest(snapshot: Snapshot, texts: list[Text], count: int, progress: bool) -
         note(f"Choosing among a random {_MOST_CANDIDATES:,} of the {len(rows):,} unlabelled texts.")
         rows = random.Random(0).sample(rows, _MOST_CANDIDATES)
     candidates = snapshot.store.with_rows(rows, partial(snapshot.featurizer.states, progress=progress))
-    features = snapshot.features(candidates.features)
-    return [
-        rows[index].text for index in most_informative(snapshot.last_stage.head.logits(features), features.views, count)
-    ]
+    return [rows[index].text for index in ranked(snapshot, candidates, count)[0]]
+
+
+def ranked(snapshot: Snapshot, candidates: ExampleStore, count: int) -> tuple[list[int], Tensor]:
+    """The positions of the most useful candidates, and the probabilities of all."""
+    features, head = snapshot.features(candidates.features), snapshot.last_stage.head
+    probabilities = head.logits(features).exp()
+    return most_informative(head.decide(probabilities).lead, features.views, count), probabilities

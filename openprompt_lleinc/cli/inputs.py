@@ -1,7 +1,7 @@
 """What a command is given. All of it can be checked before torch loads, which takes seconds."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,7 @@ class InputTable:
     text: list[str] | None = None
     text_b: str | None = None
     label: str | None = None
+    separator: str | None = None
 
     @cached_property
     def file(self) -> TableFile:
@@ -67,7 +68,8 @@ class InputTable:
             table, self.text or [], self.text_b, self.label, labelled=labelled, trained=trained, pairs=pairs
         )
         tell(str(columns))
-        return columns
+        separator = self.separator or next(iter((trained or {}).get("separator", [])), None)
+        return replace(columns, separator=separator)
 
     def examples(self, folder: SavedFolder | None = None) -> tuple[list[Text], list[Any], Columns]:
         table = self.file.whole()

@@ -70,8 +70,10 @@ def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[st
             counts["shortened"] += message.args[0]
         elif not isinstance(message, Unfamiliar):
             note(message)
+    separators = classifier.snapshot_.columns.get("separator", [])
+    labels = [separators[0].join(map(str, each.label)) if separators else each.label for each in predictions]
     columns = {
-        "prediction": [UNSURE if each.unsure else each.label for each in predictions],
+        "prediction": [UNSURE if each.unsure else label for each, label in zip(predictions, labels)],
         "confidence": [round(each.confidence, 4) for each in predictions],
     }
     if classifier.max_novelty is not None:

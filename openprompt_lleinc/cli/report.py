@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import numpy as np
 
-from ..tables.values import UNSURE, joined
+from ..tables.values import UNSURE, joined, shown
 
 if TYPE_CHECKING:
     from ..classifier.evaluation import Evaluation
@@ -18,6 +18,8 @@ _WIDTH, _HEIGHT, _MARGIN = 800, 440, 14
 
 def headline(result: "Evaluation") -> dict[str, Any]:
     figures = {"Rows": len(result.texts), "Accuracy": f"{result.accuracy:.1%}", "Macro-F1": f"{result.macro_f1:.1%}"}
+    if _has_tags(result):
+        figures["Micro-F1"] = f"{result.micro_f1:.1%}"
     if unsure := sum(each.unsure for each in result.predictions):
         figures[f"Answered {UNSURE!r}, and counted as wrong"] = unsure
         figures["Accuracy where answered"] = f"{result.accuracy / result.coverage:.1%}" if result.coverage else "none"
@@ -30,13 +32,11 @@ def by_class(result: "Evaluation") -> list[list[Any]]:
     return [[name, rows, *(f"{rate:.1%}" for rate in rates)] for name, (rows, *rates) in result.by_class.items()]
 
 
+def _has_tags(result: "Evaluation") -> bool:
+    return isinstance(result.labels[0], list)
+
+
 def page(result: "Evaluation", title: str) -> str:
-    index = {name: position for position, name in enumerate(result.by_class)}
-    answers = [*index, *[UNSURE] * (result.coverage < 1)]
-    truth = [index[label] for label in result.labels]
-    predicted = [len(index) if each.unsure else index[each.label] for each in result.predictions]
-    counts = np.zeros((len(index), len(answers)), dtype=int)
-    np.add.at(counts, (truth, predicted), 1)
     rows = list(zip(result.texts, result.labels, result.predictions))
     mistakes = [(text, label, each) for text, label, each in rows if each.label != label and not each.unsure]
     template = jinja2.Environment(autoescape=True).from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
@@ -45,16 +45,29 @@ def page(result: "Evaluation", title: str) -> str:
         result=result,
         headline=headline(result),
         by_class=[BY_CLASS, *by_class(result)],
-        answers=answers,
-        confusion=counts.tolist(),
-        colours=[f"hsl({(210 + 137.5 * n) % 360:.0f} 65% {42 + 12 * (n // 8 % 2)}%)" for n in range(len(answers))],
-        points=[(x, y, truth[row], predicted[row], result.texts[row]) for row, (x, y) in _places(result)],
         mistakes=sorted(mistakes, key=lambda mistake: -mistake[2].confidence)[:_MOST_MISTAKES],
         curves=_curves(result),
-        width=_WIDTH,
-        height=_HEIGHT,
         joined=joined,
+        shown=shown,
+        **({} if _has_tags(result) else _confusion_and_map(result)),
     )
+
+
+def _confusion_and_map(result: "Evaluation") -> dict[str, Any]:
+    index = {name: position for position, name in enumerate(result.by_class)}
+    answers = [*index, *[UNSURE] * (result.coverage < 1)]
+    truth = [index[label] for label in result.labels]
+    predicted = [len(index) if each.unsure else index[each.label] for each in result.predictions]
+    counts = np.zeros((len(index), len(answers)), dtype=int)
+    np.add.at(counts, (truth, predicted), 1)
+    return {
+        "answers": answers,
+        "confusion": counts.tolist(),
+        "colours": [f"hsl({(210 + 137.5 * n) % 360:.0f} 65% {42 + 12 * (n // 8 % 2)}%)" for n in range(len(answers))],
+        "points": [(x, y, truth[row], predicted[row], result.texts[row]) for row, (x, y) in _places(result)],
+        "width": _WIDTH,
+        "height": _HEIGHT,
+    }
 
 
 def _curves(result: "Evaluation") -> dict[str, list[tuple[float, float, float]]]:

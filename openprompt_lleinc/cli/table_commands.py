@@ -14,6 +14,7 @@ Texts = Annotated[Path, Argument(metavar="INPUT", help=f"{_TABLE}; or a .txt fil
 TextColumn = Annotated[list[str] | None, Option(help="The column of texts, if it is not obvious. Repeat to join.")]
 SecondColumn = Annotated[str | None, Option(help="For pairs, the column of second texts.")]
 LabelColumn = Annotated[str | None, Option(help="The column of labels, if its name is not obvious.")]
+Separator = Annotated[str | None, Option(help="For tags: what parts the labels in one cell, such as a comma.")]
 Encoding = Annotated[str, Option(help="The encoding of a text file, such as cp1252 or gb18030.")]
 Threshold = Annotated[float | None, Option(min=0, max=1, help="Answer 'unsure' below this confidence.")]
 MaxNovelty = Annotated[
@@ -62,6 +63,7 @@ def fit(
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
     label_column: LabelColumn = None,
+    label_separator: Separator = None,
     template: Annotated[list[str] | None, Option(help="Such as '{text} It was {mask}.' May be repeated.")] = None,
     method: Annotated[str, Option(help="lleinc or proto.")] = "lleinc",
     threshold: Threshold = None,
@@ -84,7 +86,7 @@ def fit(
         if (text_column or text_b_column) and not (train or unlabeled):
             raise ValueError("A column was named, but there is no table. Give one, or --unlabeled.")
         columns = encoding, text_column, text_b_column
-        source = inputs.InputTable(train, *columns, label_column) if train else None
+        source = inputs.InputTable(train, *columns, label_column, label_separator) if train else None
         further = inputs.InputTable(unlabeled, *columns) if unlabeled else None
         options = {"templates": template, "method": method, "max_length": max_length}
         caution = {"threshold": threshold, "max_novelty": max_novelty, "precision": precision}
@@ -130,6 +132,7 @@ def evaluate(
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
     label_column: LabelColumn = None,
+    label_separator: Separator = None,
     threshold: Threshold = None,
     max_novelty: MaxNovelty = None,
     precision: Precision = None,
@@ -142,7 +145,7 @@ def evaluate(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.InputTable(test, encoding, text_column, text_b_column, label_column)
+        source = inputs.InputTable(test, encoding, text_column, text_b_column, label_column, label_separator)
         saved = inputs.SavedFolder(folder, model, device_map, threshold, max_novelty, precision, thorough)
         workflows.evaluate(saved, source, html)
 
@@ -214,6 +217,7 @@ def add(
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
     label_column: LabelColumn = None,
+    label_separator: Separator = None,
     encoding: Encoding = "utf-8",
     model: Moved = None,
     device_map: DeviceMap = None,
@@ -222,5 +226,5 @@ def add(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.InputTable(table, encoding, text_column, text_b_column, label_column)
+        source = inputs.InputTable(table, encoding, text_column, text_b_column, label_column, label_separator)
         workflows.add(inputs.SavedFolder(folder, model, device_map), source)

@@ -10,7 +10,7 @@ from ..files import write_text
 from ..messages import printable
 from ..tables.columns import Columns, find_columns
 from ..tables.reading import TableFile
-from ..tables.values import Text, joined
+from ..tables.values import Text, joined, shown
 from ..tables.writing import write_table
 from . import report
 from .console import show_table, tell
@@ -111,7 +111,11 @@ def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool
         show_table(
             ["Label", "Likeliest other", "Text"],
             (
-                [f"{row.label} ({row.label_probability:.0%})", f"{row.rival} ({row.rival_probability:.0%})", row.text]
+                [
+                    f"{shown(row.label)} ({row.label_probability:.0%})",
+                    f"{shown(row.rival)} ({row.rival_probability:.0%})",
+                    row.text,
+                ]
                 for row in listed.itertuples()
             ),
         )

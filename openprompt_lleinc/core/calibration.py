@@ -32,16 +32,13 @@ def fit_sharpness(held_out: Tensor, labels: Tensor, default: float) -> float:
     return math.exp(minimize_scalar(loss, bounds=(centre - 5, centre + 5), options={"xatol": 1e-9}).x)
 
 
-def threshold_for(precision: float, held_out: Tensor, labels: Tensor) -> float:
+def threshold_for(precision: float, confidences: Tensor, is_right: Tensor) -> float:
     """The least confidence from which the held-out answers show this precision, or infinity if they never do.
 
     They show it if the lower end of their Clopper-Pearson interval reaches it.
     """
-    if not len(labels):
-        return math.inf
-    best = held_out.exp().max(dim=1)
-    confidences, order = best.values.sort(descending=True, stable=True)
-    right, answered = (best.indices == labels)[order].cumsum(dim=0), torch.arange(1, len(labels) + 1)
+    confidences, order = confidences.sort(descending=True, stable=True)
+    right, answered = is_right[order].cumsum(dim=0), torch.arange(1, len(order) + 1)
     bounds = torch.from_numpy(beta.ppf(_RISK, right.numpy(), (answered - right + 1).numpy()))
     shown = confidences[bounds >= precision]
     return float(shown[-1]) if len(shown) else math.inf

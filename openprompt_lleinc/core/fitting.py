@@ -10,7 +10,8 @@ from .examples import Examples
 from .features import Features
 from .head import Head, HeadSettings
 from .partial_head import AnyHead, PartialHead
-from .recipe import Recipe, adapt
+from .recipe import MOST_FOR_KERNEL, Recipe, adapt
+from .tag_head import TagHead
 from .uneven_head import head_for
 from .unlabelled import guess
 
@@ -29,12 +30,14 @@ def fit_head(
         features: The examples.
         targets: (examples, classes), 1 where an example has a class and 0 elsewhere. A class that has no example
             needs label words and ``settings.word_sharpness``, and may make the result a ``PartialHead``.
-        unlabelled: Further rows, the surest of which join the examples with guessed labels.
+        unlabelled: Further rows, the surest of which join the examples with guessed labels. Tags make no use of them.
         groups: (examples,) numbers. Examples that share one, such as near copies, are held out together.
         guesses: Another head's guesses at the same unlabelled rows, to use in place of new ones.
     """
     features = Features(features.views) if settings.fusion == "none" else features
     examples = Examples(features, targets, torch.arange(len(targets)) if groups is None else groups)
+    if settings.tags:
+        return TagHead(examples, settings, Recipe(settings.view_weights, len(targets) <= MOST_FOR_KERNEL))
     can_adapt = settings.adaptive and targets.any(dim=0).sum() > 1
     recipe = adapt(examples.of_present_classes(), settings.view_weights) if can_adapt else Recipe(settings.view_weights)
     plain = _head(examples, settings, recipe)
@@ -65,4 +68,5 @@ def restore_head(
     examples, guesses = Examples(features, targets, saved["groups"]), saved["guesses"]
     if len(guesses):
         examples = examples.extended(unlabelled[guesses[:, 0]], guesses[:, 1])
-    return _head(examples, settings, Recipe(saved["view_weights"].tolist(), bool(saved["exponential"])), guesses, saved)
+    kind = TagHead if settings.tags else _head
+    return kind(examples, settings, Recipe(saved["view_weights"].tolist(), bool(saved["exponential"])), guesses, saved)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .calibration import default_sharpness, fit_sharpness
+from .decision import Decision, likeliest_class
 from .examples import Examples
 from .features import Features
 from .fusion import ScoreScale, standardise_rows, word_logits, word_trust, word_weight
@@ -34,6 +35,7 @@ class HeadSettings(NamedTuple):
         trusts_words: Whether those logits keep the lead while the examples are very few.
         evens_classes: Whether very small classes are judged on even draws, which makes the result an ``UnevenHead``.
         checks_unlabelled: Whether unlabelled rows are set aside if they seem lopsided or from elsewhere.
+        tags: Whether a row may have several classes or none, which makes the result a ``TagHead``.
     """
 
     method: str | type[Scorer] = "lleinc"
@@ -45,6 +47,7 @@ class HeadSettings(NamedTuple):
     trusts_words: bool = False
     evens_classes: bool = False
     checks_unlabelled: bool = False
+    tags: bool = False
 
 
 class Calibration(NamedTuple):
@@ -52,6 +55,14 @@ class Calibration(NamedTuple):
 
     sharpness: Tensor
     held_out: Tensor
+
+
+class Reasons(NamedTuple):
+    """What each example, and the label words, add to the score of each row's answer; and which examples share it."""
+
+    amounts: Tensor
+    words: Tensor
+    agrees: Tensor
 
 
 @dataclass(eq=False)
@@ -70,6 +81,8 @@ class BaseHead:
     guesses: Tensor = NO_GUESSES
     saved: dict[str, Tensor] | None = None
 
+    decide = staticmethod(likeliest_class)
+
     def __post_init__(self) -> None:
         raise NotImplementedError
 
@@ -81,33 +94,53 @@ class BaseHead:
     def labelled(self) -> Examples:
         return self.examples[: len(self.examples.targets) - len(self.guesses)]
 
+    def parts(self, rows: Features) -> tuple[Tensor, Tensor] | None:
+        """What each example adds to its class's score, and the words to every class's; if the scores are such sums."""
+        raise NotImplementedError
+
+    def reasons(self, rows: Features, probabilities: Tensor) -> Reasons | None:
+        if (parts := self.parts(rows)) is None:
+            return None
+        chosen = self.decide(probabilities).chosen
+        agrees = chosen[:, self.examples.labels]
+        return Reasons(parts[0] * agrees, parts[1][chosen], agrees)
+
     @cached_property
-    def judged(self) -> tuple[Tensor, Tensor]:
-        """The held-out logits and the labels of one example from each group that could be held out."""
+    def kinds(self) -> Examples:
+        """The labelled examples, divided into the kinds by which they are held out and rows are rebuilt."""
+        return self.labelled
+
+    def _kinds_of(self, decision: Decision) -> Tensor:
+        return decision.chosen.long().argmax(dim=1)
+
+    @cached_property
+    def judged(self) -> tuple[Decision, Tensor]:
+        """The held-out answers and the targets of one example from each group that could be held out."""
         if not len(held_out := self.calibration.held_out):
-            return held_out, torch.zeros(0, dtype=torch.long)
-        rows = self.labelled.leaders[self.labelled.folds[self.labelled.leaders] >= 0]
-        return held_out[rows], self.labelled.labels[rows]
+            return self.decide(self.examples.targets[:0]), self.examples.targets[:0]
+        rows = self.kinds.leaders[self.kinds.folds[self.kinds.leaders] >= 0]
+        return self.decide(held_out[rows].exp()), self.labelled.targets[rows]
 
     @cached_property
     def _reconstruction(self) -> Reconstruction:
-        return Reconstruction(self.labelled, self.recipe.weights)
+        return Reconstruction(self.kinds, self.recipe.weights)
 
     @cached_property
     def usual_residuals(self) -> Tensor:
         """The held-out examples' residuals, in order. There are none while no class has two examples."""
         if self.saved:
             return self.saved["usual_residuals"]
-        labels, held_out = self.labelled.labels, self.calibration.held_out
+        labels, held_out = self.kinds.labels, self.calibration.held_out
         if not len(labels):
             return torch.zeros(0)
-        return self._reconstruction.held_out(held_out.argmax(dim=1) if len(held_out) else labels)
+        return self._reconstruction.held_out(self._kinds_of(self.decide(held_out.exp())) if len(held_out) else labels)
 
-    def novelty(self, rows: Features, classes: Tensor) -> Tensor:
+    def novelty(self, rows: Features, probabilities: Tensor) -> Tensor:
         """(rows,), the share of held-out examples that are less strange. It is 0 where there are none to compare."""
         if not len(self.usual_residuals):
             return torch.zeros(len(rows), dtype=torch.float64)
-        return rank_among(self._reconstruction.residuals(rows.views, classes), self.usual_residuals)
+        residuals = self._reconstruction.residuals(rows.views, self._kinds_of(self.decide(probabilities)))
+        return rank_among(residuals, self.usual_residuals)
 
     def tensors(self) -> dict[str, Tensor]:
         """All that was fitted, by name."""
@@ -207,7 +240,6 @@ class Head(BaseHead):
         return self._words["weight"] * self._standard(words) + trusted
 
     def parts(self, rows: Features) -> tuple[Tensor, Tensor] | None:
-        """What each example adds to its class's score, and the words to every class's; if the scores are such sums."""
         if (amounts := self.scorer.contributions(rows.views)) is None:
             return None
         return amounts, amounts.new_zeros(len(rows), self.examples.targets.shape[1]) + self.word_scores(rows.words)

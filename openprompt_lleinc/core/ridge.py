@@ -44,8 +44,11 @@ class Ridge(ABC):
         lengths = self._lengths(coefficients)
         return lengths.mean() / lengths.clamp(min=1e-9)
 
-    def held_out(self, folds: Tensor) -> Tensor:
-        """Each example's scores from a fit without its fold, by the Woodbury identity. Fold -1 gets NaN."""
+    def held_out(self, folds: Tensor, equalised: bool = True) -> Tensor:
+        """Each example's scores from a fit without its fold, by the Woodbury identity. Fold -1 gets NaN.
+
+        They are ``equalised`` by that fit's :meth:`gains`, unless this is false.
+        """
         scores = torch.full_like(self.targets, torch.nan)
         members = folds.argsort(stable=True).split((folds + 1).bincount().tolist())[1:]
         together = max(1, _ROWS_TOGETHER // self.targets.shape[1])
@@ -53,7 +56,8 @@ class Ridge(ABC):
             some = members[start : start + together]
             for rows, influence in zip(some, self.influence(torch.cat(some)).split(list(map(len, some)), dim=1)):
                 errors = torch.linalg.solve(self._unexplained(rows, influence), self.residuals[rows])
-                scores[rows] = (self.targets[rows] - errors) * self.gains(self.coefficients - influence @ errors)
+                gains = self.gains(self.coefficients - influence @ errors) if equalised else 1
+                scores[rows] = (self.targets[rows] - errors) * gains
         return scores
 
 

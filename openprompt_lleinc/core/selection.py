@@ -16,15 +16,14 @@ def label_margins(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return logits.gather(1, labels[:, None])[:, 0] - rivals.values, rivals.indices
 
 
-def most_informative(logits: Tensor, views: Views, count: int) -> list[int]:
+def most_informative(leads: Tensor, views: Views, count: int) -> list[int]:
     """Rows that together resemble as many doubtful rows as possible, the most useful first.
 
-    A row's doubt is how close its two best classes are. The most doubtful rows themselves are often
+    A row's doubt is how little its answer ``leads`` the next. The most doubtful rows themselves are often
     outliers, and teach no more than random ones.
     """
-    best = logits.exp().topk(2, dim=1).values
-    doubt = (1 - (best[:, 0] - best[:, 1])).float()
-    rows = ViewScaler.fit(views, torch.zeros(len(logits), dtype=torch.long))(views).float()
+    doubt = (1 - leads).float()
+    rows = ViewScaler.fit(views, torch.zeros(len(leads), dtype=torch.long))(views).float()
     resemblance = (rows @ rows.T).clamp_(min=0).square_()
     covered = torch.zeros_like(doubt)
     # A row's gain only falls as others are chosen, so only the leader's needs to be brought up to date.

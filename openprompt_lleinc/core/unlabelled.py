@@ -25,12 +25,12 @@ def objection(head: AnyHead, unlabelled: Features) -> str | None:
     """Why guesses at these rows would probably do harm, if they would."""
     if not head.settings.checks_unlabelled or isinstance(head, PartialHead) or len(unlabelled) < _LEAST_TO_CHECK:
         return None
-    rows, (held_out, labels) = unlabelled[_offered(unlabelled)], head.judged
-    answers, even = head.logits(rows).argmax(dim=1), 1 / head.examples.targets.shape[1]
-    if head.novelty(rows, answers).mean() > MOST_NOVELTY:
+    rows, (held_out, targets) = unlabelled[_offered(unlabelled)], head.judged
+    probabilities, even = head.logits(rows).exp(), 1 / targets.shape[1]
+    if head.novelty(rows, probabilities).mean() > MOST_NOVELTY:
         return "The unlabelled texts were set aside, since they are unlike the examples."
-    is_safe = len(labels) and (held_out.argmax(dim=1) == labels).double().mean() >= SAFE_ACCURACY
-    if not is_safe and answers.bincount().max() / len(rows) > even + MOST_LEAD * (1 - even):
+    is_safe = len(targets) and held_out.is_right(targets).double().mean() >= SAFE_ACCURACY
+    if not is_safe and probabilities.argmax(dim=1).bincount().max() / len(rows) > even + MOST_LEAD * (1 - even):
         return (
             "The unlabelled texts were set aside. Most seem to be of one class, so the guesses for the other classes "
             "would often be wrong."

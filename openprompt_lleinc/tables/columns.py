@@ -1,5 +1,6 @@
 """Finding the text and label columns of a table."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import pandas as pd
 
 from ..messages import note
 from .reading import LAYOUT
-from .values import Text, is_missing, label_key
+from .values import Text, is_missing, label_key, labels_in
 
 USUAL_NAMES = {
     "text": "text text_a sentence message review comment content body question query 文本".split(),  # noqa: SIM905
@@ -19,11 +20,15 @@ USUAL_NAMES = {
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that are joined into a table's text, the one with a pair's second text, and the one with labels."""
+    """The columns that are joined into a table's text, the one with a pair's second text, and the one with labels.
+
+    With a ``separator``, a label cell holds any number of tags.
+    """
 
     text: list[str]
     text_b: str | None
     label: str | None
+    separator: str | None = None
 
     def __str__(self) -> str:
         roles = {"text": self.text, "text-b": [self.text_b or ""], "label": [self.label or ""]}
@@ -33,7 +38,8 @@ class Columns:
     @property
     def names(self) -> dict[str, list[str]]:
         """What a saved classifier remembers. A pair's second column comes last among those of the text."""
-        return {"text": [*self.text, *filter(None, [self.text_b])], "label": list(filter(None, [self.label]))}
+        names = {"text": [*self.text, *filter(None, [self.text_b])], "label": list(filter(None, [self.label]))}
+        return names | ({"separator": [self.separator]} if self.separator else {})
 
     def texts(self, table: pd.DataFrame) -> list[Text | None]:
         """``None`` for a row in which all of these cells are empty."""
@@ -48,19 +54,47 @@ class Columns:
 
     def examples(self, table: pd.DataFrame) -> tuple[list[Text], list[Any]]:
         """The rows that have both a text and a label. A note counts the others, but for blank ones."""
-        rows = list(zip(table.index, self.texts(table), table[self.label].tolist()))
-        for number, _, label in rows:
-            if isinstance(label, list | dict):
-                raise ValueError(f"Row {number} has a list of labels. Multi-label data is not supported.")
+        rows = [
+            (number, text, cell if text is None and is_missing(cell) else self._label(number, cell))
+            for number, text, cell in zip(table.index, self.texts(table), table[self.label].tolist())
+        ]
         if skipped := [number for number, text, label in rows if (text is None) != is_missing(label)]:
             note(f"Skipped {len(skipped)} rows with no text or no label; the first is row {skipped[0]}.")
         kept = [(text, label) for _, text, label in rows if text is not None and not is_missing(label)]
         if not kept:
             raise ValueError("No row has both a text and a label.")
         labels = [label for _, label in kept]
-        if {type(label) for label in labels} not in ({int}, {bool}, {float}, {int, float}):
-            labels = [str(label).strip() for label in labels]  # A workbook's column may mix numbers with text.
+        if any(isinstance(label, list) for label in labels):
+            labels = list(map(labels_in, labels))
+        else:
+            _note_combinations(labels)
+        kinds = {type(tag) for label in labels for tag in labels_in(label)}
+        if kinds not in ({int}, {bool}, {float}, {int, float}):  # A workbook's column may mix numbers with text.
+            labels = [list(map(_spelt, own)) if isinstance(own, list) else _spelt(own) for own in labels]
         return [text for text, _ in kept], labels
+
+    def _label(self, number: int, cell: Any) -> Any:
+        if any(isinstance(part, list | dict) for part in labels_in(cell)):
+            raise ValueError(f"Row {number} has an object or a nested list where its label should be.")
+        if self.separator and (is_missing(cell) or not isinstance(cell, list)):
+            cell = [] if is_missing(cell) else str(cell).split(self.separator)
+        return [tag for tag in cell if not is_missing(tag)] if isinstance(cell, list) else cell
+
+
+def _spelt(label: Any) -> str:
+    return str(label).strip()
+
+
+def _note_combinations(labels: list[Any]) -> None:
+    """A name may have a comma in it, but the parts of real combinations turn up in other cells too."""
+    names = sorted(set(map(label_key, labels)))
+    for mark in ",;|":
+        uses = Counter(part.strip(" []'\"") for name in names for part in set(name.split(mark)))
+        for name in (name for name in names if mark in name):
+            if any(uses[part.strip(" []'\"")] > 1 for part in name.split(mark)):
+                return note(
+                    f"A label such as {name!r} counts as one class. If it lists tags, add --label-separator '{mark}'."
+                )
 
 
 def find_columns(

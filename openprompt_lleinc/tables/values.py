@@ -11,7 +11,22 @@ from ..messages import note
 
 Text = str | tuple[str, str]
 Label = str | int | float | bool
+Answer = Label | tuple[Label, ...]
+"""A text's one label, or its sorted tags."""
 UNSURE = "unsure"
+
+
+def labels_in(answer: Any) -> Sequence[Any]:
+    return answer if isinstance(answer, tuple | list) else [answer]
+
+
+def public(answer: Any) -> Any:
+    """Users give and get tags as lists. They are kept as tuples, which can be keys."""
+    return list(answer) if isinstance(answer, tuple) else answer
+
+
+def shown(answer: Any) -> str:
+    return ", ".join(map(str, labels_in(answer))) or "no tag"
 
 
 def parts(text: Text) -> tuple[str, ...]:

@@ -146,7 +146,7 @@ def test_the_global_random_state_is_left_alone(make):
         ([" ", "b"], "xy", {}, "Text 0 is empty"),
         (["a", 3], "xy", {}, "Text 1 is 3"),
         (["a", "b"], ["x", None], {}, "Label 1 is empty"),
-        (["a", "b"], [["x"], ["x", "y"]], {}, "Multi-label"),
+        (["a", "b"], ["x", ["x", "y"]], {}, "Label 1 .* one label and not a list"),
         (["a", "b"], ["x", 1], {}, "several types"),
         (["a", "b"], "xx", {}, "label 'x'"),
         (["a", "b"], "xyz", {}, "2 texts but 3 labels"),

@@ -32,7 +32,7 @@ def test_novelty_ranks_a_residual_among_those_of_held_out_groups():
     usual = sorted(residual(rows[n], rows[(y == guessed[n]) & (groups != groups[n])]) for n in range(24))
     np.testing.assert_allclose(head.usual_residuals, usual, atol=1e-6)
     classes = head.logits(Features([Q])).argmax(dim=1)
-    for query, label, novelty in zip(queries, classes, head.novelty(Features([Q]), classes)):
+    for query, label, novelty in zip(queries, classes, head.novelty(Features([Q]), one_hot(classes, 3))):
         below = sum(each < residual(query, rows[y == label]) for each in usual)
         assert below / 25 <= novelty <= (below + 1) / 25
 
@@ -46,5 +46,5 @@ def test_the_threshold_is_the_lowest_whose_answers_show_the_precision(precision)
         right = (answers == labels)[confidences >= least]
         if binomtest(int(right.sum()), len(right), alternative="greater").proportion_ci(0.95).low >= precision:
             expected = min(expected, least)
-    assert threshold_for(precision, logits, labels) == expected
+    assert threshold_for(precision, confidences, answers == labels) == expected
     assert (expected == math.inf) == (precision == 0.999)

@@ -43,8 +43,8 @@ def test_the_large_classes_keep_their_own_fit_and_the_estimate_is_honest():
     head = fit_head(features, one_hot(labels), CAREFUL)
     alone, (queries, _) = fit_head(features[:300], one_hot(labels[:300]), CAREFUL), rows([5, 5, 5])
     np.testing.assert_allclose(head.logits(queries)[:, :2].log_softmax(dim=1), alone.logits(queries), atol=1e-9)
-    logits, judged = head.judged
-    estimate = recall_score(judged, logits.argmax(dim=1), average=None)
+    answers, targets = head.judged
+    estimate = recall_score(targets, answers.chosen, average=None)
     assert estimate[:2].mean() == pytest.approx(recalls(head)[:2].mean(), abs=0.07)
 
 

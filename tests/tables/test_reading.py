@@ -47,7 +47,7 @@ def test_files_as_people_save_them(fit, name):
         ("a.csv", "", "is empty"),
         ("a.csv", "text,label\n", "No row has both"),
         ("a.csv", "text,label\na,x\nb,x\n", "only one class"),
-        ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "Multi-label"),
+        ("a.jsonl", '{"text": "a", "label": ["x", ["y"]]}', "a nested list"),
         ("a.jsonl", '{"text": "a", "label": "x"}\n{"text"', "Line 2"),
         ("a.xlsx", CLEAN, "not an xlsx workbook"),
         ("a.doc", CLEAN, "must end in"),

@@ -1,0 +1,119 @@
+"""Several labels for a text, or none."""
+
+import itertools
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from openprompt_lleinc import PromptClassifier
+from sklearn.metrics import accuracy_score, f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
+
+import tiny
+from samples import LABELS, same
+from samples import TEXTS as SINGLE
+from workspace import csv_rows, lleinc, saved_rows
+
+MIXES = [list(mix) for size in (0, 1, 2) for mix in itertools.combinations(sorted(tiny.WORDS), size)]
+
+
+def table(fillers):
+    rows = [(f"{start} {' '.join(3 * [tiny.WORDS[tag] for tag in mix])}", mix) for start in fillers for mix in MIXES]
+    return [text.strip() for text, _ in rows], [mix for _, mix in rows]
+
+
+TEXTS, TAGS = table(["the one was good", "that is a bad", "some each my", "it was this", "my good , ?"])
+NEW, TRUTH = table(["this one was bad", "each that the"])
+BINARISER = MultiLabelBinarizer().fit(MIXES)
+
+
+def test_lists_go_in_and_come_out_and_the_figures_are_scikit_learns(make):
+    classifier = make().fit(TEXTS, TAGS)
+    answers, probabilities = classifier.predict(NEW), classifier.predict_proba(NEW)
+    assert sum(answer == tags for answer, tags in zip(answers, TRUTH)) >= 12
+    assert (BINARISER.transform(answers) == (probabilities >= 0.5)).all()
+    records = classifier.classify(NEW)
+    assert [each.label for each in records] == answers
+    assert [each.confidence for each in records] == pytest.approx(np.maximum(probabilities, 1 - probabilities).min(1))
+    truth = [["food", "sky"], [], *TRUTH[2:]]
+    result, matrices = classifier.evaluate(NEW, truth), (BINARISER.transform(truth), BINARISER.transform(answers))
+    assert result.accuracy == classifier.score(NEW, truth) == accuracy_score(*matrices) < 1
+    assert result.micro_f1 == pytest.approx(f1_score(*matrices, average="micro"))
+    assert result.macro_f1 == pytest.approx(f1_score(*matrices, average="macro"))
+    assert classifier.estimate_.micro_f1 > 0.9
+    assert classifier.set_params(threshold=1).predict(NEW[:1]) == ["unsure"]
+
+
+def test_a_matrix_comes_out_in_the_order_of_its_columns(make, tmp_path):
+    frame = pd.DataFrame(BINARISER.transform(TAGS), columns=BINARISER.classes_)[["sport", "food", "sky"]]
+    make().fit(TEXTS, frame).save(tmp_path)
+    classifier, lists = PromptClassifier.load(tmp_path), make().fit(TEXTS, TAGS)
+    assert classifier.classes_.tolist() == ["sport", "food", "sky"]
+    np.testing.assert_allclose(classifier.predict_proba(NEW), lists.predict_proba(NEW)[:, [2, 0, 1]], atol=1e-4)
+    assert (classifier.predict(NEW) == BINARISER.transform(lists.predict(NEW))[:, [2, 0, 1]]).all()
+    assert classifier.score(TEXTS, frame.to_numpy()) == lists.score(TEXTS, TAGS) > 0.9
+    with_unused_tag = np.c_[frame, np.zeros(len(frame))]
+    assert make().fit(TEXTS, with_unused_tag).predict(NEW).any(axis=0).tolist() == [True, True, True, False]
+
+
+def test_an_explanation_adds_up_to_the_rise_of_the_tags_logits(make, tmp_path):
+    make().fit(TEXTS, TAGS).save(tmp_path)
+    classifier = PromptClassifier.load(tmp_path)
+    bias, probabilities = classifier.snapshot_.last_stage.head.tensors()["tags.bias"], classifier.predict_proba(NEW)
+    for why, rises, own in zip(
+        classifier.explain(NEW), np.log(probabilities / (1 - probabilities)) - bias.numpy(), probabilities
+    ):
+        assert why.score == pytest.approx(rises[own >= 0.5].sum() if why.prediction else -rises[own.argmax()], abs=1e-4)
+        assert sum(each.share for each in why.examples) + why.other_examples + why.label_words == pytest.approx(1)
+        assert all(set(each.label) & set(why.prediction) for each in why.examples if why.prediction)
+
+
+def test_add_and_remove_equal_a_fresh_fit_and_the_audit_finds_a_missing_tag(make):
+    classifier = make().fit(TEXTS[:9], TAGS[:9]).add(TEXTS[9:], TAGS[9:])
+    same(classifier, make().fit(TEXTS, TAGS), NEW)
+    without = [[tag for tag in tags if tag != "sky"] for tags in TAGS]
+    same(classifier.remove(classes=["sky"]), make().fit(TEXTS, without), NEW)
+    worst = classifier.fit(TEXTS, [*TAGS[:-1], TAGS[-1][:1]]).audit().iloc[0]
+    assert (worst.text, worst.rival, worst.suspect) == (TEXTS[-1], TAGS[-1], True)
+    assert len(classifier.suggest(NEW, 3)) == 3
+
+
+def test_what_does_not_suit_tags_says_why(make, fitted):
+    for call, message in [
+        (lambda: make(method="proto").fit(TEXTS, TAGS), "For tags, use 'lleinc'"),
+        (lambda: make().fit(TEXTS, TAGS).add(["a"], ["food"]), "must be a list of tags"),
+        (lambda: fitted.add(["a"], [["food"]]), "one label and not a list"),
+        (lambda: make().fit(["a", "b"], [["x"], []]), "the only tag"),
+        (lambda: make().fit(["a", "b"], [["x", "y"], [" "]]), "Label 1 is empty"),
+        (lambda: make().fit(["a", "b"], np.array([[0, 2], [1, 0]])), "only 0 and 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_the_commands_read_lists_or_a_separator_which_they_remember(fit):
+    Path("a.jsonl").write_text("\n".join(json.dumps({"text": a, "label": b}) for a, b in zip(TEXTS, TAGS)))
+    pd.DataFrame({"text": TEXTS, "label": TAGS}).to_parquet("a.parquet")
+    pd.DataFrame({"text": TEXTS, "label": map(", ".join, TAGS)}).to_csv("a.csv", index=False)
+    pd.DataFrame({"text": NEW, "label": ["sky", *map(",".join, TRUTH[1:])]}).to_csv("test.csv", index=False)
+    assert "add --label-separator ','" in fit("a.csv").stderr
+    for arguments in (["a.jsonl"], ["a.parquet"], ["a.csv", "--label-separator", ","]):
+        assert "The micro-F1 is" in fit(*arguments).stdout
+        assert saved_rows() == list(zip(TEXTS, TAGS))
+    lleinc("predict", "saved", "test.csv", "--out", "out.csv", "--explain")
+    assert [row[2] for row in csv_rows("out.csv")[1:]] == list(
+        map(",".join, PromptClassifier.load("saved").predict(NEW))
+    )
+    assert re.search(r"Rows: 14\n.*Micro-F1", lleinc("evaluate", "saved", "test.csv", "--html", "a.html").stdout, re.S)
+    assert "Labelled <b>sky</b>" in Path("a.html").read_text("utf-8")
+    lleinc("add", "saved", "test.csv")
+    assert f"{NEW[0]}" in lleinc("audit", "saved").stdout
+
+
+def test_a_comma_in_a_class_name_is_no_sign_of_tags(fit):
+    labels = [label.replace("sky", "sun, moon and stars") for label in LABELS]
+    pd.DataFrame({"text": SINGLE, "label": labels}).to_csv("a.csv", index=False)
+    assert "--label-separator" not in fit("a.csv").stderr
