@@ -17,7 +17,7 @@ class Limit(NamedTuple):
 _NOT_OURS = "A classifier this large cannot be saved or loaded."
 
 CHARACTERS = Limit(10**7, "characters", "Shorten or split it; a model reads only the start of a text.")
-TOKENS = Limit(2**20, "tokens", "Lower max_length, or a config's dataloader.max_seq_length.")
+TOKENS = Limit(2**20, "tokens", "Lower max_length or max_windows, or a config's dataloader.max_seq_length.")
 ROWS = Limit(2 * 10**6, "rows", "Use a sample of them.")
 CLASSES = Limit(10**4, "classes", "Check that the labels are not identifiers or texts.")
 BLOCKS = Limit(1000, "views over all models and templates", "Use fewer templates.")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 import tiny
+from workspace import ROOT
 
 TEMPLATES = ["{text} it was {mask}"]
 
@@ -24,3 +25,4 @@ def same(first, second, texts=NEW):
 
 TABLE = pd.DataFrame({"text": TEXTS, "label": LABELS})
 CLEAN = TABLE.to_csv(index=False)
+TICKETS, LATER = (pd.read_csv(ROOT / f"openprompt_lleinc/data/tickets_{split}.csv") for split in ("train", "test"))

@@ -12,6 +12,7 @@ from ..core.recipe import is_better
 from ..features.joined import JoinedFeaturizer, Parts
 from ..features.wording import MOST_OPTIONS
 from .caution import HIGH_NOVELTY, Caution, note_unfamiliar
+from .long_texts import PassageReader
 
 # An early stage answers when its best class leads the next by this much in probability.
 SENTENCE_MARGIN = 0.95  # This margin holds while only sentence encoders have read the text.
@@ -27,10 +28,11 @@ class Stage(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """What one stage made of the texts at some positions."""
+    """What one stage made of the texts at some positions. ``texts`` is what it read of them."""
 
     positions: list[int]
-    head: Head
+    texts: list[Parts]
+    stage: Stage
     features: Features
     probabilities: Tensor
     novelty: Tensor
@@ -68,13 +70,13 @@ def relaxed(stage: Stage, last: Head, labels: Tensor) -> Stage:
 
 def answer(
     stages: Sequence[Stage],
-    featurizer: JoinedFeaturizer,
-    words: list[list[str]] | None,
+    reader: PassageReader,
     texts: Sequence[Parts],
     caution: Caution,
     progress: bool,
 ) -> Iterator[Answers]:
     """Each text once, from the first stage that is sure of it, or else the last. No other text has a say in that."""
+    featurizer = reader.featurizer
     caution.note_limits(stages[-1].head)
     # No stage may promise a precision that the whole classifier cannot.
     is_possible = caution.least_confidence(stages[-1].head) <= 1
@@ -82,10 +84,11 @@ def answer(
     max_novelty, unfamiliar = 1 if caution.max_novelty is None else caution.max_novelty, 0
     for chunk in featurizer.chunks(len(texts), progress):
         pending, states = torch.tensor(chunk.positions), dict[int, Tensor]()
+        read = {own: reader.focused(texts[own], stages[0].blocks, stages[0].head, chunk) for own in chunk.positions}
         for stage, threshold in zip(stages, thresholds):
             unread = [block for block in stage.blocks if block not in states]
-            states |= featurizer.encode([texts[position] for position in pending.tolist()], unread, chunk)
-            features, early = featurizer.features(states, words), stage is not stages[-1]
+            states |= featurizer.encode([read[position] for position in pending.tolist()], unread, chunk)
+            features, early = featurizer.features(states, reader.words), stage is not stages[-1]
             probabilities = stage.head.logits(features).exp()
             decision = stage.head.decide(probabilities)
             unsure = decision.confidence < threshold
@@ -94,7 +97,17 @@ def answer(
                 novelty = stage.head.novelty(own := features[done], probabilities[done])
                 unsure = unsure[done] | (novelty > max_novelty)
                 unfamiliar += int((novelty > HIGH_NOVELTY).sum())
-                yield Answers(pending[done].tolist(), stage.head, own, probabilities[done], novelty, unsure, early)
+                positions = pending[done].tolist()
+                yield Answers(
+                    positions,
+                    [read[each] for each in positions],
+                    stage,
+                    own,
+                    probabilities[done],
+                    novelty,
+                    unsure,
+                    early,
+                )
             if done.all():
                 break
             pending, states = pending[~done], {block: state[~done] for block, state in states.items()}

@@ -58,8 +58,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             for it. If they are too few, a note says so and every text is ``"unsure"``. It may be changed after fitting.
         early: Whether a text is answered as soon as the models and templates that have read it are sure, as it is
             by default. ``False`` has all of them read every text. It may be changed after fitting.
-        max_length: The most tokens in a prompt, 256 by default. Only the text is shortened, from its end. An
-            instruction-tuned model's question and options come on top.
+        max_length: The most tokens in a prompt, 256 by default. An instruction-tuned model's question and options
+            come on top.
+        max_windows: A longer text is read in up to this many windows, and the rest of it is left out. By default it
+            is 16, or 1 if ``max_length`` is given. A pair always has one.
         dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, or ``"auto"`` for the model's own. By default
             ``"auto"`` on a CUDA GPU and float32 elsewhere.
         device_map: As for transformers and Accelerate, for a model larger than one device. By default the whole
@@ -91,7 +93,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         max_novelty: float | None = None,
         precision: float | None = None,
         early: bool = True,
-        max_length: int = 256,
+        max_length: int | None = None,
+        max_windows: int | None = None,
         dtype: str | None = None,
         device_map: Any = None,
         cache: str | Path | None = None,
@@ -109,6 +112,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.precision = precision
         self.early = early
         self.max_length = max_length
+        self.max_windows = max_windows
         self.dtype = dtype
         self.device_map = device_map
         self.cache = cache
@@ -230,7 +234,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         texts = read_texts(texts, snapshot.has_pairs)
         caution = self._caution(snapshot.classes)
         stages, keys = [*(snapshot.early_stages if self.early else []), snapshot.last_stage], list(map(text_key, texts))
-        answers = cascade.answer(stages, snapshot.featurizer, snapshot.words, keys, caution, self.progress)
+        answers = cascade.answer(stages, snapshot.reader, keys, caution, self.progress)
         return snapshot, texts, answers
 
     def classify(self, texts: Any, explain: bool = False) -> list[Prediction]:
@@ -305,8 +309,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         Returns:
             Objects with ``text``, ``prediction``, ``confidence``, ``score``, ``examples`` (each with ``text``,
-            ``label``, ``share`` and ``guessed``), ``other_examples``, ``label_words`` and ``early``. The
-            shares are exact, and sum to 1.
+            ``label``, ``share`` and ``guessed``), ``other_examples``, ``label_words``, ``early`` and, for a long
+            text, the ``passage`` that decided. The shares are exact, and sum to 1.
 
         Raises:
             ValueError: If the method is ``"proto"``, or ``top`` is negative.

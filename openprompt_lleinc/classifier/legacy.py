@@ -20,4 +20,4 @@ def upgraded(index: dict[str, Any]) -> dict[str, Any]:
         | dict.fromkeys(["question", "max_novelty", "precision"])
         | dict.fromkeys(["declared", "choice", "matrix"], ())
     )
-    return {**index, "recipe": recipe, "wording": {"answers": ()}, "stages": [], "labels": None}
+    return {**index, "recipe": recipe | {"max_windows": 1}, "wording": {"answers": ()}, "stages": [], "labels": None}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..tables.values import Label, Text, public
+from ..tables.values import Label, Text, public, text_key
 from .cascade import Answers
 from .snapshot import Snapshot
 
@@ -33,6 +33,7 @@ class Explanation:
         other_examples: The total share of the class's remaining examples.
         label_words: The label words' share.
         early: Whether the text was answered before all models and templates had read it.
+        passage: For a text of several windows, the part that spoke most for the answer.
     """
 
     text: Text
@@ -43,6 +44,7 @@ class Explanation:
     other_examples: float
     label_words: float
     early: bool = False
+    passage: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def predictions(
     """In the texts' order. ``explain`` may be a test of a text's position and label, which picks those to explain."""
     found = {}
     for some in answers:
-        decision = some.head.decide(some.probabilities)
+        decision = some.stage.head.decide(some.probabilities)
         labels = snapshot.answers(decision.chosen)
         wanted = [explain(*pair) if callable(explain) else explain for pair in zip(some.positions, labels)]
         reasons = _explanations(snapshot, texts, some, [row for row, own in enumerate(wanted) if own], top)
@@ -94,7 +96,7 @@ def predictions(
 def _explanations(
     snapshot: Snapshot, texts: list[Text], some: Answers, rows: list[int], top: int | None
 ) -> dict[int, Explanation]:
-    head, probabilities, labelled = some.head, some.probabilities[rows], snapshot.store.labelled.rows
+    head, probabilities, labelled = some.stage.head, some.probabilities[rows], snapshot.store.labelled.rows
     if not rows or (reasons := head.reasons(some.features[rows], probabilities)) is None:
         return {}
     known = [(row.text, public(row.label)) for row in labelled]
@@ -108,5 +110,9 @@ def _explanations(
             Evidence(known[n][0], known[n][1], float(shares[n]), guessed=n >= len(labelled)) for n in listed.tolist()
         ]
         causes = examples, float(shares.index_fill(0, listed, 0).sum()), float(words / (score or 1.0))
-        explanations[row] = Explanation(texts[some.positions[row]], label, confidence, score, *causes, some.early)
+        text, passage = texts[some.positions[row]], None
+        if snapshot.featurizer.is_long(text_key(text)):
+            chosen = head.decide(some.probabilities[row, None]).chosen[0]
+            passage = snapshot.reader.deciding(some.texts[row][0], some.stage.blocks, head, chosen)
+        explanations[row] = Explanation(text, label, confidence, score, *causes, some.early, passage)
     return explanations

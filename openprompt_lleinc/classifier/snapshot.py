@@ -23,6 +23,7 @@ from ..messages import note
 from ..tables.values import Text, labels_in
 from .cascade import Stage, early_blocks, relaxed
 from .label_words import words_for
+from .long_texts import PassageReader
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,10 @@ class Snapshot:
         plan = early_blocks(self.featurizer, head.recipe.weights or [])
         stages = [Stage(blocks, self._fit_head(blocks, head.guesses), margin) for blocks, margin in plan]
         return [relaxed(stage, head, self.labels) for stage in stages] if self.featurizer.takes_options else stages
+
+    @cached_property
+    def reader(self) -> PassageReader:
+        return PassageReader.of(self.featurizer, self.words, [row.key for row in self.store.labelled.rows])
 
     def features(self, states: Features, blocks: Sequence[int] = ()) -> Features:
         """Stored states in these blocks, or in all, with their label words' scores."""

@@ -60,6 +60,7 @@ def write(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> No
         "recipe": {
             "method": snapshot.method,
             "max_length": featurizer.max_length,
+            "max_windows": featurizer.max_windows,
             "label_words": list(words.items()) if isinstance(words, Mapping) else words,
             "question": snapshot.question,
             "declared": list(snapshot.declared.items()),
@@ -138,7 +139,8 @@ def _featurizer(index: dict[str, Any]) -> JoinedFeaturizer:
     if any(own.loader not in (None, RAW, *LOADERS) for own in checkpoints):
         raise LookupError("a model's loader is not known")
     wording = Wording(**{**index["wording"], "answers": tuple(index["wording"]["answers"])})
-    return JoinedFeaturizer(checkpoints, blocks, int(index["recipe"]["max_length"]), wording)
+    recipe = index["recipe"]
+    return JoinedFeaturizer(checkpoints, blocks, int(recipe["max_length"]), wording, max(1, int(recipe["max_windows"])))
 
 
 def _view(block: dict[str, Any]) -> Any:

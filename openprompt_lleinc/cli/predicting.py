@@ -87,6 +87,8 @@ def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[st
             columns["early"] = [each.early for each in predictions]
         if classifier.snapshot_.guessed:
             columns["example_guessed"] = [example and example.guessed for example in examples]
+        if classifier.snapshot_.featurizer.max_windows > 1 and not classifier.snapshot_.has_pairs:
+            columns["passage"] = [each.explanation.passage for each in predictions]
     return columns, counts
 
 

@@ -69,7 +69,10 @@ def fit(
     threshold: Threshold = None,
     max_novelty: MaxNovelty = None,
     precision: Precision = None,
-    max_length: Annotated[int, Option(help="The most tokens in a prompt.")] = 256,
+    max_length: Annotated[int | None, Option(help="The most tokens in a prompt. [default: 256]")] = None,
+    max_windows: Annotated[
+        int | None, Option(help="Read a long text in up to this many prompts. [default: 16, or 1 with --max-length]")
+    ] = None,
     encoding: Encoding = "utf-8",
     dtype: Annotated[str | None, Option(help="float32, bfloat16, float16, or auto for the model's own.")] = None,
     device_map: DeviceMap = None,
@@ -88,7 +91,7 @@ def fit(
         columns = encoding, text_column, text_b_column
         source = inputs.InputTable(train, *columns, label_column, label_separator) if train else None
         further = inputs.InputTable(unlabeled, *columns) if unlabeled else None
-        options = {"templates": template, "method": method, "max_length": max_length}
+        options = {"templates": template, "method": method, "max_length": max_length, "max_windows": max_windows}
         caution = {"threshold": threshold, "max_novelty": max_novelty, "precision": precision}
         models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
         task = {"question": question, "label_words": inputs.label_words(label_words or [])}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,8 @@ from .instruction import instructed
 from .models import Checkpoint, LanguageModel, shared_model
 from .modernbert import RAW
 from .sentence import SENTENCE
-from .templates import has_mask, has_second_text, literal_template
+from .templates import clipped, has_mask, has_second_text, literal_template
+from .windows import Span, windows
 from .wording import Wording, has_wording
 
 Parts = tuple[str, ...]
@@ -43,10 +45,11 @@ class Block(NamedTuple):
 
 @dataclass
 class Chunk:
-    """The positions of some texts, and how many of those texts have had to be shortened."""
+    """The positions of some texts, and how many were ``shortened`` for a prompt or ``cut`` before they got to one."""
 
     positions: range
     shortened: int = 0
+    cut: int = 0
 
 
 @dataclass(frozen=True)
@@ -60,16 +63,18 @@ class JoinedFeaturizer:
     blocks: tuple[Block, ...]
     max_length: int
     wording: Wording = Wording()
+    max_windows: int = 1
     cache: str | Path | None = field(default=None, compare=False)
     device_map: Any = field(default=None, compare=False)
     loaded: Sequence[LanguageModel] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         TOKENS.check(self.max_length, "A prompt")
+        TOKENS.check(self.max_length * self.max_windows, "A text, in all its windows,")
         BLOCKS.check(len(self.blocks), "The classifier")
 
     def __reduce__(self) -> Any:
-        settings = self.max_length, self.wording, self.cache, self.device_map
+        settings = self.max_length, self.wording, self.max_windows, self.cache, self.device_map
         return JoinedFeaturizer, (self.checkpoints, self.blocks, *settings)
 
     @property
@@ -130,18 +135,52 @@ class JoinedFeaturizer:
             for chunk in chunks:
                 yield chunk
                 bar.update(len(chunk.positions))
-        note_shortened(sum(chunk.shortened for chunk in chunks), count)
+        note_shortened(sum(chunk.shortened + chunk.cut for chunk in chunks), count)
+
+    @cached_property
+    def _room(self) -> int:
+        """How many tokens of a text fit into every prompt. An instruction's wording comes on top of the length."""
+        taken = []
+        for index, own in enumerate(self.featurizers):
+            said = "" if SCORES in own.VIEWS else f" {self.wording.question} {self.wording.options}"
+            taken += [self._tokens_in(text + said * has_wording(text)) for text in self.templates(index)]
+        return max(self.max_length - max(taken), self.max_length // 4)
+
+    def _tokens_in(self, text: str) -> int:
+        tokenizers = (own.model.tokenizer for own in self.featurizers)
+        return max(len(own.encode(f" {text}", add_special_tokens=False, verbose=False)) for own in tokenizers)
+
+    def is_long(self, text: Parts) -> bool:
+        """Whether a text is read in windows. A pair never is."""
+        if self.max_windows == 1 or self.has_pairs or len(text[0].encode(errors="replace")) < self._room:
+            return False
+        return self._tokens_in(clipped(text[0], self.max_length)) > self._room
+
+    def windows(self, text: str) -> tuple[list[Span], bool]:
+        """A text's first ``max_windows`` windows, and whether they leave some of it out."""
+        spans = windows(start := clipped(text, self.max_length * self.max_windows), self._tokens_in, self._room)
+        return list(islice(spans, self.max_windows)), any(spans) or start != text
 
     def encode(self, texts: Sequence[Parts], blocks: Sequence[int], chunk: Chunk | None = None) -> dict[int, Tensor]:
-        """The texts' states in these blocks. The chunk that they are from counts the shortened ones."""
-        found: dict[int, Tensor] = {}
+        """The texts' states in these blocks. The chunk that they are from counts the shortened ones.
+
+        A long text's states are the mean of its windows', by their lengths.
+        """
+        parts, cut = [[text] for text in texts], 0
+        for index in (index for index, text in enumerate(texts) if self.is_long(text)):
+            spans, is_cut = self.windows(texts[index][0])
+            parts[index], cut = [(texts[index][0][start:end].strip(),) for start, end in spans], cut + is_cut
+        rows, found = list(chain(*parts)), dict[int, Tensor]()
         for (model, template), own in self.passes(blocks).items():
             views = [self.blocks[index].view for index in own]
-            states, shortened = self.featurizers[model].encode_texts(texts, template, views, self.max_length)
+            states, shortened = self.featurizers[model].encode_texts(rows, template, views, self.max_length)
             found.update(zip(own, states))
             if chunk:
-                chunk.shortened = max(chunk.shortened, shortened)
-        return found
+                chunk.shortened = max(chunk.shortened, shortened, cut)
+        if len(rows) == len(texts):
+            return found
+        shares = torch.block_diag(*(torch.tensor([len(row[0]) + 1.0 for row in own]) for own in parts))
+        return {block: shares / shares.sum(dim=1, keepdim=True) @ states for block, states in found.items()}
 
     def states(self, texts: Sequence[Parts], progress: bool) -> Features:
         """The texts' states in every block, without label words."""

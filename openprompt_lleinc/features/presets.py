@@ -18,7 +18,8 @@ from .templates import check_literal, has_mask, has_second_text
 from .wording import Wording, has_wording
 
 DEFAULT_PRESET = "best"
-CHOOSING = ("model", "preset", "language", "templates", "dtype", "max_length")
+CHOOSING = ("model", "preset", "language", "templates", "dtype", "max_length", "max_windows")
+DEFAULT_LENGTH, DEFAULT_WINDOWS = 256, 16
 _MINILM, _MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
 _CHINESE = "google-bert/bert-base-chinese"
 _MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
@@ -100,7 +101,12 @@ def _blocks(models: list[LanguageModel], templates: list[str], code: str, pairs:
 
 def choose(options: Any, texts: Sequence[Parts], words: list[list[str]] | None) -> JoinedFeaturizer:
     """The featurizer that a ``PromptClassifier``'s arguments ask for, given its texts and its classes' words."""
-    question, max_length = options.question, options.max_length
+    question, max_length, max_windows = options.question, options.max_length, options.max_windows
+    if max_windows is None:  # Whoever sets only the length means to bound the whole text.
+        max_windows = DEFAULT_WINDOWS if max_length is None else 1
+    max_length = DEFAULT_LENGTH if max_length is None else max_length
+    if not isinstance(max_windows, Integral) or max_windows < 1:
+        raise ValueError(f"max_windows must be a positive whole number, not {max_windows!r}.")
     if not isinstance(max_length, Integral) or max_length < 8:
         raise ValueError(f"max_length must be a whole number of at least 8, not {max_length!r}.")
     if question is not None and not (isinstance(question, str) and question.strip()):
@@ -122,7 +128,9 @@ def choose(options: Any, texts: Sequence[Parts], words: list[list[str]] | None) 
         note(f"The question is not used, since {reason}.")
     length = int(min(float(max_length), *(Featurizer.kind_of(each).longest(each) for each in models)))
     checkpoints, placement = tuple(each.checkpoint for each in models), (options.cache, options.device_map, models)
-    return JoinedFeaturizer(checkpoints, tuple(blocks), length, Wording(), *placement).asking(question, words)
+    return JoinedFeaturizer(checkpoints, tuple(blocks), length, Wording(), int(max_windows), *placement).asking(
+        question, words
+    )
 
 
 def choice_of(options: Any) -> dict[str, Any]:
@@ -141,6 +149,7 @@ def arguments_for(featurizer: JoinedFeaturizer) -> dict[str, Any]:
         "model": list(names) if names[1:] else names[0],
         "templates": list(templates.pop()) if len(templates) == 1 else None,
         "max_length": featurizer.max_length,
+        "max_windows": featurizer.max_windows,
         "dtype": dtypes[0] if len(set(dtypes)) == 1 else "auto",
         "device_map": featurizer.device_map,
     }

@@ -10,10 +10,9 @@ import pytest
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.features.copies import copy_groups
 
-from samples import LABELS, NEW, TEXTS, table
-from workspace import ROOT, lleinc
+from samples import LABELS, LATER, NEW, TEXTS, TICKETS, table
+from workspace import lleinc
 
-TICKETS, LATER = (pd.read_csv(ROOT / f"openprompt_lleinc/data/tickets_{split}.csv") for split in ("train", "test"))
 STRANGERS = [
     f"{verb} the {food} gently." for verb in ("Simmer", "Whisk", "Peel") for food in ("onions", "eggs", "pears")
 ]

@@ -1,0 +1,53 @@
+"""Finding the passages of a long text that matter."""
+
+from collections.abc import Sequence
+from statistics import median_high
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ..core.features import Features
+from ..core.head import Head
+from ..features.joined import Chunk, JoinedFeaturizer, Parts
+from ..features.windows import Span, excerpt, passages
+
+_FAMILIAR = (
+    0.5  # A passage is kept if its novelty is at most this, or is the lowest. If all are wholly novel, all stay.
+)
+_SHORTEST_PASSAGE = 16
+
+
+class PassageReader(NamedTuple):
+    """``size`` is a passage's length in characters, or ``None`` if the examples are long themselves or absent."""
+
+    featurizer: JoinedFeaturizer
+    words: list[list[str]] | None
+    size: int | None
+
+    @classmethod
+    def of(cls, featurizer: JoinedFeaturizer, words: list[list[str]] | None, texts: Sequence[Parts]) -> "PassageReader":
+        typical = median_high((len(text[0]), text) for text in texts)[1] if texts else None
+        is_short = typical is not None and not featurizer.is_long(typical)
+        return cls(featurizer, words, max(_SHORTEST_PASSAGE, len(typical[0])) if typical and is_short else None)
+
+    def _read(self, text: str, spans: list[Span], blocks: list[int], head: Head) -> tuple[Features, Tensor]:
+        states = self.featurizer.encode([(text[start:end].strip(),) for start, end in spans], blocks)
+        return (features := self.featurizer.features(states, self.words)), head.logits(features).exp()
+
+    def focused(self, text: Parts, blocks: list[int], head: Head, chunk: Chunk) -> Parts:
+        """A long text's passages that resemble the short examples. The rest would drown those out."""
+        if not (self.size and len(head.usual_residuals) and self.featurizer.is_long(text)):
+            return text
+        windows, is_cut = self.featurizer.windows(text[0])
+        chunk.cut += is_cut
+        spans = passages(text[0][: windows[-1][1]], self.size)
+        novelty = head.novelty(*self._read(text[0], spans, blocks, head))
+        kept = (novelty <= _FAMILIAR).index_fill(0, novelty.argmin(), True) | (novelty.min() == 1)
+        return (excerpt(text[0], (span for span, is_kept in zip(spans, kept) if is_kept)),)
+
+    def deciding(self, text: str, blocks: list[int], head: Head, chosen: Tensor) -> str:
+        """The passage that speaks most for the ``chosen`` classes."""
+        windows = self.featurizer.windows(text)[0]
+        spans = passages(text[: windows[-1][1]], self.size) if self.size else windows
+        start, end = spans[int(self._read(text, spans, blocks, head)[1][:, chosen].sum(dim=1).argmax())]
+        return text[start:end].strip()

@@ -1,0 +1,62 @@
+"""Cutting a long text into windows that a model can read, and into passages as long as the examples."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+
+Span = tuple[int, int]
+_SENTENCE = re.compile(r"\S.*?(?:[.!?][\"')”’]*(?=\s)|[。！？]|$)", re.MULTILINE)
+
+
+def _sentences(text: str) -> Iterator[Span]:
+    return (match.span() for match in _SENTENCE.finditer(text))
+
+
+def _word_start(text: str, place: int, least: int) -> int:
+    """The start of the word at this place; or the place itself, if that word starts before ``least``."""
+    return text.rfind(" ", least, place) + 1 or place
+
+
+def _packed(spans: Iterable[tuple[Span, int]], most: int) -> Iterator[Span]:
+    """Neighbours are joined while their sizes add up to no more than ``most``."""
+    current, total = None, 0
+    for span, size in spans:
+        if current and total + size > most:
+            yield current
+            current, total = None, 0
+        current, total = ((current or span)[0], span[1]), total + size
+    if current:
+        yield current
+
+
+def windows(text: str, tokens_in: Callable[[str], int], most: int) -> Iterator[Span]:
+    """Spans of up to ``most`` tokens that cover the text. They end where a sentence does, if they can."""
+
+    def pieces(start: int, end: int) -> Iterator[tuple[Span, int]]:
+        if (size := tokens_in(text[start:end])) <= most or end - start < 2:
+            yield (start, end), size
+        else:
+            middle = _word_start(text, (start + end) // 2, (3 * start + end) // 4)
+            yield from chain(pieces(start, middle), pieces(middle, end))
+
+    return _packed((piece for span in _sentences(text) for piece in pieces(*span)), most)
+
+
+def passages(text: str, size: int) -> list[Span]:
+    """Spans of about ``size`` characters. Those within a long sentence overlap by half."""
+    found = []
+    for start, end in _packed(((span, span[1] - span[0]) for span in _sentences(text)), size):
+        while end - start > 1.5 * size:
+            found.append((start, _word_start(text, start + size, start + size // 2)))
+            start = _word_start(text, start + size // 2, start + size // 4)
+        found.append((start, end))
+    return found
+
+
+def excerpt(text: str, spans: Iterable[Span]) -> str:
+    """What some spans cover, in order and once each, with a line break for each gap."""
+    parts, reached = list[str](), 0
+    for start, end in sorted(spans):
+        parts += ["\n"] * bool(parts and start > reached) + [text[max(start, reached) : end]]
+        reached = max(reached, end)
+    return "".join(parts).strip()

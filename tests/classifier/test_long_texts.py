@@ -1,0 +1,56 @@
+"""Texts that are longer than one prompt."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.features.windows import excerpt, passages, windows
+
+from samples import LABELS, NEW, TEXTS, TICKETS, TRUTH, same
+
+WALK = (
+    "The river rises in the northern hills and winds through oak woods. Herons nest along its banks in spring. "
+    "A stone bridge from the twelfth century still crosses it near the mill. Walkers often rest there and eat plums. "
+)
+
+
+@given(st.text("ab .!\n。\t", min_size=1, max_size=300), st.integers(16, 40))
+def test_windows_and_passages_lose_nothing_and_keep_their_size(text, size):
+    for spans, most in (
+        (list(windows(text, lambda part: len(part.strip()), size)), size),
+        (passages(text, size), 1.5 * size),
+    ):
+        assert re.sub(r"\s", "", excerpt(text, spans)) == re.sub(r"\s", "", text)
+        assert all(len(re.sub(r"\s", "", text[start:end])) <= most for start, end in spans)
+
+
+def test_a_deciding_sentence_is_found_after_many_others():
+    model, queries = "sentence-transformers/all-MiniLM-L6-v2", ["I was charged twice.", "My parcel never came."]
+    texts = [f"{WALK * 10}{query} {WALK}" for query in queries]
+    explanations = PromptClassifier(model).fit(TICKETS.text, TICKETS.label).explain([*texts, queries[0]])
+    assert [each.prediction for each in explanations] == ["billing", "delivery", "billing"]
+    assert all(query in each.passage and len(each.passage) < 100 for query, each in zip(queries, explanations))
+    assert explanations[2].passage is None
+    with pytest.warns(UserWarning, match="2 texts were longer"):
+        assert len(set(PromptClassifier(model, max_length=256).fit(TICKETS.text, TICKETS.label).predict(texts))) == 1
+
+
+def test_long_examples_are_read_whole_and_saved(make, tmp_path):
+    padded = [[f"{'it was good . ' * 12}{text}" for text in own] for own in (TEXTS, NEW)]
+    classifier = make(max_length=48, max_windows=4).fit(padded[0], LABELS)
+    classifier.save(tmp_path)
+    same(loaded := PromptClassifier.load(tmp_path), classifier, padded[1])
+    assert loaded.predict(padded[1]).tolist() == TRUTH
+    assert NEW[0] in loaded.explain(padded[1][:1])[0].passage
+    with pytest.warns(UserWarning, match="1 texts were longer .* out of 2"):
+        loaded.predict([padded[1][0] * 5, padded[1][0]])
+
+
+def test_short_texts_are_read_as_with_one_window(make):
+    first, second = (make(max_windows=count).fit(TEXTS, LABELS).predict_proba(NEW) for count in (1, None))
+    np.testing.assert_array_equal(first, second)
+    with pytest.raises(ValueError, match="max_windows must be"):
+        make(max_windows=0).fit(TEXTS, LABELS)
