@@ -35,7 +35,7 @@ def saved(model_folder, tmp_path, monkeypatch):
 
 def test_predict_gives_every_row_once_and_in_order(saved):
     texts = (table(50)[0] * 4)[:513]  # the first part of the file divides unevenly, and the second has one row
-    texts[3], texts[400] = "", "goal " * 500
+    texts[3], texts[400] = "", "goal " * 5000
     pd.DataFrame({"id": range(513), "text": texts}).to_csv("in.csv", index=False)
     lleinc("predict", "saved", "in.csv", "--out", "one.csv")
     with start(*TORCHRUN, *PREDICT[1:], stderr=subprocess.PIPE) as job:

@@ -40,13 +40,12 @@ class Reconstruction:
 
     def residuals(self, views: Views, classes: Tensor) -> Tensor:
         """(rows,), each by the examples of its class in ``classes``. A class that has none leaves 0."""
-        found = torch.zeros(len(classes), dtype=torch.float64)
+        found, queries = torch.zeros(len(classes), dtype=torch.float64), self._joined(views)
         for label in classes.unique().tolist():
             (members, rows, inverse), own = self._basis(label), classes == label
             if len(members):
-                queries = self._joined([view[own] for view in views])
-                products = queries @ rows.T.double()
-                found[own] = queries.square().sum(dim=1) - (products @ inverse * products).sum(dim=1)
+                products = queries[own] @ rows.T.double()
+                found[own] = 1 - (products @ inverse * products).sum(dim=1)
         return found
 
     def held_out(self, predicted: Tensor) -> Tensor:

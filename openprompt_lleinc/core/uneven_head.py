@@ -38,13 +38,13 @@ class UnevenHead(BaseHead):
             self.calibration = Calibration(saved["sharpness"], saved["held_out"])
 
     def _even_draws(self) -> Tensor:
-        """(draws, rows). Each has all of the small classes, and the next few groups of every other class."""
-        leaders = self.labelled.leaders
-        labels = self.labelled.labels[leaders]
+        """(draws, rows). Each has all of the small classes, and the next few examples of every other class."""
+        order = self.labelled.order
+        labels = self.labelled.labels[order]
         sizes, ranks = labels.bincount(), rank_in_class(labels)
         most = int(sizes[self._is_small].max())
         count = min(MOST_DRAWS, math.ceil(sizes.max() / most))
-        return torch.stack([leaders[(ranks - draw * most) % sizes[labels] < most] for draw in range(count)])
+        return torch.stack([order[(ranks - draw * most) % sizes[labels] < most] for draw in range(count)])
 
     @property
     def guessable(self) -> Tensor:
@@ -120,7 +120,7 @@ class UnevenHead(BaseHead):
 
 def small_classes(examples: Examples) -> Tensor:
     """Which classes are judged apart: the smallest and those of up to twice its size, or none."""
-    sizes = examples.labels[examples.leaders].bincount(minlength=examples.targets.shape[1])
+    sizes = examples.labels.bincount(minlength=examples.targets.shape[1])
     least = int(sizes.min())
     return (sizes <= 2 * least) & (0 < UNEVEN_RATIO * least <= int(sizes.max()) and least < ENOUGH_EXAMPLES)
 

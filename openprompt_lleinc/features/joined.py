@@ -1,5 +1,6 @@
 """Several models' featurizers as one, for plain texts."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -28,6 +29,7 @@ from .wording import Wording, has_wording
 Parts = tuple[str, ...]
 """A text's one or two parts."""
 _BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
+_SPARE_TOKENS = 8  # A window leaves these for the mask, the special tokens and a sentence encoder's own prompt.
 _CHUNK = 256  # These are enough texts to sort by length, and few enough for a lively progress bar.
 
 
@@ -143,8 +145,9 @@ class JoinedFeaturizer:
         taken = []
         for index, own in enumerate(self.featurizers):
             said = "" if SCORES in own.VIEWS else f" {self.wording.question} {self.wording.options}"
-            taken += [self._tokens_in(text + said * has_wording(text)) for text in self.templates(index)]
-        return max(self.max_length - max(taken), self.max_length // 4)
+            for text in self.templates(index):
+                taken.append(self._tokens_in(re.sub(r"\{\w+\}", "", text) + said * has_wording(text)))
+        return max(self.max_length - max(taken) - _SPARE_TOKENS, self.max_length // 4)
 
     def _tokens_in(self, text: str) -> int:
         tokenizers = (own.model.tokenizer for own in self.featurizers)

@@ -103,7 +103,8 @@ def _require_distinct_names(frame: pd.DataFrame) -> None:
 def _json_lines(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
     for frame in frames:
         _require_distinct_names(frame)
-        file.writelines(json_line(dict(zip(frame.columns, row))) + "\n" for row in _rows(frame))
+        for row in _rows(frame):
+            file.write(json_line(dict(zip(frame.columns, row))) + "\n")
 
 
 def _parquet(table: pd.DataFrame, path: Path) -> None:

@@ -146,7 +146,7 @@ def test_add_and_remove_encode_again_only_when_the_list_changes(model_folder, as
 
 def test_with_too_many_classes_to_list_the_large_model_reads_only_what_it_helps_with(model_folder, asked, tmp_path):
     words = [*tiny.FILLERS, *tiny.WORDS.values(), *"bcdefghijkl"]
-    rows = [(f"{word} " * count + end, f"class {word}") for word in words for count in (5, 6) for end in ("?", ",")]
+    rows = [(f"{end} " + f"{word} " * 5 + end, f"class {word}") for word in words for end in ("?", ",", ".", "it")]
     classifier = PromptClassifier([model_folder("t5"), model_folder("sentence")], ASK).fit(*zip(*rows))
     classifier.save(tmp_path)
     assert "Options" not in classifier.snapshot_.featurizer.wording.options

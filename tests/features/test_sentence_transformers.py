@@ -43,7 +43,7 @@ def vectors(classifier):
 def test_its_vectors_equal_the_librarys(saved, options, prompt, tmp_path):
     folder, texts = saved(**options), [*TEXTS[1:], "cloud " * 100]
     with pytest.warns(UserWarning, match="1 texts were longer"):
-        classifier = PromptClassifier(folder).fit(texts, [*LABELS[1:], "sky"])
+        classifier = PromptClassifier(folder, max_windows=1).fit(texts, [*LABELS[1:], "sky"])
     expected = SentenceTransformer(str(folder)).encode(texts, prompt=prompt, convert_to_tensor=True)
     assert_close(vectors(classifier), expected, atol=1e-5, rtol=0)
     classifier.save(tmp_path / "saved")
