@@ -179,6 +179,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             lost = "".join(f", and its {name}" for (name, old), new in zip(had.items(), has) if old and not new)
             note(f"Replaced the classifier in {folder}, dropping {dropped} texts that this table lacks{lost}.")
 
+    def remember_columns(self, columns: dict[str, list[str]]) -> "PromptClassifier":
+        """Keep those of a table's column names that this classifier lacks, as :meth:`fit_into` does."""
+        with self._lock:
+            known = {role: names for role, names in self.snapshot_.columns.items() if names}
+            self.snapshot_ = replace(self.snapshot_, columns=columns | known)
+        return self
+
     def _fit(
         self, texts: Any, labels: Any, unlabeled: Any, classes: Any, earlier: Snapshot | None, columns: Any = None
     ) -> "PromptClassifier":

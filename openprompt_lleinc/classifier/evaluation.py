@@ -8,6 +8,7 @@ import numpy as np
 
 from ..messages import note
 from ..tables.values import Label, Text, label_key, labels_in, text_key
+from .inputs import spellings
 from .predictions import Prediction
 from .snapshot import Snapshot
 
@@ -50,9 +51,7 @@ def true_labels(snapshot: Snapshot, texts: list[Text], given: list[Any]) -> list
     """Labels match classes by their spelling, so a file's ``1`` is a workbook's 1. Notes tell of what is amiss."""
     if not texts:
         raise ValueError("There is nothing to evaluate. Give some texts and their labels.")
-    # A column of whole numbers with a gap is often written as 1.0.
-    known = {f"{name}.0": name for name in snapshot.classes if type(name) is int}
-    known |= {label_key(name): name for name in snapshot.classes}
+    known = spellings(snapshot.classes)
     if unknown := sorted({str(label) for own in given for label in labels_in(own) if label_key(label) not in known}):
         note(f"The classifier has no class {', '.join(map(repr, unknown[:10]))}, so those rows count as wrong.")
     if seen := sum(map({row.key for row in snapshot.store.labelled.rows}.__contains__, map(text_key, texts))):

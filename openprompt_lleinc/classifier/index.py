@@ -36,12 +36,12 @@ def reading_index(folder: Path) -> Iterator[dict[str, Any]]:
         raise ValueError(f"{folder / INDEX} is cut short or damaged ({error}). Restore it, or fit again.") from error
 
 
-def saved_columns(folder: Path) -> tuple[dict[str, list[str]], bool]:
+def saved_columns(folder: Path) -> tuple[dict[str, list[str]], bool | None]:
     """The training table's ``text`` and ``label`` columns and its tags' ``separator``, and whether texts are pairs."""
     with reading_index(folder) as index:
         names = {role: list(index["columns"][role]) for role in ("text", "label")}
         names["separator"] = list(index["columns"].get("separator", []))
-        return names, has_pairs(index)
+        return names, has_pairs(index) or (False if index["rows"] else None)  # The first texts may yet decide.
 
 
 def has_pairs(index: dict[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from ..core.store import Row
 from ..limits import CHARACTERS, ROWS
 from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, text_key
 
+_BITS = {"0", "1", "0.0", "1.0", "False", "True"}
 _LISTS = list | tuple | set | np.ndarray
 
 
@@ -85,6 +86,8 @@ def read_answers(
             raise ValueError(f"Label {index} is {value!r:.60}, but like the other labels it must be {wanted}.")
     if not tags:
         return read_labels(given, count, known)
+    if len(set(map(len, given))) == 1 < len(given[0]) and all(str(tag) in _BITS for own in given for tag in own):
+        raise ValueError("These lists look like a 0/1 matrix, but lists always hold tags. Pass numpy.array(labels).")
     owners = [index for index, own in enumerate(given) for _ in own]
     _check_count(given, count)
     read = iter(read_labels([tag for own in given for tag in own], len(owners), known, owners))
@@ -114,9 +117,14 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = (), owners: Se
     return merge_spellings(labels, known)
 
 
+def spellings(classes: Sequence[Label]) -> dict[str, Label]:
+    """The classes by their keys. A column of whole numbers with a gap is often written as 1.0."""
+    return {f"{name}.0": name for name in classes if type(name) is int} | {label_key(name): name for name in classes}
+
+
 def like_classes(names: Sequence[Any], classes: Sequence[Label]) -> list[Any]:
     """Labels from a file or a flag, which may spell a number as text or the reverse, in the type of these classes."""
-    known, kinds = {label_key(label): label for label in classes}, set(map(type, classes))
+    known, kinds = spellings(classes), set(map(type, classes))
 
     def converted(name: Any) -> Any:
         if isinstance(name, list):

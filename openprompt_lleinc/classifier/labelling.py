@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Collection, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from ..core.store import ExampleStore
@@ -10,7 +9,7 @@ from ..tables.values import Label, Text, text_key
 from .estimator import PromptClassifier
 from .held_out import Estimate
 from .inputs import like_classes, read_labels, read_texts, rows_of
-from .suggestions import ranked
+from .suggestions import encoded, ranked
 
 # Encoding every text first could take hours, so the sample to choose from starts small and grows with each round.
 _FIRST_CANDIDATES, _FURTHER_CANDIDATES, _MOST_CANDIDATES = 100, 4, 2000
@@ -38,9 +37,8 @@ class Labeller:
         self.classifier, self._start = classifier, classifier.snapshot_
         if self._start.has_tags:
             raise ValueError("One key cannot give a text its tags. Use lleinc suggest and lleinc add.")
-        known = {row.key for row in self._start.store.labelled.rows}
         rows = rows_of(read_texts(texts, self._start.has_pairs))
-        self._offered = list({row.key: row for row in rows if row.key not in known}.values())
+        self._offered, self._excerpts = list({row.key: row for row in rows}.values()), dict[Any, Any]()
         random.Random(0).shuffle(self._offered)
         self._candidates, self._featurizer, self._size = ExampleStore(), self._start.featurizer, _FIRST_CANDIDATES
 
@@ -64,11 +62,11 @@ class Labeller:
         if not (rows := [row for row in self._offered if row.key not in done][: self._size]):
             return Round(self.classifier.estimate_, [])
         earlier = self._candidates if snapshot.featurizer == self._featurizer else ExampleStore()
-        candidates = earlier.with_rows(rows, partial(snapshot.featurizer.states, progress=self.classifier.progress))
+        candidates = encoded(snapshot, rows, earlier, self.classifier.progress, self._excerpts)
         self._candidates, self._featurizer = candidates, snapshot.featurizer
         self._size = min(self._size + _FURTHER_CANDIDATES, _MOST_CANDIDATES)
         (best, probabilities), questions = ranked(snapshot, candidates, _RANKED), []
         for index in best:
             guesses = zip(snapshot.classes, probabilities[index].tolist())
-            questions.append(Question(rows[index].text, sorted(guesses, key=lambda guess: -guess[1])))
+            questions.append(Question(candidates.rows[index].text, sorted(guesses, key=lambda guess: -guess[1])))
         return Round(self.classifier.estimate_, questions)

@@ -10,6 +10,7 @@ from ..core.features import Features
 from ..core.head import Head
 from ..features.joined import Chunk, JoinedFeaturizer, Parts
 from ..features.windows import Span, excerpt, passages
+from .caution import HIGH_NOVELTY
 
 _FAMILIAR = (
     0.5  # A passage is kept if its novelty is at most this, or is the lowest. If all are wholly novel, all stay.
@@ -34,15 +35,19 @@ class PassageReader(NamedTuple):
         states = self.featurizer.encode([(text[start:end].strip(),) for start, end in spans], blocks)
         return (features := self.featurizer.features(states, self.words)), head.logits(features).exp()
 
-    def focused(self, text: Parts, blocks: list[int], head: Head, chunk: Chunk) -> Parts:
+    def focused(self, text: Parts, blocks: list[int], head: Head, chunk: Chunk | None = None) -> Parts:
         """A long text's passages that resemble the short examples. The rest would drown those out."""
         if not (self.size and len(head.usual_residuals) and self.featurizer.is_long(text)):
             return text
         windows, is_cut = self.featurizer.windows(text[0])
-        chunk.cut += is_cut
+        if chunk:
+            chunk.cut += is_cut
         spans = passages(text[0][: windows[-1][1]], self.size)
-        novelty = head.novelty(*self._read(text[0], spans, blocks, head))
+        features, probabilities = self._read(text[0], spans, blocks, head)
+        novelty = head.novelty(features, probabilities)
         kept = (novelty <= _FAMILIAR).index_fill(0, novelty.argmin(), True) | (novelty.min() == 1)
+        if head.settings.tags:  # Each tag may rest on a passage of its own.
+            kept |= head.decide(probabilities).chosen.any(dim=1) & (novelty <= HIGH_NOVELTY)
         return (excerpt(text[0], (span for span, is_kept in zip(spans, kept) if is_kept)),)
 
     def deciding(self, text: str, blocks: list[int], head: Head, chosen: Tensor) -> str:

@@ -111,8 +111,9 @@ def _explanations(
         ]
         causes = examples, float(shares.index_fill(0, listed, 0).sum()), float(words / (score or 1.0))
         text, passage = texts[some.positions[row]], None
-        if snapshot.featurizer.is_long(text_key(text)):
-            chosen = head.decide(some.probabilities[row, None]).chosen[0]
+        if (chosen := head.decide(some.probabilities[row, None]).chosen[0]).any() and snapshot.featurizer.is_long(
+            text_key(text)
+        ):
             passage = snapshot.reader.deciding(some.texts[row][0], some.stage.blocks, head, chosen)
         explanations[row] = Explanation(text, label, confidence, score, *causes, some.early, passage)
     return explanations

@@ -3,11 +3,12 @@
 import random
 from functools import partial
 from numbers import Integral
+from typing import Any
 
 from torch import Tensor
 
 from ..core.selection import most_informative
-from ..core.store import ExampleStore
+from ..core.store import ExampleStore, Row
 from ..messages import note
 from ..tables.values import Text
 from .inputs import rows_of
@@ -26,8 +27,20 @@ def suggest(snapshot: Snapshot, texts: list[Text], count: int, progress: bool) -
     if len(rows) > _MOST_CANDIDATES:
         note(f"Choosing among a random {_MOST_CANDIDATES:,} of the {len(rows):,} unlabelled texts.")
         rows = random.Random(0).sample(rows, _MOST_CANDIDATES)
-    candidates = snapshot.store.with_rows(rows, partial(snapshot.featurizer.states, progress=progress))
-    return [rows[index].text for index in ranked(snapshot, candidates, count)[0]]
+    candidates = encoded(snapshot, rows, snapshot.store, progress, {})
+    return [candidates.rows[index].text for index in ranked(snapshot, candidates, count)[0]]
+
+
+def encoded(
+    snapshot: Snapshot, rows: list[Row], known: ExampleStore, progress: bool, excerpts: dict[Any, Any]
+) -> ExampleStore:
+    """The rows as a prediction would read them. ``excerpts`` keeps what is read of long texts, for a later call."""
+    for key in (row.key for row in rows if row.key not in excerpts and snapshot.featurizer.is_long(row.key)):
+        first = [*snapshot.early_stages, snapshot.last_stage][0]
+        if (excerpt := snapshot.reader.focused(key, first.blocks, first.head)) != key:
+            excerpts[key] = excerpt
+    rows = [row._replace(key=excerpts.get(row.key, row.key)) for row in rows]
+    return known.with_rows(rows, partial(snapshot.featurizer.states, progress=progress))
 
 
 def ranked(snapshot: Snapshot, candidates: ExampleStore, count: int) -> tuple[list[int], Tensor]:

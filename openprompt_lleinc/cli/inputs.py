@@ -29,7 +29,7 @@ class SavedFolder:
     thorough: bool = False
 
     @cached_property
-    def columns(self) -> tuple[dict[str, list[str]], bool]:
+    def columns(self) -> tuple[dict[str, list[str]], bool | None]:
         return saved_columns(self.path)
 
     def check_output(self, out: Path | None, source: Path | None, own_columns: list[str], force: bool) -> None:
@@ -71,10 +71,12 @@ class InputTable:
         separator = self.separator or next(iter((trained or {}).get("separator", [])), None)
         return replace(columns, separator=separator)
 
-    def examples(self, folder: SavedFolder | None = None) -> tuple[list[Text], list[Any], Columns]:
+    def examples(
+        self, folder: SavedFolder | None = None, skips_empty: bool = False
+    ) -> tuple[list[Text], list[Any], Columns]:
         table = self.file.whole()
         columns = self.columns(table, True, folder)
-        return *columns.examples(table), columns
+        return *columns.examples(table, skips_empty), columns
 
 
 def assignments(values: list[str], flag: str) -> dict[str, str]:

@@ -36,15 +36,18 @@ def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -
         raise ValueError("lleinc label needs a terminal. Without one, use lleinc suggest and lleinc add.")
     from ..classifier.labelling import Labeller
 
-    labeller = Labeller(folder.load(), [text for text in train.texts if text is not None])
+    classifier = folder.load()
+    known = {row.key for row in classifier.snapshot_.store.labelled.rows}
+    stored = (text for text, given in zip(train.texts, columns.texts(table)) if given and text_key(given) not in known)
+    labeller = Labeller(classifier, list(filter(None, stored)))
     session = _Session(labeller, train)
-    labeller.classifier.set_params(progress=False)
+    classifier.set_params(progress=False)
     with session.worker:
         session.run()
     tell(f"{len(session.answers) - len(train.examples)} answers were added to {into}. Saving the classifier.")
     labeller.refit(session.answers)
-    labeller.classifier.save(folder.path)
-    show_estimate(labeller.classifier, folder.path)
+    classifier.remember_columns(train.columns.names).save(folder.path)
+    show_estimate(classifier, folder.path)
 
 
 class _Session:
@@ -109,7 +112,7 @@ class _Session:
             if not (name := PromptSession[str]().prompt("Class (Enter alone goes back): ", completer=names).strip()):
                 return None
             is_known = label_key(name) in map(label_key, classes)
-            (label,) = like_classes([name if is_known else self.train.as_stored(name)], classes)
+            (label,) = like_classes([name], classes)
         except (KeyboardInterrupt, EOFError):
             return None
         except ValueError as error:

@@ -53,12 +53,13 @@ def fit(
 
 def add(folder: SavedFolder, source: InputTable) -> None:
     folder.check_writable()
-    texts, labels, _ = source.examples(folder)
+    texts, labels, columns = source.examples(folder, skips_empty=not source.separator)
     from ..classifier.inputs import like_classes
 
     classifier = folder.load()
     before = len(classifier.snapshot_.store.labelled.rows)
-    classifier.add(texts, like_classes(labels, classifier.snapshot_.classes)).save(folder.path)
+    classifier.add(texts, like_classes(labels, classifier.snapshot_.classes))
+    classifier.remember_columns(columns.names).save(folder.path)
     tell(f"{len(classifier.snapshot_.store.labelled.rows) - before} of the {len(texts)} rows are new examples.")
     show_estimate(classifier, folder.path)
 

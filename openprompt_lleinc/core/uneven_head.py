@@ -119,10 +119,14 @@ class UnevenHead(BaseHead):
 
 
 def small_classes(examples: Examples) -> Tensor:
-    """Which classes are judged apart: the smallest and those of up to twice its size, or none."""
+    """Which classes are judged apart: the smallest and those of up to twice its size, or none.
+
+    A class of one never is, since it is often a misspelt label, which would then take many rows from the real classes.
+    """
     sizes = examples.labels.bincount(minlength=examples.targets.shape[1])
-    least = int(sizes.min())
-    return (sizes <= 2 * least) & (0 < UNEVEN_RATIO * least <= int(sizes.max()) and least < ENOUGH_EXAMPLES)
+    least = min(sizes[sizes != 1].tolist(), default=0)
+    is_uneven = 0 < least < ENOUGH_EXAMPLES and UNEVEN_RATIO * least <= int(sizes.max())
+    return (sizes > 1) & (sizes <= 2 * least) & is_uneven
 
 
 def head_for(

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ from ..files import check_writable
 from .columns import Columns, find_columns
 from .reading import TableFile, format_of
 from .values import Text, is_missing, label_key
-from .writing import escaped, json_line, plain_cell
+from .writing import escaped, json_line, plain_cell, unescaped
 
 
 class GrowingTable:
     """Takes rows of a ``source`` table. A new file gets that table's columns, and one for the labels.
 
     Attributes:
+        columns: The source's text columns, and this file's label column.
         examples: The texts and labels that the file had when it was opened.
         texts: Each source row's text as it will be read back from this file, or ``None`` if it has none.
     """
@@ -42,10 +44,11 @@ class GrowingTable:
         self.examples: list[tuple[Text, Any]] = []
         if self.path.exists() and self.path.stat().st_size:
             table, pairs = file.whole(), columns.text_b is not None
-            own = find_columns(table, [], None, label, labelled=True, trained=trained, pairs=pairs)
+            named = columns if set(columns.names["text"]) <= set(table.columns) else Columns([], None, None)
+            own = find_columns(table, named.text, named.text_b, label, labelled=True, trained=trained, pairs=pairs)
             self._names = list(table.columns)
             if not all(map(is_missing, table[own.label])):
-                self.examples = list(zip(*own.examples(table)))
+                self.examples = [(text, unescaped(label)) for text, label in zip(*own.examples(table))]
         else:
             own = Columns(columns.text, columns.text_b, label or (trained["label"] or ["label"])[0])
             self._names = [name for name in source.columns if label_key(name) != label_key(str(own.label))]
@@ -53,18 +56,18 @@ class GrowingTable:
             file.separator = "\t" if self._kind == "tsv" else ","
         if len(own.text) != len(columns.text):
             raise ValueError(f"--into {self.path} has its text in {own.text}, but the input has it in {columns.text}.")
-        self._label, self._rows = own.label, source.loc[:, ~source.columns.duplicated()].copy()
+        self.columns, self._rows = replace(columns, label=own.label), source.loc[:, ~source.columns.duplicated()].copy()
         texts = source[columns.names["text"]]
-        self._rows[own.names["text"]] = texts.astype(object).map(self.as_stored).to_numpy()
+        self._rows[own.names["text"]] = texts.astype(object).map(self._as_stored).to_numpy()
         self.texts, self.row_numbers = own.texts(self._rows), source.index
         self._sizes: list[tuple[int, int]] = []
 
-    def as_stored(self, cell: Any) -> Any:
+    def _as_stored(self, cell: Any) -> Any:
         return cell if self._verbatim or self._kind == "jsonl" else escaped(cell)
 
     def append(self, position: int, label: Any) -> None:
         """The source's row at this position is on the disk, with its label, when this returns."""
-        cells = self._rows.iloc[[position]].to_dict("records")[0] | {self._label: label}
+        cells = self._rows.iloc[[position]].to_dict("records")[0] | {self.columns.label: label}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         encoding = "utf-8-sig" if self._file.encoding == "utf-8" else self._file.encoding
         earlier = self.path.read_bytes() if self.path.exists() else b""
@@ -88,7 +91,7 @@ class GrowingTable:
         # The csv module quotes a lone carriage return only if its own line ending has one.
         writer, values = csv.writer(lines, delimiter=self._file.separator), list(map(cells.get, self._names))
         for row in [values] if earlier else [self._names, values]:
-            writer.writerow(map(self.as_stored, map(plain_cell, row)))
+            writer.writerow(map(self._as_stored, map(plain_cell, row)))
         return lines.getvalue().removesuffix("\r\n") + ending
 
     def undo(self) -> None:

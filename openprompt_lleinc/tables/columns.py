@@ -1,7 +1,10 @@
 """Finding the text and label columns of a table."""
 
+import ast
+import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,10 +55,13 @@ class Columns:
             texts.append(None if not any(parts) else (first, parts[-1]) if self.text_b else first)
         return texts
 
-    def examples(self, table: pd.DataFrame) -> tuple[list[Text], list[Any]]:
-        """The rows that have both a text and a label. A note counts the others, but for blank ones."""
+    def examples(self, table: pd.DataFrame, skips_empty: bool = False) -> tuple[list[Text], list[Any]]:
+        """The rows that have both a text and a label. A note counts the others, but for blank ones.
+
+        With a separator, an empty cell means that the text has no tag, unless ``skips_empty`` is true.
+        """
         rows = [
-            (number, text, cell if text is None and is_missing(cell) else self._label(number, cell))
+            (number, text, cell if (text is None or skips_empty) and is_missing(cell) else self._label(number, cell))
             for number, text, cell in zip(table.index, self.texts(table), table[self.label].tolist())
         ]
         if skipped := [number for number, text, label in rows if (text is None) != is_missing(label)]:
@@ -74,6 +80,11 @@ class Columns:
         return [text for text, _ in kept], labels
 
     def _label(self, number: int, cell: Any) -> Any:
+        if self.separator and isinstance(cell, str) and re.fullmatch(r"\s*\[[^][]*\]\s*", cell):
+            with suppress(
+                ValueError, SyntaxError, TypeError, MemoryError
+            ):  # pandas writes a list into a cell like this.
+                cell = ast.literal_eval(cell.strip())
         if any(isinstance(part, list | dict) for part in labels_in(cell)):
             raise ValueError(f"Row {number} has an object or a nested list where its label should be.")
         if self.separator and (is_missing(cell) or not isinstance(cell, list)):

@@ -55,6 +55,10 @@ def escaped(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
+def unescaped(cell: Any) -> Any:
+    return cell[1:] if isinstance(cell, str) and escaped(cell[1:]) == cell != cell[1:] else cell
+
+
 def json_line(cells: dict[str, Any]) -> str:
     """NaN stands for a key that the record lacked, and so is left out."""
     record = {key: cell for key, cell in cells.items() if not (isinstance(cell, float) and math.isnan(cell))}

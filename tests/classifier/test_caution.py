@@ -110,10 +110,10 @@ def test_the_estimate_weighs_classes_equally_and_names_those_it_cannot_judge(mak
 
 
 def test_a_small_class_beside_a_declared_one_is_explained_and_saved(make, tmp_path):
-    texts, labels = table([12, 12, 1])
+    texts, labels = table([12, 12, 2])
     classifier = make().fit(texts, labels, unlabeled=NEW, classes=["good"])
     classifier.save(tmp_path)
     explanations = PromptClassifier.load(tmp_path).explain(NEW, top=None)
     assert explanations == classifier.explain(NEW, top=None)
-    assert [one.text for one in explanations[-1].examples] == texts[-1:]
+    assert {one.text for one in explanations[-1].examples} == set(texts[-2:])
     assert all(sum(one.share for one in each.examples) + each.label_words == pytest.approx(1) for each in explanations)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.classifier.labelling import Labeller
 from openprompt_lleinc.features.windows import excerpt, passages, windows
 
 from samples import LABELS, NEW, TEXTS, TICKETS, TRUTH, same
@@ -34,6 +35,8 @@ def test_a_deciding_sentence_is_found_after_many_others():
     assert [each.prediction for each in explanations] == ["billing", "delivery", "billing"]
     assert all(query in each.passage and len(each.passage) < 100 for query, each in zip(queries, explanations))
     assert explanations[2].passage is None
+    questions = Labeller(PromptClassifier(model).fit(TICKETS.text, TICKETS.label), texts).next_round([], []).questions
+    assert {own.text: own.guesses[0][0] for own in questions} == dict(zip(texts, ["billing", "delivery"]))
     with pytest.warns(UserWarning, match="2 texts were longer"):
         assert len(set(PromptClassifier(model, max_length=256).fit(TICKETS.text, TICKETS.label).predict(texts))) == 1
 

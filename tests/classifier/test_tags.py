@@ -89,6 +89,7 @@ def test_what_does_not_suit_tags_says_why(make, fitted):
         (lambda: make().fit(["a", "b"], [["x"], []]), "the only tag"),
         (lambda: make().fit(["a", "b"], [["x", "y"], [" "]]), "Label 1 is empty"),
         (lambda: make().fit(["a", "b"], np.array([[0, 2], [1, 0]])), "only 0 and 1"),
+        (lambda: make().fit(TEXTS, BINARISER.transform(TAGS).tolist()), "look like a 0/1 matrix"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()
@@ -100,7 +101,12 @@ def test_the_commands_read_lists_or_a_separator_which_they_remember(fit):
     pd.DataFrame({"text": TEXTS, "label": map(", ".join, TAGS)}).to_csv("a.csv", index=False)
     pd.DataFrame({"text": NEW, "label": ["sky", *map(",".join, TRUTH[1:])]}).to_csv("test.csv", index=False)
     assert "add --label-separator ','" in fit("a.csv").stderr
-    for arguments in (["a.jsonl"], ["a.parquet"], ["a.csv", "--label-separator", ","]):
+    pd.DataFrame({"text": TEXTS, "label": TAGS}).to_csv("lists.csv", index=False)
+    for arguments in (
+        ["a.jsonl"],
+        ["a.parquet"],
+        *([name, "--label-separator", ","] for name in ("lists.csv", "a.csv")),
+    ):
         assert "The micro-F1 is" in fit(*arguments).stdout
         assert saved_rows() == list(zip(TEXTS, TAGS))
     lleinc("predict", "saved", "test.csv", "--out", "out.csv", "--explain")
@@ -109,7 +115,8 @@ def test_the_commands_read_lists_or_a_separator_which_they_remember(fit):
     )
     assert re.search(r"Rows: 14\n.*Micro-F1", lleinc("evaluate", "saved", "test.csv", "--html", "a.html").stdout, re.S)
     assert "Labelled <b>sky</b>" in Path("a.html").read_text("utf-8")
-    lleinc("add", "saved", "test.csv")
+    assert "Skipped 1 rows" in lleinc("add", "saved", "test.csv").stderr
+    assert "1 of the 14 rows are new" in lleinc("add", "saved", "test.csv", "--label-separator", ",").stderr
     assert f"{NEW[0]}" in lleinc("audit", "saved").stdout
 
 

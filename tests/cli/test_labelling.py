@@ -110,3 +110,11 @@ def test_add_reads_a_csv_files_digits_as_the_classifiers_numbers(fit):
     Path("more.csv").write_text(f"text,label\n{NEW[1]},food\n")
     assert "'food' cannot be one" in lleinc("add", "saved", "more.csv", status=1).stderr
     assert len(saved_rows()) == 17
+
+
+def test_add_teaches_a_classifier_of_names_alone_its_columns_and_that_texts_are_pairs(fit, model_folder):
+    lleinc("fit", "--out", "saved", "--model", model_folder("roberta"), "--class", "food", "--class", "sky")
+    pd.DataFrame({"subject": "it", "body": TEXTS, "text_b": "the", "team": LABELS}).to_csv("a.csv", index=False)
+    lleinc("add", "saved", "a.csv", "--text-column", "subject", "--text-column", "body", "--label-column", "team")
+    assert saved_rows()[0] == ([f"it\n{TEXTS[0]}", "the"], "food")
+    assert "15 of these texts are among the training examples" in lleinc("evaluate", "saved", "a.csv").stderr

@@ -49,7 +49,7 @@ def test_the_large_classes_keep_their_own_fit_and_the_estimate_is_honest():
 
 
 @pytest.mark.parametrize("method", ["lleinc", "proto"])
-@pytest.mark.parametrize("counts", [[1, 9], [40, 1, 6, 40]])
+@pytest.mark.parametrize("counts", [[2, 9], [40, 2, 8, 40]])
 def test_it_is_restored_whole_with_its_guesses(counts, method):
     settings, (features, labels) = CAREFUL._replace(method=method), rows(counts)
     unlabelled, _ = rows([12] * len(counts))
@@ -76,3 +76,9 @@ def test_lopsided_or_foreign_unlabelled_rows_are_set_aside():
         head = fitted([20, 20, 20], unlabelled=unlabelled)
         assert not len(head.guesses)
         assert reason in objection(head, unlabelled)
+
+
+def test_one_misspelt_label_takes_little_from_the_real_classes():
+    features, labels = rows([40, 40])
+    head = fit_head(features, one_hot(labels.index_fill(0, torch.tensor(0), 2)), CAREFUL)
+    assert (head.logits(rows([200, 200])[0]).argmax(dim=1) == 2).double().mean() < 0.1

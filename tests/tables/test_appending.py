@@ -45,3 +45,11 @@ def test_undo_spares_what_another_program_has_added(tmp_path):
     with pytest.raises(ValueError, match="Another program"):
         table.undo()
     assert path.read_bytes() == content
+
+
+def test_a_second_run_reads_the_named_column_and_labels_as_they_were_given(tmp_path):
+    source, trained = pd.DataFrame({"summary": ["short"], "body": ["long"]}), {"text": [], "label": []}
+    given = source, Columns(["summary"], None, None), None, trained, False
+    GrowingTable(TableFile(tmp_path / "a.csv"), *given).append(0, "+")
+    assert (tmp_path / "a.csv").read_text().splitlines() == ["summary,body,label", "short,long,'+"]
+    assert GrowingTable(TableFile(tmp_path / "a.csv"), *given).examples == [("short", "+")]
