@@ -12,6 +12,7 @@ from .batching import Prompt
 from .devices import device_of
 from .packing import can_pack, packed_layers
 from .t5_decoder import can_fold, folded_layers
+from .t5_encoder import is_plain_t5, packed_encoder_layers
 from .views import Stack, View, read
 
 
@@ -33,10 +34,8 @@ def run_stacks(
     tokens, masks = batch["attention_mask"] > 0, batch["loss_ids"] > 0
     inputs = template.process_batch(dict(batch))
     if "decoder_input_ids" in inputs:
-        if encoded is None:
-            outputs = _call(plm.get_encoder(), inputs)
-            encoded = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
-        at_tokens, at_masks = encoded, Stack(*_decoded(plm, inputs, encoded.output), masks)
+        at_tokens = encoded or _encoded(plm, inputs, tokens)
+        at_masks = Stack(*_decoded(plm, inputs, at_tokens.padded(at_tokens.output)), masks)
     elif plm.config.is_encoder_decoder:
         # BART feeds its decoder from the prompt by itself.
         outputs = _call(plm.base_model, inputs)
@@ -50,6 +49,14 @@ def run_stacks(
         at_tokens = Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
         at_masks = Stack(outputs.hidden_states, outputs.last_hidden_state, masks)
     return at_tokens, at_masks
+
+
+def _encoded(plm: Any, inputs: dict[str, Any], tokens: torch.Tensor) -> Stack:
+    if is_plain_t5(plm, encoder := plm.get_encoder()):
+        layers, places = packed_encoder_layers(encoder, inputs)
+        return Stack(layers, layers[-1], tokens, places)
+    outputs = _call(encoder, inputs)
+    return Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
 
 
 def _decoded(plm: Any, inputs: dict[str, Any], encoded: torch.Tensor) -> tuple[Sequence[torch.Tensor], torch.Tensor]:

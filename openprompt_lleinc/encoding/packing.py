@@ -1,5 +1,7 @@
 """A BERT-like model's own layers, run on prompts laid end to end, so that hardly any arithmetic goes to padding."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -7,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
+Run = tuple[int, int]
+"""The number and the length of some consecutive prompts that are equally long."""
 _BODIES = ("BertModel", "CamembertModel", "RobertaModel", "XLMRobertaModel")
 
 
@@ -31,20 +35,33 @@ def is_stock(module: Any) -> bool:
     )
 
 
+def packed(embedded: Tensor, real: Tensor) -> tuple[Tensor, Tensor, list[Run]]:
+    """The ``real`` tokens as (tokens, width), the (batch, length) index of every token among them, and their runs."""
+    runs = [(len(list(equal)), length) for length, equal in groupby(real.sum(dim=1).tolist())]
+    filler = _filler(int(real.sum()))
+    places = (real.flatten().cumsum(0) - 1).view_as(real)
+    return pad(embedded[real], (0, 0, 0, filler)), places, runs + [(1, filler)] * bool(filler)
+
+
+def attend(projections: Sequence[Tensor], runs: list[Run], heads: int, attention: Callable[..., Tensor]) -> Tensor:
+    """Each prompt attends to itself. ``attention`` gets one run's queries, keys and values, split by head."""
+    contexts, sizes = [], [count * length for count, length in runs]
+    for run, *parts in zip(runs, *(values.split(sizes) for values in projections)):
+        context = attention(*(part.view(*run, heads, -1).transpose(1, 2) for part in parts))
+        contexts.append(context.transpose(1, 2).reshape(parts[0].shape))
+    return torch.cat(contexts)
+
+
 def packed_layers(plm: Any, inputs: dict[str, Any], masks: Tensor | None) -> tuple[list[Tensor], Tensor]:
     """The model's ``hidden_states``, each as (tokens, width), and the (batch, length) index of every token in them.
 
     With ``masks``, the (batch, length) positions that will be read, the last layer is right only there.
     """
-    body, real = plm.base_model, inputs["attention_mask"] > 0
-    places = (real.flatten().cumsum(0) - 1).view_as(real)
+    body = plm.base_model
     embedded = body.embeddings(**{key: inputs.get(key) for key in ("input_ids", "token_type_ids", "inputs_embeds")})
-    runs = [(len(list(equal)), length) for length, equal in groupby(real.sum(dim=1).tolist())]
+    states, places, runs = packed(embedded, inputs["attention_mask"] > 0)
     read = None if masks is None else places[:, -masks.shape[1] :][masks]  # A soft prefix comes at the front.
-    layers = [embedded[real]]
-    if filler := _filler(len(layers[0])):
-        layers = [pad(layers[0], (0, 0, 0, filler))]
-        runs.append((1, filler))
+    layers = [states]
     for layer in body.encoder.layer:
         layers.append(_layer(layer, layers[-1], runs, read if layer is body.encoder.layer[-1] else None))
     return layers, places
@@ -55,8 +72,8 @@ def _filler(tokens: int) -> int:
     return -tokens % 2 ** max(0, tokens.bit_length() - 6)
 
 
-def _layer(layer: Any, states: Tensor, runs: list[tuple[int, int]], rows: Tensor | None) -> Tensor:
-    """``runs`` holds the number and the length of consecutive prompts. Keys and values are needed at all rows."""
+def _layer(layer: Any, states: Tensor, runs: list[Run], rows: Tensor | None) -> Tensor:
+    """The layer's output at ``rows``, or at all. Keys and values are needed at all rows in either case."""
 
     def pick(values: Tensor) -> Tensor:
         return values if rows is None else values[rows]
@@ -64,12 +81,8 @@ def _layer(layer: Any, states: Tensor, runs: list[tuple[int, int]], rows: Tensor
     def spread(values: Tensor) -> Tensor:
         return values if rows is None else values.new_zeros(states.shape).index_copy_(0, rows, values)
 
-    own, sizes = layer.attention.self, [count * length for count, length in runs]
+    own = layer.attention.self
     projections = spread(own.query(pick(states))), own.key(states), own.value(states)
-    contexts = []
-    for run, *parts in zip(runs, *(values.split(sizes) for values in projections)):
-        query, key, value = (part.view(*run, own.num_attention_heads, -1).transpose(1, 2) for part in parts)
-        context = scaled_dot_product_attention(query, key, value, dropout_p=own.dropout.p if own.training else 0.0)
-        contexts.append(context.transpose(1, 2).reshape(parts[0].shape))
-    attended = layer.attention.output(pick(torch.cat(contexts)), pick(states))
+    attention = partial(scaled_dot_product_attention, dropout_p=own.dropout.p if own.training else 0.0)
+    attended = layer.attention.output(pick(attend(projections, runs, own.num_attention_heads, attention)), pick(states))
     return spread(layer.output(layer.intermediate(attended), attended))

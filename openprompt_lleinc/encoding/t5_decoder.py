@@ -8,22 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .packing import is_stock
+from .t5_encoder import is_plain_t5
 
 _MOST_STEPS = 8
 
 
 def can_fold(plm: Any, steps: int) -> bool:
-    """Only frozen and on a CPU, where the arithmetic is all that counts."""
-    decoder = plm.get_decoder()
-    return (
-        type(decoder).__name__ in ("T5Stack", "MT5Stack")
-        and steps <= _MOST_STEPS
-        and not (decoder.training or hasattr(plm, "hf_device_map"))
-        and plm.device.type == "cpu"
-        and plm.dtype != torch.float16
-        and all(map(is_stock, decoder.modules()))
-    )
+    return steps <= _MOST_STEPS and is_plain_t5(plm, plm.get_decoder())
 
 
 def folded_layers(decoder: Any, tokens: Tensor, encoded: Tensor, attended: Tensor) -> list[Tensor]:

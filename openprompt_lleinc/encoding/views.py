@@ -62,6 +62,10 @@ class Stack:
     positions: torch.Tensor
     places: torch.Tensor | None = None
 
+    def padded(self, states: torch.Tensor) -> torch.Tensor:
+        """One of its layers as (batch, length, width)."""
+        return states if self.places is None else states[self.places]
+
 
 def read(view: View, stack: Stack) -> torch.Tensor:
     """Pool a stack into float32 vectors of shape (batch, masks * width), or (batch, width) for a mean."""
@@ -72,9 +76,8 @@ def read(view: View, stack: Stack) -> torch.Tensor:
         )
     pooled = []
     for states in _layers(view, stack):
-        states = states if stack.places is None else states[stack.places]
         # A soft prefix lengthens the states at the front.
-        states = states[:, -stack.positions.shape[1] :]
+        states = stack.padded(states)[:, -stack.positions.shape[1] :]
         positions = stack.positions.to(states.device)
         if view.pooling == "mask":
             pooled.append(states[positions].reshape(len(states), -1).float())

@@ -6,7 +6,7 @@ from openprompt import PromptModel
 from openprompt.data_utils import InputExample
 from openprompt.prompts import ManualTemplate, MixedTemplate, PtuningTemplate, SoftTemplate, SoftVerbalizer
 from openprompt_lleinc import LLEINCVerbalizer, View, encode, predict_logits
-from openprompt_lleinc.encoding import packing
+from openprompt_lleinc.encoding import backbone, packing
 from openprompt_lleinc.encoding.cache import StateCache
 from openprompt_lleinc.encoding.encoder import Encoder
 from openprompt_lleinc.encoding.vocabulary import vocabulary_logits
@@ -123,6 +123,22 @@ def test_packed_batches_of_near_sizes_share_one_shape_and_equal_the_plain_path(l
     monkeypatch.setattr(packing, "_BODIES", ())
     for states, loader in zip(packed, loaders):
         close(states, encode(model, loader, views))
+
+
+@pytest.mark.parametrize("kind", ["t5", "mt5"])
+def test_t5s_encoder_spends_little_on_padding_and_equals_the_plain_path(load, kind, monkeypatch):
+    kit, tokens = load(kind), []
+    model, loader = kit.model(kit.manual()), kit.loader(ROWS)
+    norm = type(kit.plm.encoder.final_layer_norm)
+    stock = norm.forward
+    monkeypatch.setattr(norm, "forward", lambda self, x: tokens.append(x.shape[:-1].numel()) or stock(self, x))
+    views = [View(layers, pooling) for layers in [(0,), (1,), "output"] for pooling in ("mask", "mean")]
+    packed = encode(model, loader, views, max_tokens=1000)
+    real = sum(int(row["attention_mask"].sum()) for row in loader.tensor_dataset)
+    assert real <= max(tokens) < real * 33 / 32
+    monkeypatch.setattr(backbone, "is_plain_t5", lambda *_: False)
+    close(packed, encode(model, loader, views, max_tokens=1000))
+    assert max(tokens) > real * 33 / 32
 
 
 class Adapter(torch.nn.Module):
