@@ -186,6 +186,11 @@ class Head(BaseHead):
     def example_scores(self) -> Tensor:
         return self.scores(self.examples.features)
 
+    def example_logits(self) -> Tensor:
+        """The labelled examples' logits, held out where that is cheap."""
+        scores = self.example_scores if self.held_out_scores is None else self.held_out_scores
+        return self.calibrated(scores[: len(self.labelled.targets)])
+
     @cached_property
     def held_out_scores(self) -> Tensor | None:
         """The scores of all :attr:`examples` from fits without them, if the method has any and they are enough."""

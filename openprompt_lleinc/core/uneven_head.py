@@ -68,6 +68,9 @@ class UnevenHead(BaseHead):
         even = torch.stack([head.logits(rows) for head in self._draws]).mean(dim=0)
         return self._joined(even, self._among_larger(rows))
 
+    def example_logits(self) -> Tensor:
+        return self.calibration.held_out if len(self.calibration.held_out) else self.logits(self.labelled.features)
+
     def parts(self, rows: Features) -> tuple[Tensor, Tensor] | None:
         """As for a head. A class's score comes from the fits in which it has all of its examples."""
         amounts = torch.zeros(len(rows), len(self.examples.targets), dtype=torch.float64)

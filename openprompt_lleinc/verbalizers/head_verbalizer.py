@@ -14,7 +14,7 @@ from ..core.fitting import fit_head
 from ..core.head import Head, HeadSettings
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore, Row
-from ..core.unlabelled import NONE_GUESSED
+from ..core.unlabelled import NONE_GUESSED, objection
 from ..features import ALL_VIEWS, LanguageModel, States, View, same_states
 from ..features.states import ViewedOutput, batch_keys
 from ..messages import note, refuse_unknown
@@ -143,7 +143,7 @@ class HeadVerbalizer(LearningVerbalizer):
             store = store.added([Row(key, None) for key in unlabelled.keys], self._stored_form(unlabelled))
         self._hold(store, self._fit_head(store))
         if unlabelled is not None and not len(self.head.guesses):
-            note(NONE_GUESSED)
+            note(objection(self.head, self._split(store.unlabelled.features)) or NONE_GUESSED)
         if conflicts := sum(len(rows) - 1 for rows in store.conflicts):
             note(f"{conflicts} examples repeat another's text with a different label.")
 
@@ -171,9 +171,7 @@ class HeadVerbalizer(LearningVerbalizer):
         """The examples' logits, held out where that is cheap, and their labels; ``None`` if a class has none."""
         if not self._covers_classes(self.learned.store):
             return None
-        head, labels = self.head, labels_of(self.learned.store)
-        scores = head.example_scores if head.held_out_scores is None else head.held_out_scores
-        return head.calibrated(scores[: len(labels)]), labels
+        return self.head.example_logits(), labels_of(self.learned.store)
 
     def _require_fitted(self) -> None:
         if not len(labels := labels_of(self.learned.store)):
@@ -199,7 +197,7 @@ class HeadVerbalizer(LearningVerbalizer):
     # A fit made during an evaluation in inference mode must still serve the next training step.
     @torch.inference_mode(False)
     def _fit_head(self, store: ExampleStore) -> Head:
-        settings = self._head_settings()._replace(adaptive=bool(self.views or self._widths))
+        settings = self._head_settings()._replace(adaptive=bool(self.views or self._widths), checks_unlabelled=True)
         unlabelled = self._split(store.unlabelled.features) if store.unlabelled.rows else None
         return fit_head(self._split(store.labelled.features), one_hot(labels_of(store)), settings, unlabelled)
 

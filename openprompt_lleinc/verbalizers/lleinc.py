@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from ..core.head import HeadSettings
+from ..core.ridge import LINEAR_REG
 from ..core.settings import ManifoldSettings
 from .head_verbalizer import GivenViews, HeadVerbalizer
 from .stock_interface import ignoring_model
@@ -60,7 +61,8 @@ class LLEINCVerbalizer(HeadVerbalizer):
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
 
     def _head_settings(self) -> HeadSettings:
-        return HeadSettings("lleinc", self.settings)
+        is_default = self.settings in (ManifoldSettings(), ManifoldSettings(reg=LINEAR_REG))
+        return HeadSettings("lleinc", self.settings, evens_classes=is_default)
 
     def _check_settings(self, labels: Tensor) -> None:
         self.settings.check(labels)

@@ -59,6 +59,26 @@ def test_a_verbalizer_reads_no_label_of_theirs_and_saves_them(kit, kind):
     assert tiny.accuracy(logits, rows) == 1
 
 
+@pytest.mark.parametrize("in_ensemble", [False, True])
+def test_a_small_class_is_judged_on_even_draws_as_the_classifier_judges_it(kit, make, in_ensemble):
+    rows, own = tiny.examples([12, 12, 2]), LLEINCVerbalizer(kit.tokenizer, CLASSES, views="all")
+    model = kit.model(EnsembleVerbalizer([kit.manual(), own]) if in_ensemble else own)
+    model.verbalizer.fit(model, kit.loader(rows))
+    classifier = make("bert", label_words=False, early=False)
+    classifier.fit([row.text_a for row in rows], [row.label for row in rows])
+    expected = classifier.predict_proba([row.text_a for row in TEST])
+    np.testing.assert_allclose(predict_logits(kit.model(own), kit.loader(TEST)).exp(), expected, atol=1e-3)
+    assert tiny.accuracy(predict_logits(model, kit.loader(TEST)), TEST) == 1
+
+
+def test_a_verbalizer_sets_aside_unlabelled_texts_from_elsewhere(kit):
+    model = kit.model(LLEINCVerbalizer(kit.tokenizer, CLASSES))
+    strangers = [InputExample(text_a=text) for text in tiny.texts("good")]
+    with pytest.warns(UserWarning, match="unlike the examples"):
+        model.verbalizer.fit(model, kit.loader(tiny.examples(6)), unlabeled=kit.loader(strangers))
+    assert not len(model.verbalizer.head.guesses)
+
+
 def test_saved_examples_load_only_into_the_same_views(kit):
     views = [View((1,)), View((2,))]
     state = fitted(kit, LLEINCVerbalizer(kit.tokenizer, CLASSES, views=views)).state_dict()
