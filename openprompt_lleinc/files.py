@@ -22,16 +22,47 @@ def replacing(path: Path) -> Iterator[Path]:
     check_writable(path)
     path = path.resolve() if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.partial")
+    draft = _draft_of(path)
     try:
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        _flush(draft)
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_new_folder(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise FileExistsError(f"{path} already exists. Name a new or empty folder, or delete that one.")
+    if path.resolve() == Path.cwd():
+        raise FileExistsError("The working directory cannot be replaced. Name a new folder within it.")
+
+
+@contextmanager
+def creating_folder(path: Path) -> Iterator[Path]:
+    """Yields a temporary folder, which becomes the new or empty folder ``path`` if the block succeeds."""
+    path = path.resolve()
+    (draft := _draft_of(path)).mkdir(parents=True)
+    try:
+        yield draft
+        for file in filter(Path.is_file, draft.rglob("*")):
+            _flush(file)
+        if path.exists():
+            path.rmdir()
+        draft.replace(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.partial")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str) -> None:

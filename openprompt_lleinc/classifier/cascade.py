@@ -1,6 +1,6 @@
 """Answering sure texts early, from fewer forward passes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -113,3 +113,11 @@ def answer(
             pending, states = pending[~done], {block: state[~done] for block, state in states.items()}
     if caution.max_novelty is None:
         note_unfamiliar(unfamiliar, len(texts))
+
+
+def collected(answers: Iterable[Answers], texts: int, classes: int) -> tuple[Tensor, Tensor]:
+    """The (texts, classes) probabilities, and which texts are unsure."""
+    probabilities, unsure = torch.zeros(texts, classes, dtype=torch.float64), torch.zeros(texts, dtype=torch.bool)
+    for some in answers:
+        probabilities[some.positions], unsure[some.positions] = some.probabilities, some.unsure
+    return probabilities, unsure

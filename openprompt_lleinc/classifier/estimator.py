@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
@@ -24,6 +23,7 @@ from ..messages import note, refuse_unknown
 from ..tables.values import UNSURE, Text, label_key, labels_in, public, text_key
 from . import cascade, evaluation, held_out, storage, suggestions
 from .caution import Caution
+from .distillation import Distillation
 from .index import NewerFormat
 from .inputs import column_names, matrix_columns, read_answers, read_classes, read_texts, rows_of
 from .label_words import note_unused_words
@@ -240,7 +240,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         snapshot = self._current()
         texts = read_texts(texts, snapshot.has_pairs)
         caution = self._caution(snapshot.classes)
-        stages, keys = [*(snapshot.early_stages if self.early else []), snapshot.last_stage], list(map(text_key, texts))
+        stages, keys = snapshot.stages(self.early), list(map(text_key, texts))
         answers = cascade.answer(stages, snapshot.reader, keys, caution, self.progress)
         return snapshot, texts, answers
 
@@ -268,13 +268,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def _arrays(self, texts: Any) -> tuple[Snapshot, Tensor, NDArray[np.bool_]]:
         """The snapshot, the probabilities, and which texts are unsure, without a record for each text."""
         snapshot, texts, answers = self._read(texts)
-        probabilities, unsure = (
-            torch.zeros(len(texts), len(snapshot.classes)).double(),
-            np.zeros(len(texts), dtype=bool),
-        )
-        for some in answers:
-            probabilities[some.positions], unsure[some.positions] = some.probabilities, some.unsure.numpy()
-        return snapshot, probabilities, unsure
+        probabilities, unsure = cascade.collected(answers, len(texts), len(snapshot.classes))
+        return snapshot, probabilities, unsure.numpy()
 
     def predict_proba(self, texts: Any) -> NDArray[np.float64]:
         """(texts, classes) calibrated probabilities, in the order of ``classes_``. Raises as :meth:`classify`."""
@@ -392,6 +387,34 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             self.snapshot_ = replace(snapshot, declared=declared).with_rows(kept, self.progress)
         return self
 
+    def distil(
+        self, unlabeled: Any, folder: str | Path, *, student: str | Path | None = None, onnx: bool = False
+    ) -> Distillation:
+        """Train a small model to give this classifier's answers, and write it as a standard transformers folder.
+
+        The folder holds no text, and needs nothing of this package. If the call is interrupted, the next one reuses
+        what this classifier has read.
+
+        Args:
+            unlabeled: Texts like those to be classified; a few thousand if you have them. A tenth are held out.
+            folder: A new or empty folder.
+            student: A hub name or a folder of an encoder. By default it is the ``fast`` preset's sentence encoder.
+            onnx: Whether to add ONNX files, which needs the ``onnx`` extra. Each is kept if it answers as the student.
+
+        Returns:
+            The student's ``agreement`` with this classifier on the held-out texts, overall and ``by_class``, and the
+            ``teacher_speed`` and ``student_speed`` in texts a second. It prints as a summary.
+
+        Raises:
+            ValueError: For an empty text, fewer than 20 texts, or a student that is not an encoder.
+            OSError: If the folder is not empty, or the student cannot be loaded.
+        """
+        from .distilling import Teacher, distil  # Training needs slow imports that predicting does not.
+
+        teacher = Teacher(snapshot := self._current(), self.early, self.language, self.cache, self.progress)
+        texts = list(map(text_key, read_texts(unlabeled, snapshot.has_pairs, held=0)))
+        return distil(teacher, texts, Path(folder), None if student is None else str(student), onnx)
+
     def save(self, folder: str | Path) -> None:
         """Write the classifier, **training texts included**, to a folder. A crash leaves the old one whole.
 
@@ -405,7 +428,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(
-        cls, folder: str | Path, *, model: str | Path | Sequence[str | Path] | None = None, device_map: Any = None
+        cls,
+        folder: str | Path,
+        *,
+        model: str | Path | Sequence[str | Path] | None = None,
+        device_map: Any = None,
+        dtype: str | None = None,
     ) -> "PromptClassifier":
         """Open a saved folder and load its language model. Nothing in the folder is run.
 
@@ -413,13 +441,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             folder: What :meth:`save` wrote.
             model: Where the same language model is now, if it has moved; for joined models, a list in order.
             device_map: As for the constructor.
+            dtype: The precision to run in, as for the constructor. By default it is the one that was saved.
 
         Raises:
             ValueError: If the folder is damaged or newer than this release, or its model has changed.
             OSError: If the folder or the model cannot be found.
         """
         snapshot, caution, early = storage.read(Path(folder))
-        featurizer, store = presets.relocated(snapshot.featurizer, model, device_map), snapshot.store
+        featurizer, store = presets.relocated(snapshot.featurizer, model, device_map, dtype), snapshot.store
         snapshot = replace(snapshot, featurizer=featurizer.as_saved([row.key for row in store.rows], store.features))
         snapshot.check_models()
         arguments = {"label_words": snapshot.label_words, "method": snapshot.method, **caution._asdict()}

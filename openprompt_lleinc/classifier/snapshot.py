@@ -155,6 +155,9 @@ class Snapshot:
         stages = [Stage(blocks, self._fit_head(blocks, head.guesses), margin) for blocks, margin in plan]
         return [relaxed(stage, head, self.labels) for stage in stages] if self.featurizer.takes_options else stages
 
+    def stages(self, early: bool) -> list[Stage]:
+        return [*(self.early_stages if early else []), self.last_stage]
+
     @cached_property
     def reader(self) -> PassageReader:
         return PassageReader.of(self.featurizer, self.words, [row.key for row in self.store.labelled.rows])

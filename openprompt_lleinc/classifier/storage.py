@@ -39,7 +39,7 @@ def write(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> No
     check_replaceable(folder)
     featurizer, rows, words = snapshot.featurizer, snapshot.store.rows, snapshot.label_words
     tensors = {str(position): block for position, block in enumerate(snapshot.store.features.views)}
-    for position, stage in enumerate(stages := [*snapshot.early_stages, snapshot.last_stage]):
+    for position, stage in enumerate(stages := snapshot.stages(early=True)):
         tensors |= {f"stage{position}.{name}": own.contiguous().clone() for name, own in stage.head.tensors().items()}
     content = safetensors.torch.save(tensors)
     digest = xxhash.xxh3_64_hexdigest(content)

@@ -23,6 +23,7 @@ class SavedFolder:
     path: Path
     model: list[str] | None
     device_map: str | None
+    dtype: str | None
     threshold: float | None = None
     max_novelty: float | None = None
     precision: float | None = None
@@ -41,7 +42,8 @@ class SavedFolder:
     def load(self) -> Any:
         from ..classifier.estimator import PromptClassifier
 
-        classifier = PromptClassifier.load(self.path, model=self.model or None, device_map=self.device_map)
+        placement: dict[str, Any] = {"model": self.model or None, "device_map": self.device_map, "dtype": self.dtype}
+        classifier = PromptClassifier.load(self.path, **placement)
         classifier.early = classifier.early and not self.thorough
         given = {"threshold": self.threshold, "max_novelty": self.max_novelty, "precision": self.precision}
         return classifier.set_params(**{name: value for name, value in given.items() if value is not None})

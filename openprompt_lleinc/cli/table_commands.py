@@ -24,6 +24,7 @@ Precision = Annotated[
     float | None, Option(min=0, max=1, help="Answer 'unsure' often enough for this share of answers to be right.")
 ]
 Moved = Annotated[list[str] | None, Option(help="Where the language model is now, if it has moved. May be repeated.")]
+Dtype = Annotated[str | None, Option(help="float32, bfloat16, float16, or auto for the model's own.")]
 DeviceMap = Annotated[str | None, Option(help="For a model larger than one device: auto, as in Accelerate.")]
 Thorough = Annotated[bool, Option("--no-early", help="Read every text with every model and template.")]
 Out = Annotated[Path | None, Option(help=f"{_TABLE} to write.")]
@@ -74,7 +75,7 @@ def fit(
         int | None, Option(help="Read a long text in up to this many prompts. [default: 16, or 1 with --max-length]")
     ] = None,
     encoding: Encoding = "utf-8",
-    dtype: Annotated[str | None, Option(help="float32, bfloat16, float16, or auto for the model's own.")] = None,
+    dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """Fit a classifier to labelled texts or to class names alone, and estimate its accuracy.
@@ -116,6 +117,7 @@ def predict(
     force: Force = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
+    dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """Write the input's rows and columns, plus a prediction and a confidence."""
@@ -123,7 +125,7 @@ def predict(
         from . import inputs, predicting
 
         source = inputs.InputTable(texts, encoding, text_column, text_b_column)
-        saved = inputs.SavedFolder(folder, model, device_map, threshold, max_novelty, precision, thorough)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype, threshold, max_novelty, precision, thorough)
         predicting.predict(saved, source, out, explain, verbatim, force)
 
 
@@ -142,6 +144,7 @@ def evaluate(
     thorough: Thorough = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
+    dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """Measure the accuracy and macro-F1 on labelled texts, overall and by class."""
@@ -149,7 +152,7 @@ def evaluate(
         from . import inputs, workflows
 
         source = inputs.InputTable(test, encoding, text_column, text_b_column, label_column, label_separator)
-        saved = inputs.SavedFolder(folder, model, device_map, threshold, max_novelty, precision, thorough)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype, threshold, max_novelty, precision, thorough)
         workflows.evaluate(saved, source, html)
 
 
@@ -161,13 +164,14 @@ def audit(
     verbatim: Verbatim = False,
     force: Force = False,
     model: Moved = None,
+    dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """List the examples that are probably mislabelled."""
     with reporting():
         from . import inputs, workflows
 
-        workflows.audit(inputs.SavedFolder(folder, model, device_map), top, out, verbatim, force)
+        workflows.audit(inputs.SavedFolder(folder, model, device_map, dtype), top, out, verbatim, force)
 
 
 @commands.command()
@@ -182,6 +186,7 @@ def suggest(
     force: Force = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
+    dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """Choose the unlabelled texts whose labels would teach the classifier the most."""
@@ -189,7 +194,7 @@ def suggest(
         from . import inputs, workflows
 
         source = inputs.InputTable(texts, encoding, text_column, text_b_column)
-        workflows.suggest(inputs.SavedFolder(folder, model, device_map), source, count, out, verbatim, force)
+        workflows.suggest(inputs.SavedFolder(folder, model, device_map, dtype), source, count, out, verbatim, force)
 
 
 @commands.command()
@@ -203,6 +208,7 @@ def label(
     verbatim: Verbatim = False,
     encoding: Encoding = "utf-8",
     model: Moved = None,
+    dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """Label the most useful texts with one key each, while the classifier learns from your answers."""
@@ -210,7 +216,7 @@ def label(
         from . import inputs, labelling
 
         source = inputs.InputTable(texts, encoding, text_column, text_b_column, label_column)
-        labelling.label(inputs.SavedFolder(folder, model, device_map), source, into, verbatim)
+        labelling.label(inputs.SavedFolder(folder, model, device_map, dtype), source, into, verbatim)
 
 
 @commands.command()
@@ -223,6 +229,7 @@ def add(
     label_separator: Separator = None,
     encoding: Encoding = "utf-8",
     model: Moved = None,
+    dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """Add labelled rows to a saved classifier's examples."""
@@ -230,4 +237,32 @@ def add(
         from . import inputs, workflows
 
         source = inputs.InputTable(table, encoding, text_column, text_b_column, label_column, label_separator)
-        workflows.add(inputs.SavedFolder(folder, model, device_map), source)
+        workflows.add(inputs.SavedFolder(folder, model, device_map, dtype), source)
+
+
+@commands.command()
+def distil(
+    folder: Folder,
+    texts: Annotated[Path, Argument(metavar="UNLABELED", help=f"{_TABLE}, or a .txt file of lines, to learn from.")],
+    out: Annotated[Path, Option(help="A new folder for the student. It will contain no text.")],
+    student: Annotated[str | None, Option(help="An encoder's hub name or folder. [default: a MiniLM]")] = None,
+    onnx: Annotated[bool, Option("--onnx", help="Also export it for ONNX Runtime. This needs the onnx extra.")] = False,
+    cache: Annotated[Path | None, Option(help="Keep the teacher's work in this folder, for another student.")] = None,
+    text_column: TextColumn = None,
+    text_b_column: SecondColumn = None,
+    thorough: Thorough = False,
+    encoding: Encoding = "utf-8",
+    model: Moved = None,
+    dtype: Dtype = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """Teach a small, fast, standard transformers model to give a classifier's answers.
+
+    If it is interrupted, run the same command again: the texts that the classifier has read are not read twice.
+    """
+    with reporting():
+        from . import inputs, workflows
+
+        source = inputs.InputTable(texts, encoding, text_column, text_b_column)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype, thorough=thorough)
+        workflows.distil(saved, source, out, student, onnx, cache)

@@ -6,8 +6,8 @@ from typing import Any
 import typer
 
 from ..classifier.index import check_replaceable
-from ..files import write_text
-from ..messages import printable
+from ..files import check_new_folder, write_text
+from ..messages import note, printable
 from ..tables.columns import Columns, find_columns
 from ..tables.reading import TableFile
 from ..tables.values import Text, joined, shown
@@ -133,3 +133,18 @@ def suggest(folder: SavedFolder, source: InputTable, count: int, out: Path | Non
     show_table(["Row", "Text"], zip(table.index[positions], map(joined, chosen)))
     if out:
         write_table([table.iloc[positions]], out, verbatim, like=source.file)
+
+
+def distil(
+    folder: SavedFolder, source: InputTable, out: Path, student: str | None, onnx: bool, cache: Path | None
+) -> None:
+    check_new_folder(out)
+    table = source.file.whole()
+    texts = [text for text in source.columns(table, False, folder).texts(table) if text is not None]
+    if skipped := len(table) - len(texts):
+        note(f"{skipped} rows have no text, and were skipped.")
+    result = folder.load().set_params(cache=cache).distil(texts, out, student=student, onnx=onnx)
+    typer.echo(result)
+    rows = ([name, own.texts, f"{own.agreement:.0%}" if own.texts else ""] for name, own in result.by_class.items())
+    show_table(["Class", "Held-out texts", "Agreement"], rows)
+    typer.echo(f"Saved to {out}.")

@@ -1,27 +1,17 @@
 """Faults with what an ``InputExample`` may hold."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from openprompt import PromptDataLoader, Template
 from openprompt.data_utils import InputExample
 
 from .patching import around
-
-_MARKERS = ("<mask>", "<eos>", "<bos>", "<sep>", "<cls>", "<pad>")  # OpenPrompt replaces these with tokens.
+from .syntax import defused
 
 
 def repair() -> None:
     around(Template, "incorporate_text_example")(_without_masks)
     around(PromptDataLoader, "wrap")(_name_the_bad_example)
-
-
-def defused(text: str, tokens: Iterable[str]) -> str:
-    """A space inside anything that looks like a marker or one of these tokens keeps it text."""
-    text = text.encode(errors="replace").decode()  # A tokenizer refuses half a surrogate pair.
-    for token in (*_MARKERS, *tokens):
-        text = text.replace(token, f"{token[:1]} {token[1:]}") if token else text
-    return text
 
 
 def _without_masks(stock: Any, self: Any, example: Any, text: Any = None) -> list[str]:

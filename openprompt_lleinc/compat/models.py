@@ -1,7 +1,5 @@
 """Loading any masked, causal or encoder-decoder model, by default in float32, and with a pad token."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -23,9 +21,8 @@ from transformers import (
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from .instructions import instruction_wrapper
+from .loading import check_dtype, missing_body, refuse_random, seeded, source_of
 from .tokenization import sentinels
-
-_DTYPES = ("float32", "bfloat16", "float16", "auto")
 
 
 def repair() -> None:
@@ -75,40 +72,6 @@ def _candidates(model_name: str, model_path: str, options: dict[str, Any]) -> li
     return [named._replace(tokenizer=AutoTokenizer) if is_other else named]
 
 
-def check_dtype(dtype: Any) -> None:
-    if dtype is not None and str(dtype).removeprefix("torch.") not in _DTYPES:
-        raise ValueError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}.")
-
-
-@contextmanager
-def _seeded() -> Iterator[None]:
-    """A fixed seed makes every load the same model, as a cache needs."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        yield
-
-
-def _missing_body(model: Any) -> list[str]:
-    """The weights that transformers has filled in at random, but for a head's, or those of a whole decoder."""
-    names = {id(weights): name for name, weights in model.named_parameters()}
-    stacks = [model.get_encoder(), model.get_decoder()] if model.config.is_encoder_decoder else [model.base_model]
-    for stack in stacks:
-        own = [names[id(weights)] for weights in stack.parameters() if weights.ndim > 1 or stack is stacks[0]]
-        missing = [name for name in own if name in model.random_parameters and "pooler" not in name]
-        is_absent_decoder = stack is not stacks[0] and len(missing) >= len(own) - 1  # It shares the embeddings.
-        if missing and not is_absent_decoder:
-            return missing
-    return []
-
-
-def refuse_random(model_path: str, missing: list[str]) -> None:
-    if missing:
-        raise ValueError(
-            f"{model_path} lacks {len(missing)} of its model's weights, such as {missing[0]}, which would be random. "
-            "Check its model_type, or download or save it again."
-        )
-
-
 def load_plm(
     model_name: str,
     model_path: str,
@@ -134,16 +97,17 @@ def load_plm(
         ``random_parameters`` names those that its checkpoint lacks.
     """
     check_dtype(dtype)
+    model_path = source_of(model_path, revision)
     options = {"revision": revision, "trust_remote_code": False}
     placement = {"dtype": dtype or torch.float32, "device_map": device_map}
     for classes in _candidates(model_name, model_path, options):
         config = classes.config.from_pretrained(model_path, **options)
-        with _seeded():  # A sentence encoder's checkpoint has no head, so it gets a random one.
+        with seeded():  # A sentence encoder's checkpoint has no head, so it gets a random one.
             model, report = classes.model.from_pretrained(
                 model_path, config=config, output_loading_info=True, **placement, **options
             )
         model.random_parameters = sorted(report["missing_keys"])
-        if not (missing := _missing_body(model)):
+        if not (missing := missing_body(model)):
             break
     refuse_random(model_path, missing)
     tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
@@ -152,7 +116,7 @@ def load_plm(
     if "gpt" in model_name:
         specials_to_add = ["<pad>"]
     if model_name in plms._MODEL_CLASSES:
-        with _seeded():  # A new token's embedding is random.
+        with seeded():  # A new token's embedding is random.
             model, tokenizer = plms.add_special_tokens(model, tokenizer, specials_to_add)
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token

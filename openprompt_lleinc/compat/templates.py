@@ -2,7 +2,6 @@
 
 import copy
 import io
-import json
 import re
 import sys
 from contextlib import redirect_stdout
@@ -13,6 +12,7 @@ from openprompt.data_utils import InputFeatures
 from openprompt.prompts import MixedTemplate, PtuningTemplate, SoftTemplate
 
 from .patching import around
+from .syntax import corrected, require_text, shown
 
 
 def repair() -> None:
@@ -34,32 +34,6 @@ def _raise_on_bad_syntax(stock: Any, self: Any, text: str) -> Any:
             return stock(self, text)
     except SystemExit:
         raise ValueError(f"The braces in the template '{text}' cannot be read. Try '{corrected(text)}'.") from None
-
-
-def require_text(template: Any) -> None:
-    """Early versions of OpenPrompt took a template as a list of words."""
-    if not isinstance(template, str):
-        text = " ".join(map(str, template)) if isinstance(template, list | tuple) else corrected("")
-        text = re.sub("<(text_[ab])>", r'{"placeholder": "\1"}', text).replace("<mask>", '{"mask"}')
-        raise ValueError(f"A template is one string, not {template!r}. Try '{text}'.")
-
-
-def corrected(text: str) -> str:
-    """The template with plain marks for curly and full-width ones, or else an example of a valid template."""
-    straight = text.translate(str.maketrans("“”‘’｛｝：", "\"\"''{}:"))
-    return straight if straight != text else '{"placeholder": "text_a"} It was {"mask"}.'
-
-
-def shown(parts: list[dict[str, Any]]) -> str:
-    """A parsed template as text."""
-
-    def source(part: dict[str, Any]) -> str:
-        if "mask" in part:
-            return '{"mask"}'
-        settings = {key: value for key, value in part.items() if key not in ("add_prefix_space", "post_processing")}
-        return part.get("text", json.dumps(settings, ensure_ascii=False, default=str))
-
-    return "".join(part.get("add_prefix_space", " ") + source(part) for part in parts).strip()
 
 
 def _suggest_a_mask(stock: Any, self: Any) -> None:

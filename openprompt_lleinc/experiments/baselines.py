@@ -16,7 +16,7 @@ from torch import Tensor
 from ..core.features import Views, side_by_side
 from ..core.head import HeadSettings
 from ..core.scorer import Scorer
-from ..features.templates import MasklessTemplate
+from ..features.prompts import MasklessTemplate
 from ..verbalizers.head_verbalizer import HeadVerbalizer
 from ..verbalizers.inference import NO_TOKENS, last_layer
 

@@ -15,7 +15,8 @@ from ..compat.models import get_model_class
 from ..core.reembedding import MOST_NEIGHBORS
 from ..encoding.devices import device_of
 from ..features.models import Checkpoint, LanguageModel, load_model
-from ..features.templates import as_text, check_template, expand, tokenize
+from ..features.prompts import as_text, tokenize
+from ..features.templates import check_template, expand
 from ..features.wording import Wording, has_wording
 from ..limits import TOKENS
 from ..messages import note, note_shortened

@@ -1,12 +1,10 @@
-"""One model under its templates."""
+"""One model under its templates. OpenPrompt is imported only by the methods that sentence encoders do without."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
-from openprompt.data_utils import InputExample
-from openprompt.prompts import ManualVerbalizer
 from torch import Tensor
 
 from ..encoding.backbone import longest_prompt, read_views
@@ -17,7 +15,7 @@ from ..encoding.encoder import Encoder
 from ..encoding.views import ALL_VIEWS, HEAD_INPUT, Output, View
 from .models import LanguageModel
 from .states import States, by_view
-from .templates import as_text, tokenize, too_long_for
+from .templates import check_template, too_long_for
 
 KINDS: list[type["Featurizer"]] = []
 
@@ -67,6 +65,14 @@ class Featurizer:
         asking = ["{text} " + "{text_b} " * pairs + cls.ASKING] if has_question and cls.ASKING else []
         return asking + cls.TEMPLATES.get((language, pairs), cls.TEMPLATES["en", pairs])
 
+    @classmethod
+    def template(cls, model: LanguageModel, text: str) -> Any:
+        """A template from a text in OpenPrompt's syntax that holds no code."""
+        from .prompts import MasklessTemplate
+
+        check_template(template := MasklessTemplate(model.tokenizer, text), model.is_causal)
+        return template
+
     def __init__(
         self,
         model: LanguageModel,
@@ -105,6 +111,8 @@ class Featurizer:
         return self.encode(rows, template, views), shortened
 
     def tokenized(self, texts: Sequence[Sequence[str]], template: int, max_length: int) -> tuple[list[Any], int]:
+        from .prompts import InputExample, as_text, tokenize
+
         lengths = {"max_seq_length": max_length, "decoder_max_length": self._masks(template) + 2}
         wrapper = self.model.wrapper(tokenizer=self.model.tokenizer, truncate_method="balanced", **lengths)
         examples = as_text((InputExample(None, *text) for text in texts), wrapper)
@@ -119,6 +127,8 @@ class Featurizer:
 
     def word_scores(self, vectors: Mapping[int, Tensor], words: list[list[str]], max_length: int) -> Tensor:
         """(texts, classes): the label words' log-probabilities, from the first view under these templates."""
+        from openprompt.prompts import ManualVerbalizer
+
         plm = self.model.plm
         manual = ManualVerbalizer(self.model.tokenizer, label_words=words, multi_token_handler="mean").to(
             device_of(plm)

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from openprompt.plms import T5TokenizerWrapper
 from torch import Tensor
 
-from ..compat.examples import defused
-from ..compat.instructions import AnswerTokenizerWrapper, ChatTokenizerWrapper, instruction_wrapper
-from ..compat.tokenization import sentinels
+from ..compat.syntax import defused
 from ..encoding.answers import read_with_answers
 from ..encoding.backbone import evaluating
 from ..encoding.batching import Prompt
@@ -29,6 +26,8 @@ class InstructionFeaturizer(Featurizer):
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:
+        from ..compat.instructions import AnswerTokenizerWrapper, ChatTokenizerWrapper
+
         return model.wrapper in (AnswerTokenizerWrapper, ChatTokenizerWrapper)
 
     def read(self, template: Any, batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
@@ -50,11 +49,20 @@ class InstructionFeaturizer(Featurizer):
 
 def instructed(model: LanguageModel) -> LanguageModel:
     """The same model, with a wrapper that gives it instructions if it can take any."""
+    if model.wrapper is None:  # Such a model needs nothing of OpenPrompt, which is slow to import.
+        return model
+    from ..compat.instructions import instruction_wrapper
+
     return model._replace(wrapper=instruction_wrapper(model.wrapper, model.tokenizer) or model.wrapper)
 
 
 def is_instruction_tuned(model: LanguageModel) -> bool:
     """A chat model has a chat template. FLAN-T5's config is T5's, but it no longer answers a blank with a sentinel."""
+    if model.wrapper is None:
+        return False
+    from ..compat.instructions import T5TokenizerWrapper, instruction_wrapper
+    from ..compat.tokenization import sentinels
+
     if model.wrapper is not T5TokenizerWrapper:
         return instruction_wrapper(model.wrapper, model.tokenizer) is not None
     if model.lacks_decoder:

@@ -22,7 +22,7 @@ from .instruction import instructed
 from .models import Checkpoint, LanguageModel, shared_model
 from .modernbert import RAW
 from .sentence import SENTENCE
-from .templates import clipped, has_mask, has_second_text, literal_template
+from .templates import clipped, filled, has_mask, has_second_text
 from .windows import Span, windows
 from .wording import Wording, has_wording
 
@@ -59,6 +59,7 @@ class JoinedFeaturizer:
     """Two that are equal give a text the same states. The models are loaded when needed, and never pickled.
 
     The blocks that hold ``SCORES`` come last, so every other block's index is that of its view in a head.
+    A checkpoint states the coarsest precision that any states were made in, and ``dtype`` may load it in a finer one.
     """
 
     checkpoints: tuple[Checkpoint, ...]
@@ -69,6 +70,7 @@ class JoinedFeaturizer:
     cache: str | Path | None = field(default=None, compare=False)
     device_map: Any = field(default=None, compare=False)
     loaded: Sequence[LanguageModel] = field(default=(), compare=False)
+    dtype: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         TOKENS.check(self.max_length, "A prompt")
@@ -76,7 +78,7 @@ class JoinedFeaturizer:
         BLOCKS.check(len(self.blocks), "The classifier")
 
     def __reduce__(self) -> Any:
-        settings = self.max_length, self.wording, self.max_windows, self.cache, self.device_map
+        settings = self.max_length, self.wording, self.max_windows, self.cache, self.device_map, (), self.dtype
         return JoinedFeaturizer, (self.checkpoints, self.blocks, *settings)
 
     @property
@@ -111,15 +113,15 @@ class JoinedFeaturizer:
     @cached_property
     def featurizers(self) -> list[Featurizer]:
         cache, featurizers = None if self.cache is None else StateCache(Path(self.cache).expanduser()), []
-        for index, model in enumerate(self.loaded or [shared_model(own, self.device_map) for own in self.checkpoints]):
+        wanted = [own._replace(dtype=self.dtype or own.dtype) for own in self.checkpoints]
+        for index, model in enumerate(self.loaded or [shared_model(own, self.device_map) for own in wanted]):
             views, texts = [block.view for block in self.blocks if block.model == index], self.templates(index)
             masked = any(isinstance(view, View) and view.pooling == "mask" for view in views) and model.wrapper
             if masked and SCORES in views:
                 model, texts = instructed(model), [text + " {mask}" * (not has_mask(text)) for text in texts]
-            templates = [
-                literal_template(text, self.wording, model.tokenizer, model.is_causal, masked) for text in texts
-            ]
-            featurizers.append(Featurizer.of(model, templates, cache=cache, answers=self.wording.answers))
+            kind = Featurizer.kind_of(model)
+            templates = [kind.template(model, filled(text, self.wording, model.tokenizer, masked)) for text in texts]
+            featurizers.append(kind(model, templates, cache=cache, answers=self.wording.answers))
         return featurizers
 
     def passes(self, blocks: Sequence[int]) -> dict[tuple[int, int], list[int]]:

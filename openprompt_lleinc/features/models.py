@@ -8,11 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from huggingface_hub import try_to_load_from_cache
-from openprompt import plms
 from transformers.utils import logging
 
-from ..compat.models import check_dtype
+from ..compat.loading import cached_folder, check_dtype, source_of
 from ..encoding.devices import best_device
 from .modernbert import RAW, fix_last_layer
 
@@ -47,6 +45,8 @@ class LanguageModel(NamedTuple):
     @property
     def is_causal(self) -> bool:
         """Whether the model sees nothing after the mask."""
+        from openprompt import plms
+
         return issubclass(self.wrapper or object, plms.LMTokenizerWrapper | plms.T5LMTokenizerWrapper)
 
     @property
@@ -67,21 +67,24 @@ class LanguageModel(NamedTuple):
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # A sentence encoder has no vocabulary head, and that needs no warning.
     try:
         yield
     except (OSError, ValueError) as error:
-        raise OSError(f"The model {name!r} could not be loaded: {str(error).splitlines()[0]}") from error
+        # The hub's further lines say how to get access, while transformers' list every model that it knows.
+        reason = str(error) if isinstance(error, OSError) else str(error).splitlines()[0]
+        raise OSError(f"The model {name!r} could not be loaded: {reason}") from error
     finally:
         logging.set_verbosity(verbosity)
 
 
 def loader_for(name: str) -> str | None:
     """Which of ``LOADERS`` a checkpoint needs, if any."""
-    with _loading(name):
-        return next((key for key, loader in LOADERS.items() if loader.recognises(os.path.expanduser(name))), None)
+    with loading(name):
+        source = source_of(os.path.expanduser(name))
+        return next((key for key, loader in LOADERS.items() if loader.recognises(source)), None)
 
 
 def load_model(
@@ -90,16 +93,16 @@ def load_model(
     """A model of the caller's own, on the best device. ``model_type`` and ``specials`` are as for ``load_plm``."""
     name, revision, dtype, loader = wanted
     check_dtype(dtype)
-    with _loading(name):
+    with loading(name):
         if loader and loader != RAW:
-            plm, tokenizer, wrapper = LOADERS[loader].load(wanted, device_map)
+            plm, tokenizer, wrapper = LOADERS[loader].load(wanted._replace(name=source_of(name, revision)), device_map)
         else:
+            from openprompt import plms
+
             options = {"revision": revision, "dtype": dtype, "device_map": device_map}
             plm, tokenizer, _, wrapper = plms.load_plm(model_type, name, specials, **options)
-    # A hub model's commit names the folder that it was downloaded to.
-    config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json", revision=revision)
-    commit = Path(config).parent.name if isinstance(config, str) else None
-    checkpoint = Checkpoint(name, commit, str(plm.dtype).removeprefix("torch."), loader)
+    folder = cached_folder(name, revision)
+    checkpoint = Checkpoint(name, folder.name if folder else None, str(plm.dtype).removeprefix("torch."), loader)
     return LanguageModel(plm if device_map or on_cpu else plm.to(best_device()), tokenizer, wrapper, checkpoint)
 
 

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, PretrainedConfig
 
-from ..compat.examples import defused
-from ..compat.models import refuse_random
+from ..compat.loading import refuse_random
+from ..compat.syntax import defused
 from ..encoding.batching import Prompt
 from ..encoding.devices import device_of
 from ..encoding.views import SCORES, Output, Stack, View, read
 from .featurizer import Featurizer
 from .models import LOADERS, Checkpoint, LanguageModel, Loader
-from .whole_texts import rendered, shortened
+from .whole_texts import PlainTemplate, rendered, shortened
 
 _HYPOTHESIS, _ANY_CLASS = "This example is {}.", "important"
 
@@ -51,6 +51,10 @@ class PairFeaturizer(Featurizer):
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:
         return model.checkpoint.loader == "pair"
+
+    @classmethod
+    def template(cls, model: LanguageModel, text: str) -> Any:
+        return PlainTemplate(model.tokenizer, text)
 
     def read(self, template: Any, batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
         """A view is taken at the token that the model's own classifier reads. The scores are those of its labels."""

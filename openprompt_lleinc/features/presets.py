@@ -25,7 +25,7 @@ _CHINESE = "google-bert/bert-base-chinese"
 _MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
 # For each language, a preset has a prompted model and perhaps a sentence encoder to join it.
 PRESETS = {
-    "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL[1:]},
+    "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL[1:]},
     "balanced": {"en": ["google/flan-t5-base", _MPNET], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL},
     "best": {"en": ["google/flan-t5-large", _MPNET], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL},
 }
@@ -48,12 +48,22 @@ def _templates(options: Any) -> list[str]:
     return [options.templates] if isinstance(options.templates, str) else list(options.templates or [])
 
 
+def _code(language: Any) -> str:
+    if not (match := re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", str(language).lower())):
+        raise ValueError(f"language must be a code such as 'de' or 'pt-BR', not {language!r}.")
+    return {"eng": "en", "zho": "zh"}.get(match[1], match[1])
+
+
+def student_for(language: str | None, texts: Sequence[Parts]) -> str:
+    """The ``fast`` preset's sentence encoder for this language, or else for that of the texts."""
+    by_language = PRESETS["fast"]
+    return by_language.get(_code(language) if language else detect_language(texts), by_language[SEVERAL])[-1]
+
+
 def _language(options: Any, examples: Sequence[Parts], is_cloze: bool) -> str:
     """The code that chooses among a preset's models. A note tells of any language but English and Chinese."""
     if options.language is not None:
-        if not (match := re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", str(options.language).lower())):
-            raise ValueError(f"language must be a code such as 'de' or 'pt-BR', not {options.language!r}.")
-        return {"eng": "en", "zho": "zh"}.get(match[1], match[1])
+        return _code(options.language)
     if options.model:
         return script_language(examples)
     if (code := detect_language(examples)) in ("en", "zh"):
@@ -69,8 +79,12 @@ def _language(options: Any, examples: Sequence[Parts], is_cloze: bool) -> str:
 def _models(options: Any, templates: list[str], code: str, pairs: bool, is_cloze: bool) -> list[LanguageModel]:
     preset = options.preset or DEFAULT_PRESET
     by_language = PRESETS[preset] | (CLOZE_PRESETS[preset] if is_cloze else {})
-    # A sentence encoder says little about how two texts relate, so pairs get only a preset's first model.
-    names = _model_names(options.model or (by_language.get(code) or by_language[SEVERAL])[: 1 if pairs else None])
+    chosen = by_language.get(code) or by_language[SEVERAL]
+    if pairs:  # A sentence encoder says little about how two texts relate.
+        chosen = chosen[:1]
+    elif preset == "fast" and not (templates or options.question):  # Only those need a prompted model.
+        chosen = chosen[-1:]
+    names = _model_names(options.model or chosen)
     loaders = list(map(loader_for, names))
     if all(loaders) and any(map(has_mask, templates)):  # Only a model that is loaded as a language model has a mask.
         loaders = [None] * len(names)
@@ -150,17 +164,19 @@ def arguments_for(featurizer: JoinedFeaturizer) -> dict[str, Any]:
         "templates": list(templates.pop()) if len(templates) == 1 else None,
         "max_length": featurizer.max_length,
         "max_windows": featurizer.max_windows,
-        "dtype": dtypes[0] if len(set(dtypes)) == 1 else "auto",
+        "dtype": featurizer.dtype or (dtypes[0] if len(set(dtypes)) == 1 else "auto"),
         "device_map": featurizer.device_map,
     }
 
 
-def relocated(featurizer: JoinedFeaturizer, model: Any, device_map: Any) -> JoinedFeaturizer:
-    """The same featurizer on these devices, with its first models in the places that ``model`` names, if any."""
-    names, old = [] if model is None else _model_names(model), featurizer.checkpoints
-    if len(names) > len(old):
+def relocated(featurizer: JoinedFeaturizer, model: Any, device_map: Any, dtype: Any) -> JoinedFeaturizer:
+    """The same featurizer on these devices, with its first models where ``model`` says, and in any given ``dtype``."""
+    names, checkpoints = [] if model is None else _model_names(model), list(featurizer.checkpoints)
+    if len(names) > len(checkpoints):
         raise ValueError(f"This classifier has only {featurizer.names}, but {len(names)} models were given.")
-    moved = [
-        shared_model(own._replace(name=name, revision=None), device_map).checkpoint for name, own in zip(names, old)
-    ]
-    return replace(featurizer, checkpoints=(*moved, *old[len(moved) :]), device_map=device_map)
+    for index, own in enumerate(checkpoints):
+        moved = own._replace(name=names[index], revision=None) if index < len(names) else own
+        if moved is not own or dtype:
+            found = shared_model(moved._replace(dtype=dtype or own.dtype), device_map).checkpoint
+            checkpoints[index] = found._replace(dtype=own.dtype) if found.dtype == "float32" else found
+    return replace(featurizer, checkpoints=tuple(checkpoints), device_map=device_map, dtype=dtype)

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from transformers.utils import cached_file
 
-from ..compat.models import refuse_random
+from ..compat.loading import refuse_random
 from ..encoding.encoder import Encoder
 from ..encoding.views import EMBEDDING, Output
 from ..messages import note
 from .models import LOADERS, Checkpoint, LanguageModel, Loader
 from .sentence import SentenceFeaturizer
-from .whole_texts import rendered, shortened
+from .whole_texts import PlainTemplate, rendered, shortened
 
 _LIBRARY = "sentence-transformers"
 _BATCH_TOKENS = 2048  # Each call to the library has a cost of its own, so its batches are larger than ours.
@@ -83,6 +83,10 @@ class SentenceTransformerFeaturizer(SentenceFeaturizer):
     def longest(cls, model: LanguageModel) -> float:
         """It shortens its texts by itself, so its limit binds no other model."""
         return float("inf")
+
+    @classmethod
+    def template(cls, model: LanguageModel, text: str) -> Any:
+        return PlainTemplate(model.tokenizer, text)
 
     @property
     def _prompt(self) -> str:

@@ -1,15 +1,10 @@
-"""OpenPrompt's templates: the shorthand, the mistakes that it would pass over in silence, and tokenising."""
+"""OpenPrompt's templates: the shorthand, and the mistakes that it would pass over in silence."""
 
 import ast
-import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from openprompt.data_utils import InputExample, InputFeatures
-from openprompt.prompts import ManualTemplate
-
-from ..compat.examples import defused
-from ..compat.templates import corrected, require_text, shown
+from ..compat.syntax import corrected, require_text, shown
 from ..messages import note
 from .wording import Wording, without_wording
 
@@ -21,13 +16,6 @@ _ALLOWED: dict[str, Any] = {
     "special": ("<sep>", "<eos>", "<bos>", "<cls>"),
     "shortenable": (True, False),
 }
-
-
-class MasklessTemplate(ManualTemplate):
-    """A template that needs no mask."""
-
-    def _check_template_format(self) -> None:
-        """OpenPrompt's only check is for the mask."""
 
 
 def expand(text: str) -> str:
@@ -90,13 +78,23 @@ def has_mask(template: str) -> bool:
     return any("mask" in part for part in literal_parts(template))
 
 
-def literal_template(text: str, wording: Wording, tokenizer: Any, causal: bool, needs_mask: bool) -> MasklessTemplate:
-    """A template from a text that holds no code."""
+def filled(text: str, wording: Wording, tokenizer: Any, needs_mask: bool) -> str:
+    """A template that holds no code, in OpenPrompt's syntax and with its wording."""
     if not has_mask(text) and needs_mask:
         raise ValueError(f"The template '{text}' has no mask. Try '{text} {{mask}}'.")
-    literal_parts(filled := wording.fill(text, tokenizer))
-    check_template(template := MasklessTemplate(tokenizer, expand(filled)), causal)
-    return template
+    literal_parts(whole := wording.fill(text, tokenizer))
+    return expand(whole)
+
+
+def pieces(template: str) -> list[dict[str, Any]]:
+    """What OpenPrompt would parse a filled template into."""
+    found, rest = [], template
+    for braces, part in zip([*_braces(template), "{}"], [*literal_parts(template), {}]):
+        before, _, rest = rest.partition(braces)
+        if before.strip(" "):
+            found.append({"add_prefix_space": " " * before.startswith(" "), "text": before.strip(" ")})
+        found.append({"add_prefix_space": " " * before.endswith(" "), **part})
+    return found[:-1]
 
 
 def check_template(template: Any, causal: bool) -> None:
@@ -123,12 +121,6 @@ def shorthand(parts: list[dict[str, Any]]) -> str:
     return text
 
 
-def tokenize(template: Any, wrapper: Any, examples: Iterable[InputExample]) -> list[InputFeatures]:
-    """The rows that a ``PromptDataLoader`` would hold, without its progress bar."""
-    wrapped = map(template.wrap_one_example, examples)
-    return [InputFeatures(**wrapper.tokenize_one_example(parts, False), **parts[1]).to_tensor() for parts in wrapped]
-
-
 def too_long_for(template: Any, max_length: int) -> ValueError:
     return ValueError(
         f"What cannot be shortened in the template '{shorthand(template.text):.300}' takes more than {max_length} "
@@ -139,13 +131,3 @@ def too_long_for(template: Any, max_length: int) -> ValueError:
 def clipped(text: str, max_length: int) -> str:
     """A text that is not far longer than a prompt."""
     return text[: max_length * _MOST_CHARACTERS_A_TOKEN]
-
-
-def as_text(examples: Iterable[InputExample], wrapper: Any) -> list[InputExample]:
-    """Copies in which no special token is one, and no text is far longer than a prompt."""
-    tokens, copies = wrapper.tokenizer.all_special_tokens, list(map(copy.copy, examples))
-    for example in copies:
-        example.text_a, example.text_b = (
-            defused(clipped(text, wrapper.max_seq_length), tokens) for text in (example.text_a, example.text_b)
-        )
-    return copies

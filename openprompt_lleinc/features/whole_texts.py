@@ -3,8 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..compat.examples import defused
-from .templates import clipped, too_long_for
+import torch
+
+from ..compat.syntax import defused
+from .templates import clipped, pieces, too_long_for
+
+
+class PlainTemplate(torch.nn.Module):
+    """Stands in for one of OpenPrompt's templates, where :func:`rendered` fills it."""
+
+    def __init__(self, tokenizer: Any, text: str) -> None:
+        super().__init__()
+        self.tokenizer, self.text = tokenizer, pieces(text)
 
 
 def rendered(template: Any, parts: Sequence[str], tokenizer: Any) -> str:
@@ -13,7 +23,9 @@ def rendered(template: Any, parts: Sequence[str], tokenizer: Any) -> str:
     def text_of(piece: dict[str, Any]) -> str:
         if "placeholder" in piece:
             return [*parts, ""][piece["placeholder"] == "text_b"]  # A label word has no second part.
-        return getattr(tokenizer, f"{piece['special'][1:-1]}_token") or "" if "special" in piece else piece["text"]
+        if "special" in piece:
+            return getattr(tokenizer, f"{piece['special'][1:-1]}_token") or ""
+        return piece["text"]
 
     return "".join(piece["add_prefix_space"] + text_of(piece) for piece in template.text)
 

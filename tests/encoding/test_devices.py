@@ -64,6 +64,16 @@ def test_half_precision_is_saved_with_the_classifier(model_folder, tmp_path):
         classifier.set_params(dtype="int8").fit(TEXTS, LABELS)
 
 
+@pytest.mark.parametrize(("saved", "wanted"), [("bfloat16", "float32"), ("float32", "bfloat16")])
+def test_a_folder_opens_in_another_precision_and_again_after_it_is_saved(make, tmp_path, saved, wanted):
+    make(dtype=saved).fit(TEXTS, LABELS).save(tmp_path)
+    loaded = PromptClassifier.load(tmp_path, dtype=wanted)
+    assert loaded.snapshot_.featurizer.featurizers[0].model.plm.dtype == getattr(torch, wanted)
+    assert loaded.predict(NEW).tolist() == TRUTH
+    loaded.add(NEW, TRUTH).remove(TEXTS).save(tmp_path)
+    assert PromptClassifier.load(tmp_path).predict(TEXTS).tolist() == LABELS
+
+
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs torch's oneDNN")
 @pytest.mark.parametrize("kind", ["bert", "roberta", "llama", "t5"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -1,0 +1,116 @@
+"""The record of how well a student follows its teacher, and the model card that tells of it."""
+
+import json
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import __version__
+from ..tables.values import Label
+
+
+class ClassAgreement(NamedTuple):
+    """Of the held-out ``texts`` that the teacher gives a class, the share that the student gives it too."""
+
+    texts: int
+    agreement: float | None
+
+
+class Export(NamedTuple):
+    """How often an ONNX file gives the student's own answer, and how many texts it answers in a second."""
+
+    agreement: float
+    speed: float
+
+
+@dataclass(frozen=True)
+class Distillation:
+    """What :meth:`PromptClassifier.distil` measured. Shares run from 0 to 1. It prints as a summary.
+
+    Attributes:
+        agreement: The share of the ``held_out`` texts on which the student gives its teacher's answer.
+        by_class: Each class's ``texts`` and ``agreement``, which is ``None`` without any.
+        trained_on: The number of texts and examples that the student learned from.
+        teacher_speed, student_speed: Texts a second on this machine, in batches.
+        exports: The ``agreement`` with the student and the ``speed`` of each ONNX file, by its path in the folder.
+    """
+
+    agreement: float
+    by_class: dict[Label, ClassAgreement]
+    held_out: int
+    trained_on: int
+    teacher_speed: float
+    student_speed: float
+    exports: dict[str, Export]
+
+    def __str__(self) -> str:
+        exports = (
+            f"{name} gives the student's answer on {own.agreement:.1%} of the texts, at {own.speed:.0f} a second."
+            for name, own in self.exports.items()
+        )
+        return "\n".join(
+            [
+                f"The student learned from {self.trained_on} texts. It agrees with its teacher on "
+                f"{self.agreement:.1%} of {self.held_out} others.",
+                f"It answers {self.student_speed:.0f} texts a second, and its teacher {self.teacher_speed:.0f}.",
+                *exports,
+            ]
+        )
+
+
+_CARD = """---
+library_name: transformers
+pipeline_tag: text-classification
+---
+
+# A text classifier
+
+This model is {student}, trained by openprompt_lleinc {version} to give the answers of a few-shot classifier. That
+teacher read the texts with {teacher}. The licences of those models apply. This folder holds no training text.
+
+```python
+from transformers import pipeline
+
+classify = pipeline("text-classification", model="FOLDER", truncation=True{tags})
+classify({example})
+```
+
+{meaning}
+
+## How well it follows its teacher
+
+Agreement is not accuracy, since the teacher makes mistakes too. The speeds are those of the machine that trained it.
+
+{summary}
+
+For each class, these are the held-out texts that the teacher gave it, and the share that this model gave it too:
+
+{classes}
+
+## Limits
+
+It reads only the first {length} tokens of a text. It answers for every text, even one that belongs to no class.
+"""
+
+
+def model_card(result: Distillation, student: str, teachers: list[str], length: int, pairs: bool, tags: bool) -> str:
+    """The classes' names are in a code block, where they stay text. A local model's path is cut to its last part."""
+    student, *teachers = (
+        Path(name).name if Path(name).expanduser().is_dir() else name for name in [student, *teachers]
+    )
+    classes = (
+        f"{json.dumps(name, ensure_ascii=False)}: {own.texts}" + (f", {own.agreement:.0%}" if own.texts else "")
+        for name, own in result.by_class.items()
+    )
+    return _CARD.format(
+        student=student,
+        teacher=" and ".join(teachers),
+        version=__version__,
+        tags=", top_k=None" * tags,
+        example='{"text": "One text.", "text_pair": "Another."}' if pairs else '"Some text."',
+        meaning="A text has each tag whose score is 0.5 or more." if tags else "The score is the class's probability.",
+        summary=result,
+        classes=textwrap.indent("\n".join(classes), "    "),
+        length=length,
+    )

@@ -1,0 +1,156 @@
+"""Having a fitted classifier teach a student, and checking what it has learned."""
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..features.copies import copy_groups
+from ..features.joined import Parts
+from ..features.presets import student_for
+from ..files import check_new_folder, creating_folder, write_text
+from ..messages import note
+from ..student import onnx
+from ..student.model import Student
+from ..student.training import train
+from . import cascade
+from .caution import Caution
+from .distillation import ClassAgreement, Distillation, Export, model_card
+from .snapshot import Snapshot
+
+FEWEST_TEXTS, ENOUGH_TEXTS, ENOUGH_A_CLASS = 20, 1000, 10
+_HELD_OUT_SHARE, _MOST_HELD_OUT, _TIMED_TEXTS, _CHECKED_TEXTS = 0.1, 1000, 32, 500
+_LOW_AGREEMENT = 0.8
+# An export is kept if it gives the student's answer this often, and its probabilities move this little on average.
+EXPORT_AGREEMENT, EXPORT_DRIFT = 0.98, 0.02
+
+
+class Teacher(NamedTuple):
+    """A fitted classifier, and its arguments of these names."""
+
+    snapshot: Snapshot
+    early: bool
+    language: str | None
+    cache: str | Path | None
+    progress: bool
+
+    def probabilities(self, texts: Sequence[Parts], cache: str | Path | None = None) -> Tensor:
+        snapshot, featurizer = self.snapshot, self.snapshot.featurizer
+        featurizer = replace(featurizer, cache=cache, loaded=[own.model for own in featurizer.featurizers])
+        reader = snapshot.reader._replace(featurizer=featurizer)
+        answers = cascade.answer(snapshot.stages(self.early), reader, texts, Caution(), self.progress)
+        return cascade.collected(answers, len(texts), len(snapshot.classes))[0]
+
+    def chosen(self, probabilities: Tensor) -> Tensor:
+        return self.snapshot.last_stage.head.decide(probabilities.double()).chosen
+
+
+def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | None, to_onnx: bool) -> Distillation:
+    """All that can be refused is checked before the teacher's long work begins."""
+    snapshot, featurizer = teacher.snapshot, teacher.snapshot.featurizer
+    check_new_folder(folder)
+    if to_onnx:
+        onnx.require_onnx()
+    examples = [row.key for row in snapshot.store.labelled.rows]
+    held_out, further = _split(texts, examples, len(snapshot.classes))
+    name = name or student_for(teacher.language, [*examples, *further])
+    length = featurizer.max_length * (1 if snapshot.has_pairs else featurizer.max_windows)
+    student = Student.load(name, snapshot.classes, snapshot.has_tags, length)
+    rows, length = student.tokenized([*examples, *further]), student.tokenizer.model_max_length
+    if long := sum(len(row["input_ids"]) >= length for row in rows):
+        note(f"The student reads only the first {length} tokens of a text, and {long} of its texts fill those.")
+
+    states = folder.resolve().with_name(f".{folder.resolve().name}.states")
+    taught = teacher.probabilities([*held_out, *further], teacher.cache or states)
+    answers = teacher.chosen(taught)
+    is_taught = snapshot.targets.any(dim=0) | answers[len(held_out) :].any(dim=0)
+    if unseen := ", ".join(map(repr, compress(snapshot.classes, ~is_taught))):
+        note(f"No example and no text has the class {unseen:.200}, so the student cannot learn it.")
+    if not snapshot.is_calibrated:  # Such probabilities may be so even that they teach next to nothing.
+        taught = (taught + answers) / 2
+    train(student, rows, torch.cat([snapshot.targets, taught[len(held_out) :]]), teacher.progress)
+    wanted, given = answers[: len(held_out)], teacher.chosen(student.probabilities(held_out))
+    by_class = {
+        label: ClassAgreement(int(own.sum()), float(same[own].double().mean()) if own.any() else None)
+        for label, own, same in zip(snapshot.classes, wanted.T, given.T)
+    }
+    timed = [*held_out, *further][:_TIMED_TEXTS]
+    speeds = _speed(teacher.probabilities, timed), _speed(student.probabilities, timed)
+    with creating_folder(folder) as draft:
+        student.save(draft)
+        exports = _exports(teacher, student, [*held_out, *further][:_CHECKED_TEXTS], draft) if to_onnx else {}
+        result = Distillation(_agreement(wanted, given), by_class, len(held_out), len(rows), *speeds, exports)
+        teachers = [own.name for own in featurizer.checkpoints]
+        card = model_card(result, name, teachers, length, snapshot.has_pairs, snapshot.has_tags)
+        write_text(draft / "README.md", card)
+    shutil.rmtree(states, ignore_errors=True)
+    if result.agreement < _LOW_AGREEMENT:
+        note("The student often disagrees with its teacher. Give it more texts, or choose a larger student.")
+    note("The student answers for every text: novelty, and any threshold or precision, do not carry over.")
+    return result
+
+
+def _split(texts: Sequence[Parts], examples: list[Parts], classes: int) -> tuple[list[Parts], list[Parts]]:
+    """Some random texts to hold out, and the rest. A held-out text has no near copy that the student learns from."""
+    new = sorted(set(texts) - set(examples))
+    if len(new) < FEWEST_TEXTS:
+        raise ValueError(
+            f"There are only {len(new)} different texts besides the examples, and a student needs {FEWEST_TEXTS} at "
+            f"the very least. Give it {ENOUGH_TEXTS} or more."
+        )
+    if len(new) < (enough := max(ENOUGH_TEXTS, ENOUGH_A_CLASS * classes)):
+        note(f"{len(new)} different texts are few for a student. It follows its teacher better from {enough} or more.")
+    new = [new[index] for index in torch.randperm(len(new), generator=torch.Generator().manual_seed(0))]
+    groups, wanted = copy_groups([*new, *examples]).tolist(), min(_MOST_HELD_OUT, int(_HELD_OUT_SHARE * len(new)))
+    sizes, known, chosen, count = torch.tensor(groups).bincount(), set(groups[len(new) :]), set[int](), 0
+    for group in dict.fromkeys(groups[: len(new)]):
+        if group not in known and count + sizes[group] <= wanted:
+            chosen.add(group)
+            count += int(sizes[group])
+    is_held = [group in chosen for group in groups[: len(new)]]
+    if not chosen:
+        note("The texts are all near copies of each other, so the agreement is too good.")
+        is_held = [index < wanted for index in range(len(new))]
+    return [text for text, own in zip(new, is_held) if own], [text for text, own in zip(new, is_held) if not own]
+
+
+def _agreement(first: Tensor, second: Tensor) -> float:
+    return float((first == second).all(dim=1).double().mean())
+
+
+def _speed(answer: Callable[[Sequence[Parts]], Tensor], texts: Sequence[Parts]) -> float:
+    answer(texts[:1])  # The first call may have weights to read in.
+    start = time.perf_counter()
+    answer(texts)
+    return len(texts) / (time.perf_counter() - start)
+
+
+def _exports(teacher: Teacher, student: Student, texts: list[Parts], draft: Path) -> dict[str, Export]:
+    """The ONNX files that answer as the student does. A failure here must not cost the student."""
+    expected, kept = student.probabilities(texts), {}
+    try:
+        for path in onnx.export(student, draft / "onnx", teacher.snapshot.has_pairs):
+            answer = partial(student.probabilities, read=onnx.reader_of(path))
+            found, name = answer(texts), path.relative_to(draft).as_posix()
+            agreement = _agreement(teacher.chosen(expected), teacher.chosen(found))
+            drift = float((found - expected).abs().amax(dim=1).mean())
+            if agreement >= EXPORT_AGREEMENT and drift <= EXPORT_DRIFT:
+                kept[name] = Export(agreement, _speed(answer, texts[:_TIMED_TEXTS]))
+            else:
+                path.unlink()
+                note(
+                    f"{name} was not kept. It gave the student's answer on {agreement:.1%} of {len(texts)} texts, and "
+                    f"moved their probabilities by {drift:.3f} on average."
+                )
+    except Exception as error:  # The exporter and the runtime share no narrower class of errors.
+        shutil.rmtree(draft / "onnx", ignore_errors=True)
+        note(f"The student is saved without ONNX files, since the export failed: {str(error).strip():.300}")
+        return {}
+    return kept

@@ -1,0 +1,86 @@
+"""A sequence classifier and its tokenizer, used as transformers' pipeline would use them."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from ..compat.loading import missing_body, refuse_random, seeded, source_of
+from ..encoding.backbone import evaluating, longest_prompt
+from ..encoding.batching import Prompt, by_length
+from ..encoding.devices import best_device
+from ..features.models import loading
+from ..features.templates import clipped
+
+_BATCH_TOKENS = 1024
+_TAGS = "multi_label_classification"
+
+
+class Student(NamedTuple):
+    model: Any
+    tokenizer: Any
+
+    @classmethod
+    def load(cls, name: str, classes: Sequence[Any], tags: bool, max_length: int) -> "Student":
+        """A pretrained model with a new, random classification layer."""
+        names, source = list(map(str, classes)), source_of(os.path.expanduser(name))
+        labels = {"id2label": dict(enumerate(names)), "label2id": {own: index for index, own in enumerate(names)}}
+        with loading(name), seeded():
+            model, report = AutoModelForSequenceClassification.from_pretrained(
+                source,
+                problem_type=_TAGS if tags else "single_label_classification",
+                dtype=torch.float32,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+                trust_remote_code=False,
+                **labels,
+            )
+            model.random_parameters = sorted(report["missing_keys"])
+            refuse_random(name, missing_body(model))
+            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        if model.config.is_encoder_decoder or not tokenizer.cls_token:
+            raise ValueError(f"{name} cannot be a student. Choose an encoder such as BERT, RoBERTa or MiniLM.")
+        tokenizer.model_max_length = min(max_length, longest_prompt(model, tokenizer))
+        return cls(model.to(best_device()), tokenizer)
+
+    @property
+    def has_tags(self) -> bool:
+        return self.model.config.problem_type == _TAGS
+
+    def tokenized(self, texts: Sequence[Sequence[str]]) -> list[Prompt]:
+        """A text has one or two parts. A tokenizer refuses half a surrogate pair, so that is replaced."""
+        most = self.tokenizer.model_max_length
+        parts = ([clipped(part, most).encode(errors="replace").decode() for part in own] for own in zip(*texts))
+        columns = self.tokenizer(*parts, truncation=True)
+        return [dict(zip(columns, map(torch.tensor, row))) for row in zip(*columns.values())]
+
+    def batch(self, rows: Sequence[Prompt]) -> Prompt:
+        fillers = {key: self.tokenizer.pad_token_id if key == "input_ids" else 0 for key in rows[0]}
+        return {
+            key: pad_sequence([row[key] for row in rows], True, filler).to(self.model.device)
+            for key, filler in fillers.items()
+        }
+
+    def logits(self, batch: Prompt) -> Tensor:
+        return self.model(**batch).logits.float()
+
+    def each(self, rows: Sequence[Prompt], read: Callable[[Prompt], Tensor]) -> Tensor:
+        """What ``read`` makes of the rows, in their order. It gets them in batches of similar length."""
+        batches = list(by_length([len(row["input_ids"]) for row in rows], _BATCH_TOKENS))
+        with evaluating(self.model):
+            found = torch.cat([read(self.batch([rows[index] for index in own])).cpu() for own in batches])
+        return found[torch.tensor([index for own in batches for index in own]).argsort()]
+
+    def probabilities(self, texts: Sequence[Sequence[str]], read: Callable[[Prompt], Tensor] | None = None) -> Tensor:
+        """(texts, classes). ``read`` may stand in for :meth:`logits`, as an exported copy does."""
+        logits = self.each(self.tokenized(texts), read or self.logits)
+        return logits.sigmoid() if self.has_tags else logits.softmax(dim=1)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)

@@ -1,0 +1,63 @@
+"""A student's copies for ONNX Runtime."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..encoding.batching import Prompt
+from .model import Student
+
+
+def require_onnx() -> None:
+    if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
+        raise ValueError(f"Exporting to ONNX needs this package's onnx extra: pip install {' '.join(missing)}")
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser log and warn of much that no user can act on."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+def export(student: Student, folder: Path, pairs: bool) -> list[Path]:
+    """Write the model in float32 and in int8, for any number of texts of any length. The student ends on the CPU."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    folder.mkdir()
+    student.model.cpu()
+    # The exporter would take a sample without padding to mean that there is never any.
+    sample = student.batch(student.tokenized([("a " * words,) * (1 + pairs) for words in (1, 2, 3)]))
+    shapes = {name: {0: "texts", 1: "tokens"} for name in sample}
+    exact, small = folder / "model.onnx", folder / "model_int8.onnx"
+    with _quiet():
+        program = torch.onnx.export(
+            student.model, kwargs=sample, dynamic_shapes=shapes, output_names=["logits"], dynamo=True, verbose=False
+        )
+        assert program is not None
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # These hold tracebacks, with the paths of the machine that exported it.
+        program.save(exact, external_data=False)
+        quantize_dynamic(exact, small, per_channel=True)
+    return [exact, small]
+
+
+def reader_of(path: Path) -> Callable[[Prompt], Tensor]:
+    """A function from a batch to an exported model's logits."""
+    from onnxruntime import InferenceSession
+
+    session = InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
+    names = [own.name for own in session.get_inputs()]
+    return lambda batch: torch.from_numpy(session.run(["logits"], {name: batch[name].numpy() for name in names})[0])
