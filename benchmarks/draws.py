@@ -14,6 +14,7 @@ SHOTS = {
     **{"complaints": 8, "counterfactual_en": 8, "trec": 4, "agnews": 4, "sst2": 4, "banking77": 8, "clinc150": 8},
     **{"rte": 16, "qnli": 16, "mnli": 16, "counterfactual_de": 8, "tnews": 16},
 }
+MPNET = "sentence-transformers/all-mpnet-base-v2"
 UNEVEN = ["complaints", "counterfactual_en", "counterfactual_de"]
 
 

@@ -7,7 +7,7 @@ import tempfile
 import time
 
 import numpy as np
-from draws import SHOTS, arguments, draw, read, score, seconds
+from draws import MPNET, SHOTS, arguments, draw, read, score, seconds
 from transformers import pipeline
 
 
@@ -17,7 +17,7 @@ def setfit(args, task):
 
     (pool, test), figures = read(args, task), []
     for seed in range(args.draws):
-        model = SetFitModel.from_pretrained("sentence-transformers/all-mpnet-base-v2")
+        model = SetFitModel.from_pretrained(MPNET)
         train = Dataset.from_pandas(draw(pool, SHOTS[task], seed)[["text", "label"]])
         with tempfile.TemporaryDirectory() as scratch:
             options = TrainingArguments(output_dir=scratch, seed=seed, save_strategy="no", report_to="none")

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from draws import arguments, draw, read, remembering
+from draws import MPNET, arguments, draw, read, remembering
 from presets import classifier_for
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 
@@ -90,7 +90,7 @@ def main():
     parts = {part.__name__: part for part in (uneven, unlabelled, copies, out_of_scope, precision, tags, long_texts)}
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--model", default="sentence-transformers/all-mpnet-base-v2", help="or a preset")
+    parser.add_argument("--model", default=MPNET, help="or a preset")
     parser.add_argument("--draws", type=int, default=10)
     args = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)

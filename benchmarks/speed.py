@@ -1,16 +1,20 @@
 """Speed and memory, each as a ratio measured in this run. Run nothing else meanwhile."""
 
 import multiprocessing
+import subprocess
+import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import openprompt_lleinc
 import pandas as pd
 import torch
-from draws import arguments, draw, read, seconds
+from draws import MPNET, arguments, draw, read, seconds
 from openprompt import PromptDataLoader, PromptForClassification
 from openprompt.data_utils import InputExample
 from openprompt.plms import load_plm
@@ -27,6 +31,21 @@ from presets import accuracy
 from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.neighbors import KNeighborsClassifier
 from torch.nn.functional import linear
+
+BARE_SCRIPT = """
+from transformers import AutoModel, AutoTokenizer
+name = "sentence-transformers/all-MiniLM-L6-v2"
+AutoModel.from_pretrained(name)(**AutoTokenizer.from_pretrained(name)(input(), return_tensors="pt"))
+"""
+
+
+def product_seconds(device):
+    """The time of one multiply-add within large matrix products, by the faster of the libraries."""
+    matrix, times = torch.randn(2048, 2048, device=device), []
+    for library in (nullcontext(), fastest_products(device)):
+        with library:
+            times.append(seconds(lambda: [float(linear(matrix, matrix)[0, 0]) for _ in range(10)]) / (10 * 2048**3))
+    return min(times)
 
 
 def encoding(args, rounds=4):
@@ -48,15 +67,8 @@ def encoding(args, rounds=4):
     def ours(rows):
         return openprompt_lleinc.predict_logits(model, loader(rows), progress=False)
 
-    def product():
-        return seconds(lambda: [float(linear(matrix, matrix)[0, 0]) for _ in range(10)]) / (10 * 2048**3)
-
-    def fastest_product():
-        with fastest_products(plm.device):
-            return product()
-
     lengths = np.array([int(row["attention_mask"].sum()) for row in loader(rows).tensor_dataset])
-    width, layers, matrix = config.hidden_size, config.num_hidden_layers, torch.randn(2048, 2048, device=plm.device)
+    width, layers = config.hidden_size, config.num_hidden_layers
     # The last layer needs every token's key and value, but all else only at the mask.
     products = ((layers - 1) * 12 + 2) * width**2 * lengths + 10 * width**2 + (layers - 1) * 2 * width * lengths**2
     short, taken = int(lengths.max()) + 1, Counter()
@@ -64,7 +76,7 @@ def encoding(args, rounds=4):
     for turn in range(rounds):
         part = rows[turn::rounds]
         taken["256"] += seconds(stock, part[:8], 256) / 8
-        taken["product"] += min(product(), fastest_product())
+        taken["product"] += product_seconds(plm.device)
         taken["ours"] += seconds(ours, part) / len(part)
         taken["short"] += seconds(stock, part[:24], short) / 24
     print(f"Encoding on {plm.device}: {rounds / taken['ours']:.1f} texts a second")
@@ -72,6 +84,63 @@ def encoding(args, rounds=4):
     print(f"Against stock OpenPrompt at length {short}: {taken['short'] / taken['ours']:.1f}")
     share, rate = products.mean() * taken["product"] / taken["ours"], 2e-9 * rounds / taken["product"]
     print(f"Useful arithmetic, against matrix products at {rate:.0f} GFLOPS: {share:.0%}")
+
+
+def instructions(args, rounds=3):
+    """flan-t5-large's arithmetic on short and long texts. The decoder's one step counts too."""
+    pool, test = read(args, "complaints")
+    classifier = PromptClassifier("google/flan-t5-large", progress=False).fit([], [], classes=sorted(set(pool.label)))
+    (featurizer,) = classifier.snapshot_.featurizer.featurizers
+    config, long = featurizer.model.plm.config, [" ".join(test.text[row : row + 9]) for row in range(0, 162, 9)]
+    for name, texts in (("short", test.text[:96].tolist()), ("long", long)):
+        rows = featurizer.tokenized([(text,) for text in texts], 0, 256)[0]
+        lengths, taken = np.array([int(row["attention_mask"].sum()) for row in rows]), Counter()
+        layer = 4 * config.d_model**2 + 3 * config.d_model * config.d_ff
+        decoder = layer + 2 * config.d_model**2
+        products = config.num_layers * (layer * lengths + 2 * config.d_model * lengths**2 + decoder).sum()
+        for turn in range(rounds):
+            taken["product"] += product_seconds(featurizer.model.plm.device) / rounds
+            taken["ours"] += seconds(featurizer.encode, rows[turn::rounds], 0, featurizer.VIEWS)
+        print(
+            f"flan-t5-large on {name} prompts of {lengths.mean():.0f} tokens: {len(texts) / taken['ours']:.1f} a second,",
+            f"{products * taken['product'] / taken['ours']:.0%} of {2e-9 / taken['product']:.0f} GFLOPS",
+        )
+
+
+def single(args):
+    """One short text at a time, with the models loaded; and a whole command on one row."""
+    pool, test = read(args, "complaints")
+    train = draw(pool, 8, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        for preset in ("best", "balanced", "fast"):
+            PromptClassifier(preset=preset, cache=args.cache, progress=False).fit(train.text, train.label).save(folder)
+            classifier = PromptClassifier.load(folder)
+            times = [seconds(classifier.predict, [text]) for text in test.text[:15]]
+            print(f"One text alone with {preset}: {1000 * np.median(times):.0f} ms")
+        commands = [["-m", "openprompt_lleinc", "predict", folder, "-"], ["-c", BARE_SCRIPT]]
+        run = partial(subprocess.run, input=b"It broke.", capture_output=True, check=True)
+        ours, bare = np.median([[seconds(run, [sys.executable, *own]) for own in commands] for _ in range(3)], axis=0)
+    print(f"lleinc predict on one row with fast: {ours:.1f} s, {ours / bare:.2f} times a bare transformers script")
+
+
+def lengths(args):
+    """The time to find a query in ever longer texts, with all-mpnet-base-v2."""
+    train, words = draw(read(args, "banking77")[0], 8, 0), " ".join(read(args, "sst2")[1].text).split()
+    with tempfile.TemporaryDirectory() as folder:
+        PromptClassifier(MPNET, cache=args.cache, progress=False).fit(train.text, train.label).save(folder)
+        classifier = PromptClassifier.load(folder).set_params(progress=False)
+    for count in (750, 1500, 3000):
+        print(f"A text of {count} words: {seconds(classifier.predict, [' '.join(words[:count])]):.1f} s")
+
+
+def memory(args):
+    """The default preset, fitted at 8 shots and asked about 64 texts."""
+    print(f"The default preset's peak memory: {alone(_fit_and_predict, *read(args, 'complaints'))[1]:.1f} GB")
+
+
+def _fit_and_predict(pool, test):
+    train = draw(pool, 8, 0)
+    PromptClassifier(progress=False).fit(train.text, train.label).predict(test.text[:64])
 
 
 def early(args):
@@ -160,7 +229,8 @@ def examples(args):
 
 
 def main():
-    parts = {part.__name__: part for part in (encoding, early, estimator, rows, examples)}
+    measures = encoding, instructions, single, lengths, memory, early, estimator, rows, examples
+    parts = {part.__name__: part for part in measures}
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()

@@ -15,7 +15,7 @@ from openprompt_lleinc.student.model import Student
 from transformers import pipeline
 
 import tiny
-from samples import LABELS, NEW, POOL, TEXTS, TRUTH, table
+from samples import LABELS, NEW, TEXTS, TRUTH, table
 from workspace import lleinc
 
 UNLABELLED = [
@@ -105,8 +105,9 @@ def test_pairs_with_numbers_as_labels(model_folder):
     assert [own["label"] for own in given] == [str(numbers[label]) for label in TRUTH]
 
 
-def test_a_classifier_without_examples_can_teach(make):
-    teacher, texts = make().fit([], [], POOL, classes=tiny.CLASSES), table(20, start=25)[0]
+def test_a_classifier_without_examples_can_teach(model_folder):
+    teacher = PromptClassifier(model_folder("sentence"), label_words=tiny.WORDS).fit([], [], classes=tiny.CLASSES)
+    texts = table(20, start=25)[0]
     with pytest.warns(UserWarning, match="class 'sky', so the student cannot learn it"):
         teacher.distil(texts[:40], "partial")
     teacher.distil(texts, "student")
