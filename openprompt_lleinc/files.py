@@ -1,13 +1,17 @@
 """Writing files so that a crash leaves the old one or the new one, never a part."""
 
+import errno
 import json
 import os
 import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_writable(path: Path) -> None:
@@ -28,9 +32,22 @@ def replacing(path: Path) -> Iterator[Path]:
         _flush(draft)
         if path.exists():
             shutil.copymode(path, draft)
-        draft.replace(path)
+        _put_in_place(draft, path)
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise OSError(error.errno, f"There is no room to write {path}: {os.strerror(error.errno)}") from error
+        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _put_in_place(draft: Path, path: Path) -> None:
+    try:
+        draft.replace(path)
+    except PermissionError as error:  # Windows refuses while a program such as Excel has the file open.
+        names = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+        kept = draft.rename(next(name for name in names if not name.exists()))
+        raise PermissionError(f"{path} cannot be replaced, and may be open. The new one is kept as {kept}.") from error
 
 
 def check_new_folder(path: Path) -> None:

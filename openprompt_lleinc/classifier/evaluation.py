@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..messages import note
-from ..tables.values import Label, Text, label_key, labels_in, text_key
-from .inputs import spellings
+from ..tables.values import Label, Text, label_key, labels_in, spellings, text_key
 from .predictions import Prediction
 from .snapshot import Snapshot
 

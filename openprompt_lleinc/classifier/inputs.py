@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..core.store import Row
 from ..limits import CHARACTERS, ROWS
-from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, text_key
+from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, spellings, text_key
 
 _BITS = {"0", "1", "0.0", "1.0", "False", "True"}
 _LISTS = list | tuple | set | np.ndarray
@@ -115,11 +115,6 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = (), owners: Se
     if len(kinds) > 1:
         raise ValueError(f"The labels are of several types ({', '.join(sorted(kinds))}). Use one type for all.")
     return merge_spellings(labels, known)
-
-
-def spellings(classes: Sequence[Label]) -> dict[str, Label]:
-    """The classes by their keys. A column of whole numbers with a gap is often written as 1.0."""
-    return {f"{name}.0": name for name in classes if type(name) is int} | {label_key(name): name for name in classes}
 
 
 def like_classes(names: Sequence[Any], classes: Sequence[Label]) -> list[Any]:

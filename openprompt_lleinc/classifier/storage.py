@@ -150,7 +150,9 @@ def _view(block: dict[str, Any]) -> Any:
 def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
     texts = read_texts([row["text"] for row in index["rows"]])
     labelled = [{"labelled": True, "unlabelled": False}[row["origin"]] for row in index["rows"]]
-    given = iter(read_answers([row["label"] for row, own in zip(index["rows"], labelled) if own], sum(labelled)))
+    saved = [row["label"] for row, own in zip(index["rows"], labelled) if own]
+    # Every saved spelling counts as known, so that none is merged with another now.
+    given = iter(read_answers(saved, len(saved), list({label for own in saved for label in labels_in(own)})))
     labels = [next(given) if own else None for own in labelled]
     states = [tensors[str(position)] for position in range(len(index["blocks"]))]
     if any(block.shape[:-1] != (len(texts),) for block in states):

@@ -1,5 +1,6 @@
 """How every command talks: notes and errors on standard error, and no tracebacks."""
 
+import io
 import os
 import sys
 import warnings
@@ -18,6 +19,9 @@ def reporting() -> Iterator[None]:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a redirected stream its legacy code page.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     shown: set[str] = set()
 
     def show_once(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:

@@ -1,5 +1,6 @@
 """An evaluation as figures for the terminal, and as one self-contained HTML page."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 BY_CLASS = ("Class", "Rows", "Precision", "Recall", "F1")
 _MOST_POINTS, _MOST_MISTAKES = 2000, 20
 _WIDTH, _HEIGHT, _MARGIN = 800, 440, 14
+_LETTER, _LINE, _LONGEST_CAPTION = 7.5, 14, 30
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Further classes get other shapes.
+_COLOURS, _SHAPES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#555555"), 3
 
 
 def headline(result: "Evaluation") -> dict[str, Any]:
@@ -60,11 +64,13 @@ def _confusion_and_map(result: "Evaluation") -> dict[str, Any]:
     predicted = [len(index) if each.unsure else index[each.label] for each in result.predictions]
     counts = np.zeros((len(index), len(answers)), dtype=int)
     np.add.at(counts, (truth, predicted), 1)
+    rows, places = _places(result)
     return {
         "answers": answers,
         "confusion": counts.tolist(),
-        "colours": [f"hsl({(210 + 137.5 * n) % 360:.0f} 65% {42 + 12 * (n // 8 % 2)}%)" for n in range(len(answers))],
-        "points": [(x, y, truth[row], predicted[row], result.texts[row]) for row, (x, y) in _places(result)],
+        "marks": [(_COLOURS[n % len(_COLOURS)], n // len(_COLOURS) % _SHAPES) for n in range(len(index))],
+        "points": [(x, y, truth[row], predicted[row], result.texts[row]) for row, (x, y) in zip(rows, places)],
+        "captions": _captions(places, np.array(truth)[rows], list(map(str, index))),
         "width": _WIDTH,
         "height": _HEIGHT,
     }
@@ -93,4 +99,18 @@ def _places(result: "Evaluation") -> Any:
     if scores.shape[1] == 2:
         plane[:, 1] = random.uniform(size=len(rows))
     plane = (plane - plane.min(axis=0)) / np.maximum(np.ptp(plane, axis=0), 1e-9)
-    return zip(rows, (_MARGIN + plane * [_WIDTH - 2 * _MARGIN, _HEIGHT - 2 * _MARGIN]).round(1))
+    return rows, (_MARGIN + plane * [_WIDTH - 2 * _MARGIN, _HEIGHT - 2 * _MARGIN]).round(1)
+
+
+def _captions(places: Any, truth: Any, names: list[str]) -> list[tuple[float, float, str]]:
+    """Each class's name at the middle of its points. One that would cover a larger class's name is left out."""
+    captions: list[tuple[float, float, str]] = []
+    for own, _ in Counter(truth.tolist()).most_common():
+        name, (x, y) = names[own][:_LONGEST_CAPTION], np.median(places[truth == own], axis=0)
+        x = np.clip(x, _MARGIN + _LETTER * len(name) / 2, _WIDTH - _MARGIN - _LETTER * len(name) / 2)
+        near = [at for left, at, other in captions if abs(left - x) < _LETTER * (len(name) + len(other)) / 2]
+        for height in (y + step * _LINE for step in (0, -1, 1)):
+            if _LINE <= height <= _HEIGHT and all(abs(height - at) >= _LINE - 0.01 for at in near):
+                captions.append((round(x, 1), round(height, 1), name))
+                break
+    return captions

@@ -95,17 +95,21 @@ def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None
         raise ValueError(f"--html {html} must end in .html.")
     texts, labels, _ = source.examples(folder)
     result = folder.load().evaluate(texts, labels)
-    typer.echo("\n".join(f"{name}: {value}" for name, value in report.headline(result).items()))
-    show_table(report.BY_CLASS, report.by_class(result))
-    if html:
-        write_text(html, report.page(result, source.path.name))
-        tell(f"Wrote {html}.")
+    try:
+        typer.echo("\n".join(f"{name}: {value}" for name, value in report.headline(result).items()))
+        show_table(report.BY_CLASS, report.by_class(result))
+    finally:  # Neither a closed pipe nor a page that cannot be written should cost the other result.
+        if html:
+            write_text(html, report.page(result, source.path.name))
+            tell(f"Wrote {html}.")
 
 
 def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool, force: bool) -> None:
     folder.check_output(out, None, ["rival", "suspect"], force)
     table = folder.load().audit()
     table["text"] = table["text"].map(joined)
+    if out:
+        write_table([table.round(4)], out, verbatim)
     typer.echo(f"{table['suspect'].sum()} of {len(table)} examples look more like another class than their own.")
     listed = table.head(top) if top else table[table["suspect"]]
     if len(listed):
@@ -120,8 +124,6 @@ def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool
                 for row in listed.itertuples()
             ),
         )
-    if out:
-        write_table([table.round(4)], out, verbatim)
 
 
 def suggest(folder: SavedFolder, source: InputTable, count: int, out: Path | None, verbatim: bool, force: bool) -> None:
@@ -130,9 +132,9 @@ def suggest(folder: SavedFolder, source: InputTable, count: int, out: Path | Non
     texts = source.columns(table, False, folder).texts(table)
     chosen = folder.load().suggest([text for text in texts if text is not None], count)
     positions = [texts.index(text) for text in chosen]
-    show_table(["Row", "Text"], zip(table.index[positions], map(joined, chosen)))
     if out:
         write_table([table.iloc[positions]], out, verbatim, like=source.file)
+    show_table(["Row", "Text"], zip(table.index[positions], map(joined, chosen)))
 
 
 def distil(

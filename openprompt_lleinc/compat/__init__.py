@@ -18,9 +18,9 @@ def arm() -> None:
 
 
 def _repair_classes() -> None:
-    from . import checkpoints, examples, models, runners, templates, tokenization
+    from . import checkpoints, examples, models, runners, templates, tokenization, windows
 
-    for module in (tokenization, templates, examples, models, runners, checkpoints):
+    for module in (tokenization, templates, examples, models, runners, checkpoints, windows):
         module.repair()
 
 

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,12 @@ def _shuffled(rows: list[Any], config: Any) -> list[Any]:
     return random.Random(0).sample(rows, len(rows)) if config.dataset.max_test_rows else rows
 
 
+def _is_grouped(labels: list[str]) -> bool:
+    """Whether the label changes from row to row less than half as often as it would in a shuffled file."""
+    by_chance = len(labels) - sum(count**2 for count in Counter(labels).values()) / len(labels)
+    return sum(first != second for first, second in pairwise(labels)) < by_chance / 2
+
+
 def _load_declared(config: Any) -> Data:
     task = declare(config.dataset)
     source, folder = _find_source(task, config.dataset.path, own_sources="sources" in config.dataset)
@@ -82,7 +89,7 @@ def _load_declared(config: Any) -> Data:
         return read_split(source, folder, split) if split and present else []
 
     train, dev, test = read(source.train), read(source.dev), read(source.test)
-    if source is not PLAIN_SOURCES[0]:
+    if source is not PLAIN_SOURCES[0] or _is_grouped([row.label for row in test]):
         test = _shuffled(test, config)
     labels = [row.label for row in train + dev + test]
     merged = dict(zip(labels, merge_spellings(labels)))

@@ -130,6 +130,19 @@ def _part_tied_words(verbalizer: Any) -> None:
             note("Two classes' label words start with the same token, so every word scores the mean of its tokens.")
 
 
+def as_run(config: Any, model: LanguageModel, data: Data) -> Any:
+    """A copy of the config that names the way in which label words of several tokens are really scored."""
+    config = config.clone()
+    members = config[config.verbalizer].get("verbalizers")
+    sections = [own or {} for own in members.values()] if members else [config[config.verbalizer]]
+    if any(section.get("multi_token_handler") == "first" for section in sections):
+        verbalizer = build_verbalizer(config, model, data, data.train)
+        for section, own in zip(sections, verbalizer.verbalizers if members else [verbalizer]):
+            for scorer in (each for each in own.modules() if type(each) is ManualVerbalizer):
+                section["multi_token_handler"] = scorer.multi_token_handler
+    return config
+
+
 def task_words(data: Data) -> list[list[str]]:
     if missing := [name for name in data.classes if name not in data.task.label_words]:
         raise ValueError(f"This method needs label words, and {missing[0]!r} has none. Set dataset.label_words.")

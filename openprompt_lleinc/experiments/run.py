@@ -17,6 +17,7 @@ from .. import __version__
 from ..files import write_json, write_text
 from .data import draw
 from .frozen import is_frozen, run_frozen
+from .prompting import as_run
 from .resources import Resources
 from .settings import leaves, read_yaml
 from .tuned import run_tuned
@@ -42,6 +43,8 @@ def run(config: Any, resources: Resources, resume: Path | None, test: Path | Non
         _check_same_experiment(config, folder / "config.yaml", testing=bool(test))
     config.logging.path = str(folder)
     init_logger(str(folder / "log.txt"), config.logging.file_level, config.logging.console_level)
+    for name in ("httpx", "httpx2"):  # They would log every request to the hub.
+        logging.getLogger(name).setLevel(logging.WARNING)
 
     few_shot = config.learning_setting == "few_shot"
     seeds: list[dict[str, Any]] = []
@@ -57,7 +60,7 @@ def run(config: Any, resources: Resources, resume: Path | None, test: Path | Non
 
     columns = {name: [each["metrics"][name] for each in seeds] for name in config.classification.metric}
     results = {
-        "config": convert_cfg_to_dict(config),
+        "config": convert_cfg_to_dict(as_run(config, resources.model(config), data)),
         "versions": versions(),
         "test_rows": len(data.test),
         "seeds": seeds,
@@ -95,6 +98,8 @@ def seeds_of(config: Any) -> list[int]:
         return [config.reproduce.seed]
     if "sampling_from_train" not in config or not config.sampling_from_train.seed:
         raise ValueError("A few-shot run needs `few_shot: {few_shot_sampling: sampling_from_train}` and a seed.")
+    if not all(type(seed) is int and 0 <= seed < 2**32 for seed in config.sampling_from_train.seed):
+        raise ValueError(f"The seeds must be whole numbers from 0 upward, not {config.sampling_from_train.seed}.")
     return config.sampling_from_train.seed
 
 

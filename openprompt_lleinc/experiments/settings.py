@@ -87,6 +87,11 @@ def flag_value(key: str, words: list[str], current: Any) -> Any:
     """A flag's value, typed like the one it replaces. As in OpenPrompt, a bare flag flips a boolean."""
     if not words and isinstance(current, bool):
         return not current
+    if isinstance(current, list | None) and re.fullmatch(r"\[[^][{}]*\]", whole := " ".join(words)):
+        try:
+            return yaml.load(whole, _Loader)
+        except yaml.YAMLError:
+            raise ValueError(f"--{key} {whole} is not a list as YAML writes it. Give the values one by one.") from None
     if not words or (len(words) > 1 and not isinstance(current, list | None)):
         raise ValueError(f"--{key} takes one value, and got {len(words)}.")
     if isinstance(current, str) and current not in ("paper", "task"):

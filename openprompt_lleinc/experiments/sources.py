@@ -57,7 +57,7 @@ def _file_records(source: Source, path: Path) -> Iterable[tuple[int, dict[str, A
         return table if kind == "txt" else table[~table.map(is_missing).all(axis=1)]
 
     if kind == "conll":
-        lines = (line.split() for line in read("txt")["text"])
+        lines = (line.split() for line in read("txt", quoted=False)["text"])
         sentences = (list(group) for filled, group in itertools.groupby(lines, bool) if filled)
         tagged = (([parts[0] for parts in sentence], [parts[-1] for parts in sentence]) for sentence in sentences)
         return enumerate((mention for tokens, tags in tagged for mention in _mentions(source, tokens, tags)), 1)

@@ -173,10 +173,13 @@ def _by_elimination(table: pd.DataFrame, found: dict[str, str | None]) -> dict[s
     # Without a header, the first row's label stands as a name, and again further down.
     if any((cells[name] == name).any() for name in names):
         return found
-    repeating = [name for name in names if 2 * cells[name].nunique() <= len(table)]
+    repeating = [name for name in names if 0 < 2 * table[name].dropna().astype(str).nunique() <= len(table)]
     if roles == ["text", "label"] and len(repeating) == 1:
         names.sort(key=repeating.__contains__)
     elif roles != ["text"] and not (roles == ["label"] and repeating):
+        return found
+    # Under a title of two cells, the real header is a row whose label no other row has.
+    if roles == ["text", "label"] and (cells[names[1]] == cells[names[1]][table[names[1]].notna()].iloc[0]).sum() == 1:
         return found
     if "text" in roles and not cells[names[0]].str.contains(r"[^\W\d_]").any():  # Numbers are not texts.
         return found

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -19,11 +19,14 @@ from pyarrow.parquet import read_metadata
 
 from ..limits import CELLS, CHARACTERS, ROWS, TABLE_BYTES
 from ..messages import note
+from .layouts import fasttext_record, is_fasttext, is_tabbed, json_records
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "txt")
 CHUNK = 512
 LAYOUT = "The first row must name the columns, with no title or other line above it."
 _OPEN_QUOTE = re.compile(r'(^|[,;\t])"')
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?\r?\n', re.IGNORECASE)  # Excel reads this first line, and hides it.
+_CELL_ESCAPE = re.compile("_x(00[01][0-9A-F]|FFF[EF])_", re.IGNORECASE)  # A workbook spells out what XML cannot hold.
 
 
 def format_of(path: Path) -> str:
@@ -49,7 +52,7 @@ class TableFile:
     Attributes:
         kind: The format, where the file's ending does not give it.
         names: The columns' names, for a CSV or TSV file that has no header.
-        quoted: ``False`` reads tab-separated cells in which a quote means nothing, as GLUE's are.
+        quoted: ``False`` reads tab-separated cells in which a quote means nothing, as GLUE's are, or lines with tabs.
         encoding_option: How a user of this command names an encoding.
         separator, marked: Once a CSV file is being read, its separator and whether it has a byte-order mark.
     """
@@ -108,6 +111,8 @@ class TableFile:
         with self._open() as file:
             self.marked = file.buffer.peek(3).startswith(codecs.BOM_UTF8) or self.encoding != "utf-8"
             header = next((line for line in iter(file.readline, "") if line.strip(",;\t\r\n ")), "")
+            if declared := _SEPARATOR_LINE.fullmatch(header):
+                header = file.readline()
             # A column's name may have a line break in it.
             while self.quoted and header.count('"') % 2 and _OPEN_QUOTE.search(header) and (more := file.readline()):
                 CHARACTERS.check(len(header := header + more), f"The first row of {self.path}")
@@ -118,11 +123,14 @@ class TableFile:
             usual = "\t" if self.kind == "tsv" or not self.quoted else ","
             # Without a header, the first row is a text, whose own semicolons must not count.
             self.separator = usual if found not in unquoted or (self.names and usual in unquoted) else found
+            self.separator = declared[1] if declared else self.separator
             width = unquoted.count(self.separator) + 1
             if self.names and width > len(self.names):
                 raise ValueError(f"The rows of {self.path} have more fields than the columns {self.names}.")
             width = len(self.names or []) or width
             file.seek(0)
+            while declared and not _SEPARATOR_LINE.fullmatch(file.readline()):
+                pass
             csv.field_size_limit(CHARACTERS.most)
             options = {"dtype": object, "keep_default_na": False, "skip_blank_lines": False, "engine": "python"}
             options["quoting"] = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
@@ -167,7 +175,7 @@ class TableFile:
                 rows.append(row[: max((i + 1 for i, cell in enumerate(row) if cell is not None), default=0)])
                 widest = max(widest, len(rows[-1]))
                 CELLS.check(len(rows) * widest, self.path)
-            table = pd.DataFrame(rows, dtype=object)
+            table = pd.DataFrame([list(map(_as_typed, row)) for row in rows], dtype=object)
         yield from _with_header([table.loc[: table.last_valid_index()]])
 
     def _parquet(self) -> Iterator[pd.DataFrame]:
@@ -184,17 +192,15 @@ class TableFile:
             yield from _frames(records, [])
 
     def _json(self) -> Iterator[pd.DataFrame]:
-        """A list of objects, or else JSON Lines."""
         TABLE_BYTES.check(self.path.stat().st_size, self.path)
         with self._open() as file:
             content = file.read()
-        if not content.lstrip().startswith("["):
-            return self._json_lines()
         with suppress(json.JSONDecodeError, RecursionError):
-            records = json.loads(content)
-            if all(isinstance(record, dict) for record in records):
+            if (records := json_records(json.loads(content))) is not None:
                 return _frames(enumerate(records, 1), [])
-        raise ValueError(f'{self.path} is not a JSON list of objects, such as [{{"text": "..."}}].')
+        if content.lstrip().startswith("["):
+            raise ValueError(f'{self.path} is not a JSON list of objects, such as [{{"text": "..."}}].')
+        return self._json_lines()
 
     def _record(self, line: str, number: int) -> dict[str, Any]:
         try:
@@ -207,7 +213,19 @@ class TableFile:
 
     def _lines(self) -> Iterator[pd.DataFrame]:
         with self._open() as file:
-            yield from _frames(enumerate(({"text": line.rstrip("\r\n")} for line in file), 1), ["text"])
+            lines = (line.rstrip("\r\n") for line in file)
+            first = list(islice(lines, CHUNK))
+            if self.quoted and str(self.path) != "-" and is_tabbed(first):
+                raise ValueError(
+                    f"{self.path} seems to be a table with tabs between its cells, as Excel saves Unicode Text. Rename "
+                    "it to end in .tsv, since a .txt file has one text on each line."
+                )
+            record = fasttext_record if is_fasttext(first) else lambda line: {"text": line}
+            yield from _frames(enumerate(map(record, chain(first, lines)), 1), ["text"])
+
+
+def _as_typed(cell: Any) -> Any:
+    return _CELL_ESCAPE.sub(lambda code: chr(int(code[1], 16)), cell) if isinstance(cell, str) else cell
 
 
 def _frames(numbered: Iterator[tuple[int, dict[str, Any]]], columns: list[str]) -> Iterator[pd.DataFrame]:

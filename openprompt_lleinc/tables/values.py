@@ -1,5 +1,6 @@
 """Texts and labels as people type them: when one is missing, and when two are the same."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -59,17 +60,28 @@ def label_key(label: Label) -> str:
     return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
 
 
+def number_key(label: Label) -> str:
+    """As :func:`label_key`, and the same for ``1`` and ``1.0``, as a column of whole numbers with a gap is written."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", label_key(label))
+
+
+def spellings(classes: Sequence[Label]) -> dict[str, Label]:
+    """The classes by the keys of their spellings. A saved classifier may have both ``1`` and ``1.0`` as classes."""
+    whole = {number_key(name): name for name in classes if re.fullmatch(r"-?\d+", number_key(name))}
+    return whole | {f"{key}.0": name for key, name in whole.items()} | {label_key(name): name for name in classes}
+
+
 def merge_spellings(labels: Sequence[Any], known: Sequence[Label] = ()) -> list[Any]:
     """Each label in its known spelling, or else its commonest. A note names the others."""
-    spellings: dict[str, Counter[Label]] = defaultdict(Counter)
-    for label in labels:
-        spellings[label_key(label)][label] += 1
-    chosen = {label_key(label): label for label in known}
-    for key, counts in spellings.items():
+    chosen, groups = spellings(known), defaultdict[str, Counter[Label]](Counter)
+    keys = [key if (key := label_key(label)) in chosen else number_key(label) for label in labels]
+    for key, label in zip(keys, labels):
+        groups[key][label] += 1
+    for key, counts in groups.items():
         name = chosen.setdefault(
             key, max(counts, key=lambda one: (counts[one], str(one) == str(one).strip(), str(one)))
         )
         if others := [label for label in counts if label != name]:
             spelt = f"{', '.join(map(repr, others))} and {name!r}"
-            note(f"{spelt} differ only in case, spacing or a final stop: all count as {name!r}.")
-    return [chosen[label_key(label)] for label in labels]
+            note(f"{spelt} differ only in case, spacing, a final stop or a final .0: all count as {name!r}.")
+    return [chosen[key] for key in keys]

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow.parquet import write_table as write_parquet
 
 from ..files import replacing
 from ..messages import note, printable
@@ -17,6 +19,7 @@ from .reading import TableFile, format_of
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?%?\s*")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_CELL = 32767  # Excel's limit, in characters.
 
 
@@ -75,19 +78,21 @@ def _separated(
     frames: Iterable[pd.DataFrame], file: TextIO, like: TableFile | None, verbatim: bool, tabs: bool = False
 ) -> None:
     changed, columns = 0, None
+    separator = "\t" if tabs else ";" if like and like.separator == ";" else ","
 
     def safe(cell: Any) -> Any:
         nonlocal changed
         cell = plain_cell(cell)
         if not verbatim and (harmless := escaped(cell)) is not cell:
             changed, cell = changed + 1, harmless
+        if isinstance(cell, float) and separator == ";":  # Where Excel parts cells so, it writes a decimal comma.
+            return str(cell).replace(".", ",")
         return printable(cell) if isinstance(cell, str) and terminal else cell
 
     terminal = file.isatty()
     for frame in frames:
         if columns is None:
             columns = list(frame.columns)
-            separator = "\t" if tabs else ";" if like and like.separator == ";" else ","
             writer = csv.writer(file, delimiter=separator, lineterminator="\n" if file is sys.stdout else "\r\n")
             file.write("\ufeff" * bool(like and like.marked))
             writer.writerow(map(safe, columns))
@@ -114,7 +119,8 @@ def _json_lines(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
 def _parquet(table: pd.DataFrame, path: Path) -> None:
     _require_distinct_names(table)
     try:
-        table.to_parquet(path, index=False)
+        # pandas cannot read its own description of a column of lists, and does without one.
+        write_parquet(pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata(), path)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Parquet needs one type in each column: {error.args[-1]}. Write to .jsonl or .xlsx."
@@ -123,13 +129,14 @@ def _parquet(table: pd.DataFrame, path: Path) -> None:
 
 def _workbook(table: pd.DataFrame, path: Path) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     book = Workbook()
     for number, row in enumerate([table.columns, *_rows(table)], 1):
         for position, value in enumerate(map(plain_cell, row), 1):
-            if isinstance(value, str) and (len(value) > _LONGEST_CELL or ILLEGAL_CHARACTERS_RE.search(value)):
-                raise ValueError(f"Row {number} has a control character or a cell too long for a workbook. Use .csv.")
+            if isinstance(value, str):
+                value = _NOT_XML.sub(lambda mark: f"_x{ord(mark[0]):04X}_", value)
+                if len(value) > _LONGEST_CELL:
+                    raise ValueError(f"Row {number} has a cell that is too long for a workbook. Use .csv.")
             if getattr(value, "tzinfo", None) or (isinstance(value, int) and abs(value) >= 10**15):
                 value = str(value)  # A workbook has no time zones, and keeps only 15 digits.
             cell = book.active.cell(number, position, None if value == "" else value)

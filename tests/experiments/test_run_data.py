@@ -133,3 +133,20 @@ def test_a_run_reads_a_sentence_encoder_but_refuses_its_label_words(toy, model_f
     assert run()["mean"]["accuracy"] == 1
     failed = lleinc("run", "--config_yaml", "config.yaml", "--method", "lleinc-words", status=1)
     assert "no vocabulary head" in failed.stderr
+
+
+def test_a_sorted_test_file_is_sampled_and_a_shuffled_one_gives_its_first_rows(toy):
+    def tested(name):
+        run("--dataset.max_test_rows", 6, "--sampling_from_train.seed", "[7]", name=name)
+        return Path(f"logs/{name}/seed-7/test_labels.txt").read_text().split()
+
+    assert set(tested("sorted")) == {"0", "1", "2"}
+    lines = Path("toy/test.jsonl").read_text().splitlines()
+    Path("toy/test.jsonl").write_text("\n".join(lines[row + start] for row in range(4) for start in (0, 4, 8)))
+    assert tested("shuffled") == ["0", "1", "2"] * 2
+
+
+@pytest.mark.parametrize(("words", "handler"), [(["bread", "goal"], "first"), (["the bread", "the goal"], "mean")])
+def test_the_results_name_the_handler_that_scored_the_words(toy, words, handler):
+    flags = "--dataset.label_words.food", words[0], "--dataset.label_words.sport", words[1]
+    assert run("--method", "manual", *flags)["config"]["manual_verbalizer"]["multi_token_handler"] == handler

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.tables import values
 
 from samples import CLEAN, LABELS, NEW, TABLE, TEXTS
 from tiny import CLASSES
@@ -20,6 +22,15 @@ SAME_AS_CLEAN = {
     "other-names.csv": lambda path: TABLE[["label", "text"]].to_csv(path, header=["team", "ticket"], index=False),
     "index.tsv": lambda path: TABLE.to_csv(path, sep="\t"),
     "a.jsonl": lambda path: TABLE.to_json(path, orient="records", lines=True),
+    "sep.csv": lambda path: path.write_bytes(("sep=;\r\n" + CLEAN.replace(",", ";")).encode("utf-8-sig")),
+    "bars.csv": lambda path: path.write_text('"sep=|"\n' + CLEAN.replace(",", "|")),
+    "lines.json": lambda path: TABLE.to_json(path, orient="records", lines=True),
+    "lists.json": lambda path: path.write_text(json.dumps(TABLE.to_dict("list"))),
+    **{
+        f"{layout}.json": lambda path, layout=layout: TABLE.to_json(path, orient=layout, indent=1)
+        for layout in ("records", "columns", "index", "split", "table")
+    },
+    "fasttext.txt": lambda path: path.write_text("\n".join("__label__" + TABLE.label + " " + TABLE.text)),
     "a.parquet": lambda path: TABLE.to_parquet(path),
     "a.xlsx": lambda path: TABLE.to_excel(path, index=False, startrow=2, startcol=1),
 }
@@ -37,6 +48,10 @@ def test_files_as_people_save_them(fit, name):
     [
         ("a.csv", "My tickets\n" + CLEAN, "no title"),
         ("a.csv", "My tickets,\n" + CLEAN, "no title"),
+        ("a.csv", "Tickets,May\n" + CLEAN, "no title"),
+        ("a.csv", "Tickets,May\n\n" + CLEAN.replace("text,label", "ticket,team"), "no title"),
+        ("a.txt", CLEAN.replace(",", "\t"), "Rename it to end in .tsv"),
+        ("a.json", '{"text": ["a", "b"],\n"label": ["x"]}', "not one JSON object"),
         ("a.csv", CLEAN.split("\n", 1)[1], "first row must name the columns"),
         ("a.csv", "id,one,two\n1,a,b\n", "--text-column. The columns are 'id', 'one', 'two'"),
         ("a.csv", CLEAN + "a,b,c\n", "line 17"),
@@ -70,6 +85,33 @@ def test_labels_and_texts_stay_as_written(fit):
     Path("a.csv").write_bytes("text,label\nnull,NA\nNone,None\ncafé,007\n1e3,1.10\n".encode("cp1252"))
     assert "too few examples" in fit("a.csv", "--encoding", "cp1252").stdout
     assert saved_rows() == [("null", "NA"), ("None", "None"), ("café", "007"), ("1e3", "1.10")]
+
+
+def test_excels_unicode_text_is_read_after_following_the_messages(fit):
+    Path("a.txt").write_text(CLEAN.replace(",", "\t"), "utf-16")
+    assert "--encoding" in fit("a.txt", status=1).stderr
+    assert ".tsv" in fit("a.txt", "--encoding", "utf-16", status=1).stderr
+    fit(Path("a.txt").rename("a.tsv"), "--encoding", "utf-16")
+    assert saved_rows() == list(zip(TEXTS, LABELS))
+
+
+@pytest.mark.parametrize(("trained", "tested"), [("{}", "{}.0"), ("{}.0", "{}")])
+def test_a_whole_number_is_one_label_with_or_without_a_final_zero(fit, trained, tested):
+    def spelt(form):
+        return TABLE.assign(label=[form.format(CLASSES.index(label)) for label in LABELS])
+
+    pd.concat([spelt(trained)[1:], spelt(tested)[:1]]).to_csv("a.csv", index=False)
+    assert f"all count as '{trained.format(0)}'" in fit("a.csv").stderr
+    spelt(tested).to_csv("b.csv", index=False)
+    assert "Accuracy: 100.0%" in lleinc("evaluate", "saved", "b.csv").stdout
+    assert PromptClassifier.load("saved").score(TEXTS, spelt(tested).label) == 1
+
+
+def test_a_folder_that_has_both_spellings_as_classes_keeps_them(make, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(values, "number_key", values.label_key)  # Release 0.3.0 kept them apart.
+        make().fit(TEXTS, [{"food": "1", "sport": "1.0", "sky": "1.10"}[label] for label in LABELS]).save(tmp_path)
+    assert PromptClassifier.load(tmp_path).predict(NEW[::3]).tolist() == ["1", "1.0", "1.10"]
 
 
 def test_lines_from_standard_input_and_a_single_column(fit):

@@ -1,16 +1,21 @@
 """What `lleinc predict` writes."""
 
 import csv
+import io
 import json
+import sys
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.cli import app
 from openprompt_lleinc.tables import reading
 
+from children import finish, start
 from samples import CLEAN, NEW, TRUTH
 from workspace import csv_rows, lleinc
 
@@ -27,7 +32,7 @@ def test_predict_keeps_every_row_and_column_across_chunks(fit, monkeypatch):
     assert [row[:5] for row in written] == rows
     assert [row[5] for row in written] == ["prediction_2", *TRUTH, "", ""]
     expected = PromptClassifier.load("saved").predict_proba(NEW).max(axis=1)
-    assert [float(row[6]) for row in written[1:-2]] == pytest.approx(expected, abs=1e-3)
+    assert pd.read_csv("out.csv", sep=";", decimal=",").confidence[:-2].tolist() == pytest.approx(expected, abs=1e-3)
     assert "2 rows have no text" in result.stderr
     assert "Wrote 11 rows" in result.stderr
 
@@ -51,6 +56,7 @@ def test_formulas_stay_text(fit):
     pq.write_table(original, "in.parquet")
     lleinc("predict", "saved", "in.parquet", "--out", "out.parquet")
     assert pq.read_table("out.parquet").select(original.column_names).to_pylist() == original.to_pylist()
+    assert list(pd.read_parquet("out.parquet").tags[0]) == ["a"]
 
 
 def test_a_failed_prediction_loses_nothing(fit, monkeypatch):
@@ -78,3 +84,48 @@ def test_a_workbooks_cells_come_through(fit):
     ]
     lleinc("predict", "saved", "in.xlsx", "--out", "out.parquet")
     assert pq.read_table("out.parquet")["n"].to_pylist() == [7, None, None]
+
+
+def test_what_xml_cannot_hold_goes_through_a_workbook(fit):
+    fit()
+    texts = ["bread\uffff", "a\x1b goal_x0041_", "my_x000D_\ncloud"]
+    pd.DataFrame({"text": texts}).to_json("in.jsonl", orient="records", lines=True)
+    lleinc("predict", "saved", "in.jsonl", "--out", "out.xlsx")
+    assert pd.read_excel("out.xlsx").text[0] == "bread_xFFFF_"
+    assert reading.TableFile(Path("out.xlsx")).whole().text.tolist() == [*texts[:2], "my\r\ncloud"]
+
+
+def test_an_output_that_is_open_elsewhere_is_kept_under_another_name(fit, monkeypatch):
+    fit()
+    Path("out.csv").write_text("earlier")
+    Path("out-2.csv").write_text("mine")
+    monkeypatch.setattr(Path, "replace", lambda *_: (_ for _ in ()).throw(PermissionError(13, "Access is denied")))
+    assert "kept as out-3.csv" in lleinc("predict", "saved", "train.csv", "--out", "out.csv", status=1).stderr
+    assert (Path("out.csv").read_text(), Path("out-2.csv").read_text()) == ("earlier", "mine")
+    assert len(csv_rows("out-3.csv")) == len(CLEAN.splitlines())
+
+
+def test_a_full_disk_is_named_with_the_file(fit):
+    fit()
+    assert finish(start("predict", "saved", "train.csv", "--out", "out.csv", largest_file=400)) == 1
+    assert "no room to write out.csv" in Path("child.log").read_text()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["evaluate saved train.csv --html out.html", "audit saved --out out.csv", "suggest saved - --out out.csv"],
+)
+def test_a_closed_pipe_does_not_cost_the_file(fit, monkeypatch, command):
+    fit("train.csv")
+    for name in ("openprompt_lleinc.cli.workflows.show_table", "typer.echo"):
+        monkeypatch.setattr(name, lambda *_, err=False: err or (_ for _ in ()).throw(BrokenPipeError()))
+    lleinc(*command.split(), input=NEW[0], status=1)
+    assert Path(command.split()[-1]).stat().st_size
+
+
+def test_standard_output_is_utf8_whatever_the_locale(fit, monkeypatch):
+    fit()
+    Path("in.txt").write_text("面包 bread", "utf-8")
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    app(["predict", "saved", "in.txt"], standalone_mode=False)
+    assert "面包 bread,".encode() in stream.buffer.getvalue()
