@@ -3,18 +3,22 @@
 The data folder holds sst2, agnews, trec and banking77, each with train.jsonl and test.jsonl.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from draws import arguments, draw, read, remembering, seconds
+import pexpect
+from draws import MPNET, arguments, draw, read, remembering, seconds
 from openprompt_lleinc import PromptClassifier
 
 TASKS = ["sst2", "agnews", "trec", "banking77"]
 SEEDS = range(5)
+NO_CURSOR_REPORTS = {"PROMPT_TOOLKIT_NO_CPR": "1", "TERM": "xterm"}
 
 
 def calibration_error(confidence, right, bins=10):
@@ -57,14 +61,12 @@ def audit(classifier, pool, seed):
 
 
 def main():
+    parts = {part.__name__: part for part in (quality, times, labelling)}
     parser = arguments(__doc__)
-    parser.add_argument("--only", choices=["quality", "times"])
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
-    classifier = PromptClassifier(cache=args.cache, progress=False)
-    if args.only != "times":
-        quality(classifier, args)
-    if args.only != "quality":
-        times(classifier, args)
+    for name in args.only:
+        parts[name](PromptClassifier(cache=args.cache, progress=False), args)
 
 
 def quality(classifier, args):
@@ -92,6 +94,24 @@ def times(classifier, args):
     command = [Path(sys.executable).with_name("lleinc"), "--help"]
     helped = [seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(5)]
     print(f"lleinc --help: {np.median(helped):.2f} s, the median of five")
+
+
+def labelling(classifier, args):
+    """The wait from a key to the next text in a real terminal, for someone who answers once a second."""
+    pool, test = read(args, "banking77")
+    train = draw(pool, 8, 0)
+    for name, choice in (("all-mpnet-base-v2", {"model": MPNET}), ("best", {"model": None})):
+        with tempfile.TemporaryDirectory() as folder:
+            classifier.set_params(**choice).fit(train.text, train.label).save(folder)
+            test[["text"]].to_csv(f"{folder}/in.csv", index=False)
+            command = ["-m", "openprompt_lleinc", "label", ".", "in.csv", "--into", "out.csv"]
+            with pexpect.spawn(sys.executable, command, 300, cwd=folder, env=os.environ | NO_CURSOR_REPORTS) as child:
+                child.delaybeforesend, waits = None, []
+                for _ in range(21):
+                    waits.append(seconds(child.expect, r"(?s)Estimated accuracy.*?Enter accepts"))
+                    time.sleep(1)
+                    child.send("\r")
+        print(f"lleinc label with {name}: a median of {np.median(waits[1:]):.3f} s, and at most {max(waits[1:]):.3f}")
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def instructions(args, rounds=3):
             taken["product"] += product_seconds(featurizer.model.plm.device) / rounds
             taken["ours"] += seconds(featurizer.encode, rows[turn::rounds], 0, featurizer.VIEWS)
         print(
-            f"flan-t5-large on {name} prompts of {lengths.mean():.0f} tokens: {len(texts) / taken['ours']:.1f} a second,",
+            f"flan-t5-large, {name} prompts of {lengths.mean():.0f} tokens: {len(texts) / taken['ours']:.1f} a second,",
             f"{products * taken['product'] / taken['ours']:.0%} of {2e-9 / taken['product']:.0f} GFLOPS",
         )
 

@@ -1,16 +1,25 @@
-"""The examples and the code in the docs, on small pretrained models. `test_team` runs the launchers' commands."""
+"""The examples and the code in the docs, on small pretrained models. `test_distributed` runs the launchers."""
 
+import csv
+import html
 import json
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import yaml
+from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.cli import app
+from typer.main import get_command
 
 import tiny
+from samples import LATER, TICKETS
 from workspace import ROOT, blocks, lleinc, read_json, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,27 +46,70 @@ def test_the_own_task_in_the_docs_runs(toy):
     assert run("--dataset.path", ROOT / "openprompt_lleinc" / "data")["mean"]["accuracy"] >= 0.75
 
 
-def test_the_classifier_in_the_docs_runs(tmp_path, monkeypatch):
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "openprompt_lleinc" / "data", "openprompt_lleinc/data")
-    (code,) = blocks("docs/classifier.md", "python")
-    exec(
-        "\n".join(
-            [
-                code,
-                *blocks("docs/trust.md", "python"),
-                *blocks("docs/tags.md", "python"),
-                *blocks("docs/describing.md", "python"),
-            ]
-        ),
-        {},
+
+
+def run_commands(*pages):
+    lines = [line for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
+    return [lleinc(*shlex.split(line, comments=True)[1:]) for line in lines if re.match("lleinc (?!run|sweep)", line)]
+
+
+def run_python(*pages):
+    exec("\n".join(block for page in pages for block in blocks(f"docs/{page}.md", "python")), {})
+
+
+def test_the_classifier_in_the_docs_runs(clone):
+    run_python("classifier", "trust", "tags", "describing", "languages")
+    assert "not calibrated" in run_commands("docs/describing.md")[0].stderr
+
+
+def test_the_readme_shows_the_real_answers(clone):
+    rows = list(csv.reader(run_commands("README.md")[-1].stdout.splitlines()))
+    shown = re.findall(
+        r"^\| (.*) \| (\w+) \| (\d+)% \| (.*) \|$", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE
     )
-    (command,) = blocks("docs/describing.md", "sh")
-    assert "not calibrated" in lleinc(*shlex.split(command)[1:]).stderr
-    (commands,) = (block for block in blocks("README.md", "sh") if "lleinc fit" in block)
-    for line in commands.splitlines():
-        result = lleinc(*shlex.split(line, comments=True)[1:])
-    assert float(re.search(r"Accuracy: ([\d.]+)%", result.stdout)[1]) >= 75
+    real = {text: (label, float(confidence), example) for text, _, label, confidence, example, *_ in rows[1:]}
+    assert len(shown) == 3
+    for text, label, confidence, example in shown:
+        assert real[text] == (label, pytest.approx(int(confidence) / 100, abs=0.02), example)
+
+
+def test_the_quickstart_and_the_pages_that_continue_it_run(clone):
+    evaluated = run_commands("docs/quickstart.md", "docs/wrong-labels.md")[2]
+    assert float(re.search(r"Accuracy: ([\d.]+)%", evaluated.stdout)[1]) >= 75
+    run_python("quickstart", "wrong-labels", "long-texts")
+
+
+def test_a_classifier_is_served_in_the_three_ways_of_the_docs(clone):
+    PromptClassifier(preset="fast").fit(TICKETS.text, TICKETS.label).save("tickets")
+    assert "onnx/model.onnx gives" in run_commands("docs/shipping.md")[0].stdout
+    with_transformers, without_torch, with_flask = blocks("docs/shipping.md", "python")
+    exec(with_transformers, {})
+    barred = "import sys; sys.modules.update(torch=None, transformers=None, openprompt_lleinc=None)\n"
+    subprocess.run([sys.executable, "-c", barred + without_torch], check=True)
+    exec(with_flask, names := {"__name__": "server"})
+
+    def post(text):
+        return names["app"].test_client().post("/classify", json={"texts": [text]})
+
+    with ThreadPoolExecutor(4) as threads:
+        *answers, refusal = threads.map(post, [*LATER.text, ""])
+    assert [own.json[0]["label"] for own in answers] == PromptClassifier.load("tickets").predict(LATER.text).tolist()
+    assert (refusal.status_code, "is empty" in refusal.json["error"]) == (400, True)
+
+
+def test_the_reference_pages_are_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate.py"))
+    assert (ROOT / "docs/python.md").read_text("utf-8") == generator["python_page"]()
+    # Typer's layout may change with its version, so only the commands, the flags and their help are compared.
+    sections = re.split("^## `lleinc ", (ROOT / "docs/commands.md").read_text("utf-8"), flags=re.MULTILINE)
+    for name, command in get_command(app).commands.items():
+        (section,) = (html.unescape(own) for own in sections if own.startswith(f"{name}`"))
+        flags = [own for own in command.params if own.opts[0].startswith("--")]
+        assert all(own.opts[0] in section and own.help in section for own in flags), name
 
 
 @pytest.fixture

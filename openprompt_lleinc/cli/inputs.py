@@ -1,5 +1,6 @@
 """What a command is given. All of it can be checked before torch loads, which takes seconds."""
 
+import gc
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,10 +41,15 @@ class SavedFolder:
         check_replaceable(self.path)
 
     def load(self) -> Any:
-        from ..classifier.estimator import PromptClassifier
-
         placement: dict[str, Any] = {"model": self.model or None, "device_map": self.device_map, "dtype": self.dtype}
-        classifier = PromptClassifier.load(self.path, **placement)
+        gc.disable()  # The libraries make many lasting objects as they load, and collecting among them is slow.
+        try:
+            from ..classifier.estimator import PromptClassifier
+
+            classifier = PromptClassifier.load(self.path, **placement)
+        finally:
+            gc.freeze()
+            gc.enable()
         classifier.early = classifier.early and not self.thorough
         given = {"threshold": self.threshold, "max_novelty": self.max_novelty, "precision": self.precision}
         return classifier.set_params(**{name: value for name, value in given.items() if value is not None})
