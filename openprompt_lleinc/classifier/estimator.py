@@ -398,7 +398,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Args:
             unlabeled: Texts like those to be classified; a few thousand if you have them. A tenth are held out.
             folder: A new or empty folder.
-            student: A hub name or a folder of an encoder. By default it is the ``fast`` preset's sentence encoder.
+            student: A hub name or a folder of an encoder. By default it is a MiniLM that knows the language.
             onnx: Whether to add ONNX files, which needs the ``onnx`` extra. Each is kept if it answers as the student.
 
         Returns:

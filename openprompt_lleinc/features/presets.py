@@ -25,7 +25,7 @@ _CHINESE = "google-bert/bert-base-chinese"
 _MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
 # For each language, a preset has a prompted model and perhaps a sentence encoder to join it.
 PRESETS = {
-    "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL[1:]},
+    "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL[1:]},
     "balanced": {"en": ["google/flan-t5-base", _MPNET], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL},
     "best": {"en": ["google/flan-t5-large", _MPNET], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL},
 }
@@ -35,6 +35,7 @@ CLOZE_PRESETS = {
     "balanced": {"en": ["FacebookAI/roberta-base", _MPNET]},
     "best": {"en": ["FacebookAI/roberta-large", _MPNET]},
 }
+STUDENTS = {"en": _MINILM, SEVERAL: _MULTILINGUAL[1]}
 
 
 def _model_names(model: Any) -> list[str]:
@@ -55,9 +56,8 @@ def _code(language: Any) -> str:
 
 
 def student_for(language: str | None, texts: Sequence[Parts]) -> str:
-    """The ``fast`` preset's sentence encoder for this language, or else for that of the texts."""
-    by_language = PRESETS["fast"]
-    return by_language.get(_code(language) if language else detect_language(texts), by_language[SEVERAL])[-1]
+    """The default student for this language, or else for that of the texts."""
+    return STUDENTS.get(_code(language) if language else detect_language(texts), STUDENTS[SEVERAL])
 
 
 def _language(options: Any, examples: Sequence[Parts], is_cloze: bool) -> str:

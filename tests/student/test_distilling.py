@@ -28,7 +28,7 @@ UNLABELLED = [
 @pytest.fixture(autouse=True)
 def small_student(monkeypatch, model_folder, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(presets.PRESETS, "fast", {presets.SEVERAL: [str(model_folder("bert"))]})
+    monkeypatch.setattr(presets, "STUDENTS", {presets.SEVERAL: str(model_folder("bert"))})
     monkeypatch.setattr(training, "LEAST_STEPS", 20)
 
 
