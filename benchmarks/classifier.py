@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pexpect
 from draws import MPNET, arguments, draw, read, remembering, seconds
-from openprompt_lleinc import PromptClassifier
+from presets import classifier_for
 
 TASKS = ["sst2", "agnews", "trec", "banking77"]
 SEEDS = range(5)
@@ -66,7 +66,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
     for name in args.only:
-        parts[name](PromptClassifier(cache=args.cache, progress=False), args)
+        parts[name](classifier_for(args, "best"), args)
 
 
 def quality(classifier, args):
@@ -100,7 +100,10 @@ def labelling(classifier, args):
     """The wait from a key to the next text in a real terminal, for someone who answers once a second."""
     pool, test = read(args, "banking77")
     train = draw(pool, 8, 0)
-    for name, choice in (("all-mpnet-base-v2", {"model": MPNET}), ("best", {"model": None})):
+    for name, choice in (
+        ("all-mpnet-base-v2", {"model": MPNET, "preset": None}),
+        ("best", {"model": None, "preset": "best"}),
+    ):
         with tempfile.TemporaryDirectory() as folder:
             classifier.set_params(**choice).fit(train.text, train.label).save(folder)
             test[["text"]].to_csv(f"{folder}/in.csv", index=False)

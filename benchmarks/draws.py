@@ -22,6 +22,7 @@ def arguments(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="a folder for each task, with train.jsonl and test.jsonl")
     parser.add_argument("--cache", default="logs/states")
+    parser.add_argument("--dtype", help="such as bfloat16, which is quicker on some processors")
     parser.add_argument("--test-rows", type=int, default=400)
     return parser
 

@@ -10,16 +10,16 @@ from openprompt_lleinc.features.presets import PRESETS
 DRAWS = 10
 
 
-def classifier_for(name, **options):
+def classifier_for(args, name, **options):
     """A preset, a model, or models that are joined by plus signs."""
     choice = {"preset": name} if name in PRESETS else {"model": name.split("+")}
-    return PromptClassifier(**choice, progress=False, **options)
+    return PromptClassifier(**choice, cache=args.cache, dtype=args.dtype, progress=False, **options)
 
 
 def accuracy(args, task, shots, name="best", question=None, further=0):
     """The mean over the draws, without and with early answers. With no shots, only the class names are given."""
     pool, test = read(args, task)
-    classifier, scores = classifier_for(name, question=question, cache=args.cache), []
+    classifier, scores = classifier_for(args, name, question=question), []
     classes = None if shots else sorted(set(pool.label))
     with remembering():
         for seed in range(DRAWS if shots else 1):
@@ -35,7 +35,7 @@ def speed(args, task, shots, name):
     pool, test = read(args, task)
     train = draw(pool, shots, 0)
     with tempfile.TemporaryDirectory() as folder:
-        classifier_for(name, cache=args.cache).fit(texts_of(train), train.label).save(folder)
+        classifier_for(args, name).fit(texts_of(train), train.label).save(folder)
         classifier = PromptClassifier.load(folder).set_params(progress=False)
     return 64 / seconds(classifier.predict, texts_of(test.head(64)))
 

@@ -94,7 +94,7 @@ def main():
     parser.add_argument("--draws", type=int, default=10)
     args = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
-    classifier = classifier_for(args.model, cache=args.cache)
+    classifier = classifier_for(args, args.model)
     with remembering():
         for name in args.only:
             figures = pd.DataFrame(dict(parts[name](args, classifier, seed)) for seed in range(args.draws))

@@ -20,7 +20,7 @@ def main():
     for task in args.tasks:
         pool, test = read(args, task)
         train = draw(pool, 8, args.seed)
-        teacher, start = classifier_for("best", cache=args.cache).fit(train.text, train.label), time.perf_counter()
+        teacher, start = classifier_for(args, "best").fit(train.text, train.label), time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             result = teacher.distil(unlabelled(args, task, 2000), folder, student=args.student, onnx=args.onnx)
             taken = time.perf_counter() - start
