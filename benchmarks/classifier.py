@@ -100,12 +100,9 @@ def labelling(classifier, args):
     """The wait from a key to the next text in a real terminal, for someone who answers once a second."""
     pool, test = read(args, "banking77")
     train = draw(pool, 8, 0)
-    for name, choice in (
-        ("all-mpnet-base-v2", {"model": MPNET, "preset": None}),
-        ("best", {"model": None, "preset": "best"}),
-    ):
+    for name in (MPNET, "best"):
         with tempfile.TemporaryDirectory() as folder:
-            classifier.set_params(**choice).fit(train.text, train.label).save(folder)
+            classifier_for(args, name).fit(train.text, train.label).save(folder)
             test[["text"]].to_csv(f"{folder}/in.csv", index=False)
             command = ["-m", "openprompt_lleinc", "label", ".", "in.csv", "--into", "out.csv"]
             with pexpect.spawn(sys.executable, command, 300, cwd=folder, env=os.environ | NO_CURSOR_REPORTS) as child:
