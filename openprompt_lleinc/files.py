@@ -42,12 +42,15 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _put_in_place(draft: Path, path: Path) -> None:
+    """That fails if a file is open in Excel on Windows, or if a folder has been filled meanwhile."""
     try:
+        if draft.is_dir() and path.exists():
+            path.rmdir()
         draft.replace(path)
-    except PermissionError as error:  # Windows refuses while a program such as Excel has the file open.
+    except OSError as error:
         names = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
         kept = draft.rename(next(name for name in names if not name.exists()))
-        raise PermissionError(f"{path} cannot be replaced, and may be open. The new one is kept as {kept}.") from error
+        raise type(error)(f"{path} cannot be replaced, and may be in use. The new one is kept as {kept}.") from error
 
 
 def check_new_folder(path: Path) -> None:
@@ -66,9 +69,7 @@ def creating_folder(path: Path) -> Iterator[Path]:
         yield draft
         for file in filter(Path.is_file, draft.rglob("*")):
             _flush(file)
-        if path.exists():
-            path.rmdir()
-        draft.replace(path)
+        _put_in_place(draft, path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -56,6 +56,8 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     """All that can be refused is checked before the teacher's long work begins."""
     snapshot, featurizer = teacher.snapshot, teacher.snapshot.featurizer
     check_new_folder(folder)
+    if teacher.cache and Path(teacher.cache).expanduser().resolve().is_relative_to(folder.resolve()):
+        raise ValueError(f"The cache cannot be within the student's folder {folder}. Put it elsewhere.")
     if to_onnx:
         onnx.require_onnx()
     examples = [row.key for row in snapshot.store.labelled.rows]

@@ -13,10 +13,13 @@ from tqdm.auto import tqdm
 
 from ..distributed import is_helper
 from ..messages import Note, Shortened, Unfamiliar, note, note_shortened
+from ..tables.reading import format_of
 from ..tables.values import UNSURE, Text, joined
 from ..tables.writing import write_table
 from .console import sharing, tell
 from .inputs import InputTable, SavedFolder
+
+_FIGURES = ("confidence", "novelty", "example_share")
 
 
 def predict(
@@ -28,6 +31,8 @@ def predict(
         columns = source.columns(first, False, folder)
     work = partial(_answers, classifier := folder.load().set_params(progress=False), explain)
     counts = Counter[str]()
+    # Where Excel parts cells with semicolons, it misreads a decimal point.
+    has_decimal_commas = out and format_of(out) == "csv" and source.file.separator == ";" and not verbatim
 
     def frames() -> Iterator[pd.DataFrame]:
         names = {name: _free_name(name, first) for name in work([])[0]}
@@ -39,6 +44,8 @@ def predict(
                     raise ValueError(f"A later row has its own {free_name!r}. Rename that key.")
                 values = (value for answers, _ in parts for value in answers[name])
                 cells = [None if text is None else next(values) for text in texts]
+                if has_decimal_commas and name in _FIGURES:
+                    cells = [cell if cell is None else str(cell).replace(".", ",") for cell in cells]
                 table[free_name] = pd.Series(cells, index=table.index, dtype=object)
             counts.update(sum((own for _, own in parts), Counter(empty=texts.count(None), rows=len(table))))
             bar.update(len(table))

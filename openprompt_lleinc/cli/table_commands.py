@@ -28,7 +28,9 @@ Dtype = Annotated[str | None, Option(help="float32, bfloat16, float16, or auto f
 DeviceMap = Annotated[str | None, Option(help="For a model larger than one device: auto, as in Accelerate.")]
 Thorough = Annotated[bool, Option("--no-early", help="Read every text with every model and template.")]
 Out = Annotated[Path | None, Option(help=f"{_TABLE} to write.")]
-Verbatim = Annotated[bool, Option("--verbatim", help="Do not escape CSV cells that look like formulas.")]
+Verbatim = Annotated[
+    bool, Option("--verbatim", help="Do not escape CSV cells that look like formulas, nor use decimal commas.")
+]
 Force = Annotated[bool, Option("--force", help="Let --out replace a table that holds labels.")]
 
 

@@ -1,9 +1,10 @@
 """Loading any masked, causal or encoder-decoder model, by default in float32, and with a pad token."""
 
+import warnings
 from typing import Any
 
 import torch
-from openprompt import lm_bff_trainer, plms
+from openprompt import PromptForClassification, lm_bff_trainer, plms
 from openprompt.plms import LMTokenizerWrapper, MLMTokenizerWrapper, ModelClass, T5TokenizerWrapper
 from transformers import (
     CONFIG_MAPPING,
@@ -22,13 +23,21 @@ from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from .instructions import instruction_wrapper
 from .loading import check_dtype, missing_body, refuse_random, seeded, source_of
+from .patching import around
 from .tokenization import sentinels
 
 
 def repair() -> None:
+    around(PromptForClassification, "parallelize")(_stay_in_place)
     plms.load_plm = load_plm
     plms.get_model_class = get_model_class
     plms.load_plm_from_config = lm_bff_trainer.load_plm_from_config = load_plm_from_config
+
+
+def _stay_in_place(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+    if hasattr(self.plm, "parallelize"):
+        return stock(self, *args, **kwargs)
+    warnings.warn("transformers has no parallelize(), so the model stays where it is. Use device_map.", stacklevel=3)
 
 
 def get_model_class(plm_type: str) -> Any:

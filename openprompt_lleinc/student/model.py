@@ -1,6 +1,7 @@
 """A sequence classifier and its tokenizer, used as transformers' pipeline would use them."""
 
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,3 +85,5 @@ class Student(NamedTuple):
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+        for weights in folder.glob("*.safetensors"):  # Only their owner could read them, and a server may not be that.
+            shutil.copymode(folder / "config.json", weights)

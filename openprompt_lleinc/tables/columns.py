@@ -178,9 +178,14 @@ def _by_elimination(table: pd.DataFrame, found: dict[str, str | None]) -> dict[s
         names.sort(key=repeating.__contains__)
     elif roles != ["text"] and not (roles == ["label"] and repeating):
         return found
-    # Under a title of two cells, the real header is a row whose label no other row has.
-    if roles == ["text", "label"] and (cells[names[1]] == cells[names[1]][table[names[1]].notna()].iloc[0]).sum() == 1:
+    if roles == ["text", "label"] and _has_header_below(table[names]):
         return found
     if "text" in roles and not cells[names[0]].str.contains(r"[^\W\d_]").any():  # Numbers are not texts.
         return found
     return {**found, **dict(zip(roles, names))}
+
+
+def _has_header_below(table: pd.DataFrame) -> bool:
+    """Under a title of two cells, the first row has a word or two as its text, and a label that no other row has."""
+    rows = table.dropna().astype(str)
+    return bool(len(rows)) and len(rows.iloc[0, 0].split()) <= 2 and (rows.iloc[:, 1] == rows.iloc[0, 1]).sum() == 1

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_WRAPPERS = ("data", "rows", "records", "examples")
 
 
 def _all_are(kind: type, values: Any) -> bool:
@@ -20,15 +21,16 @@ def json_records(content: Any) -> list[dict[str, Any]] | None:
         rows = content["data"]
         fits = all(len(row) == len(content["columns"]) for row in rows)
         return [dict(zip(content["columns"], row)) for row in rows] if fits else None
-    if "text" not in content and len(wrapped := [own for own in values if own and _all_are(dict, own)]) == 1:
-        return wrapped[0]
+    if "text" not in content and len(wrapped := [key for key in _WRAPPERS if _all_are(dict, content.get(key))]) == 1:
+        return content[wrapped[0]]
     if _all_are(list, values):
         return [dict(zip(content, row)) for row in zip(*values)] if len(set(map(len, values))) == 1 else None
     if not _all_are(dict, values):
         return [content]
-    if all(key.isdigit() for key in content):
-        return values
     indices = dict.fromkeys(index for column in values for index in column)
+    # The outer keys may name the rows or the columns. Rows are numbered, or else outnumber the columns.
+    if all(map(str.isdigit, content)) or (len(content) > len(indices) and not all(map(str.isdigit, indices))):
+        return values
     return [{name: column[index] for name, column in content.items() if index in column} for index in indices]
 
 
@@ -39,7 +41,9 @@ def is_tabbed(lines: Sequence[str]) -> bool:
 
 
 def is_fasttext(lines: Sequence[str]) -> bool:
-    return bool(_FASTTEXT_LABEL.search(next(filter(str.strip, lines), "")))
+    """Whether most lines start or end with one of its labels."""
+    ends = [(words[0], words[-1]) for words in map(str.split, lines) if words]
+    return 2 * sum(any(map(_FASTTEXT_LABEL.match, own)) for own in ends) > len(ends)
 
 
 def fasttext_record(line: str) -> dict[str, Any]:

@@ -26,7 +26,7 @@ CHUNK = 512
 LAYOUT = "The first row must name the columns, with no title or other line above it."
 _OPEN_QUOTE = re.compile(r'(^|[,;\t])"')
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?\r?\n', re.IGNORECASE)  # Excel reads this first line, and hides it.
-_CELL_ESCAPE = re.compile("_x(00[01][0-9A-F]|FFF[EF])_", re.IGNORECASE)  # A workbook spells out what XML cannot hold.
+_CELL_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")  # A workbook spells out what XML cannot hold.
 
 
 def format_of(path: Path) -> str:
@@ -216,9 +216,9 @@ class TableFile:
             lines = (line.rstrip("\r\n") for line in file)
             first = list(islice(lines, CHUNK))
             if self.quoted and str(self.path) != "-" and is_tabbed(first):
-                raise ValueError(
-                    f"{self.path} seems to be a table with tabs between its cells, as Excel saves Unicode Text. Rename "
-                    "it to end in .tsv, since a .txt file has one text on each line."
+                note(
+                    f"Each line of {self.path} is read as one text. If it is a table with tabs between its cells, as "
+                    "Excel saves Unicode Text, rename it to end in .tsv."
                 )
             record = fasttext_record if is_fasttext(first) else lambda line: {"text": line}
             yield from _frames(enumerate(map(record, chain(first, lines)), 1), ["text"])

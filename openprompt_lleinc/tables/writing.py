@@ -19,7 +19,7 @@ from .reading import TableFile, format_of
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?%?\s*")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _LONGEST_CELL = 32767  # Excel's limit, in characters.
 
 
@@ -85,8 +85,6 @@ def _separated(
         cell = plain_cell(cell)
         if not verbatim and (harmless := escaped(cell)) is not cell:
             changed, cell = changed + 1, harmless
-        if isinstance(cell, float) and separator == ";":  # Where Excel parts cells so, it writes a decimal comma.
-            return str(cell).replace(".", ",")
         return printable(cell) if isinstance(cell, str) and terminal else cell
 
     terminal = file.isatty()
@@ -119,12 +117,16 @@ def _json_lines(frames: Iterable[pd.DataFrame], file: TextIO) -> None:
 def _parquet(table: pd.DataFrame, path: Path) -> None:
     _require_distinct_names(table)
     try:
-        # pandas cannot read its own description of a column of lists, and does without one.
-        write_parquet(pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata(), path)
+        columns = pa.Table.from_pandas(table, preserve_index=False)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Parquet needs one type in each column: {error.args[-1]}. Write to .jsonl or .xlsx."
         ) from None
+    description = columns.schema.pandas_metadata
+    for own, field in zip(description["columns"], columns.schema):
+        if pa.types.is_nested(field.type):  # pandas cannot read the name that it gives such a type.
+            own["numpy_type"] = "object"
+    write_parquet(columns.replace_schema_metadata({"pandas": json.dumps(description)}), path)
 
 
 def _workbook(table: pd.DataFrame, path: Path) -> None:

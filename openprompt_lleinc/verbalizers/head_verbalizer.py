@@ -23,6 +23,7 @@ from .config import from_section
 from .inference import NO_TOKENS, last_layer, outputs_for
 
 GivenViews = Sequence[View | Mapping[str, Any]] | str | None
+_RECIPE = 2  # A state dict with this has even draws and the check of unlabelled text.
 
 
 class HeadVerbalizer(LearningVerbalizer):
@@ -49,6 +50,7 @@ class HeadVerbalizer(LearningVerbalizer):
         self.prefix, self.multi_token_handler, self.post_log_softmax = prefix, multi_token_handler, post_log_softmax
         self.views, self.method = ALL_VIEWS if views == "all" else _views(views or []), method
         self._widths: list[int] = []  # The views are stored end to end, and these widths part them again.
+        self._is_legacy = False  # Examples that release 0.3.0 saved keep its answers until the next fit.
         self.manual: Any = None
         self.label_words = label_words
 
@@ -141,6 +143,7 @@ class HeadVerbalizer(LearningVerbalizer):
         self._check_settings(labels_of(store))
         if unlabelled is not None:
             store = store.added([Row(key, None) for key in unlabelled.keys], self._stored_form(unlabelled))
+        self._is_legacy = False
         self._hold(store, self._fit_head(store))
         if unlabelled is not None and not len(self.head.guesses):
             note(objection(self.head, self._split(store.unlabelled.features)) or NONE_GUESSED)
@@ -198,6 +201,8 @@ class HeadVerbalizer(LearningVerbalizer):
     @torch.inference_mode(False)
     def _fit_head(self, store: ExampleStore) -> Head:
         settings = self._head_settings()._replace(adaptive=bool(self.views or self._widths), checks_unlabelled=True)
+        if self._is_legacy:
+            settings = settings._replace(evens_classes=False, checks_unlabelled=False)
         unlabelled = self._split(store.unlabelled.features) if store.unlabelled.rows else None
         return fit_head(self._split(store.labelled.features), one_hot(labels_of(store)), settings, unlabelled)
 
@@ -236,10 +241,15 @@ class HeadVerbalizer(LearningVerbalizer):
     # Views of one width would load into one another's places unnoticed, so the state dict names them.
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
+        if not self._is_legacy:
+            destination[f"{prefix}recipe"] = torch.tensor(_RECIPE)
         if self.views:
             destination[f"{prefix}views"] = torch.tensor(list(_describe(self.views).encode()), dtype=torch.uint8)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        has_recipe = state.pop(f"{prefix}recipe", None) is not None
+        if f"{prefix}example_labels" in state:
+            self._is_legacy = not has_recipe and len(state[f"{prefix}example_labels"]) > 0
         if f"{prefix}views" in state:
             saved = bytes(state.pop(f"{prefix}views").tolist()).decode()
             if saved != _describe(self.views):

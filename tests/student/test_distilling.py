@@ -49,6 +49,7 @@ def test_the_pipeline_gives_the_teachers_answers_and_the_folder_holds_no_text(fi
     assert [path.name for path in Path().iterdir()] == ["student"]
     content = b"".join(path.read_bytes() for path in Path("student").iterdir())
     assert not any(text.encode() in content for text in [*TEXTS, *UNLABELLED, str(model_folder("bert").parent)])
+    assert len({path.stat().st_mode for path in Path("student").iterdir()}) == 1
     assert "100.0% of" in Path("student/README.md").read_text("utf-8")
 
 
@@ -132,6 +133,9 @@ def test_what_cannot_work_is_refused_before_the_teacher_reads(fitted, model_fold
         fitted.distil(UNLABELLED, "mine")
     with pytest.raises(ValueError, match="only 19 different texts"):
         fitted.distil([*UNLABELLED[:19] * 2, *TEXTS], "student")
+    with pytest.raises(ValueError, match="cannot be within"):
+        fitted.set_params(cache="student/cache").distil(UNLABELLED, "student")
+    fitted.set_params(cache=None)
     with pytest.raises(ValueError, match="Choose an encoder"):
         fitted.distil(UNLABELLED, "student", student=model_folder("gpt2"))
     assert not prompts_seen and [path.name for path in Path().iterdir()] == ["mine"]
@@ -158,6 +162,13 @@ def test_the_command_exports_what_passes_its_check(fit, monkeypatch):
         (logits,) = session.run(None, dict(classify.tokenizer(texts, padding=True, return_tensors="np")))
         expected = classify.model(**classify.tokenizer(texts, padding=True, return_tensors="pt")).logits
         np.testing.assert_allclose(logits, expected.detach(), atol=1e-3)
+
+
+def test_a_folder_that_is_filled_meanwhile_costs_nothing(fitted, monkeypatch):
+    monkeypatch.setattr(distilling, "train", lambda *_: Path("student/mine").mkdir(parents=True))
+    with pytest.raises(OSError, match="kept as .*student-2"):
+        fitted.distil(UNLABELLED, "student")
+    assert Path("student/mine").exists() and Path("student-2/model.safetensors").exists()
 
 
 def test_a_failed_export_keeps_the_student(fitted, monkeypatch):

@@ -25,6 +25,7 @@ SAME_AS_CLEAN = {
     "sep.csv": lambda path: path.write_bytes(("sep=;\r\n" + CLEAN.replace(",", ";")).encode("utf-8-sig")),
     "bars.csv": lambda path: path.write_text('"sep=|"\n' + CLEAN.replace(",", "|")),
     "lines.json": lambda path: TABLE.to_json(path, orient="records", lines=True),
+    "named.json": lambda path: TABLE.set_axis([f"t{row}" for row in TABLE.index]).to_json(path, orient="index"),
     "lists.json": lambda path: path.write_text(json.dumps(TABLE.to_dict("list"))),
     **{
         f"{layout}.json": lambda path, layout=layout: TABLE.to_json(path, orient=layout, indent=1)
@@ -50,7 +51,7 @@ def test_files_as_people_save_them(fit, name):
         ("a.csv", "My tickets,\n" + CLEAN, "no title"),
         ("a.csv", "Tickets,May\n" + CLEAN, "no title"),
         ("a.csv", "Tickets,May\n\n" + CLEAN.replace("text,label", "ticket,team"), "no title"),
-        ("a.txt", CLEAN.replace(",", "\t"), "Rename it to end in .tsv"),
+        ("a.txt", CLEAN.replace(",", "\t"), "rename it to end in .tsv"),
         ("a.json", '{"text": ["a", "b"],\n"label": ["x"]}', "not one JSON object"),
         ("a.csv", CLEAN.split("\n", 1)[1], "first row must name the columns"),
         ("a.csv", "id,one,two\n1,a,b\n", "--text-column. The columns are 'id', 'one', 'two'"),
@@ -112,6 +113,26 @@ def test_a_folder_that_has_both_spellings_as_classes_keeps_them(make, tmp_path, 
         patch.setattr(values, "number_key", values.label_key)  # Release 0.3.0 kept them apart.
         make().fit(TEXTS, [{"food": "1", "sport": "1.0", "sky": "1.10"}[label] for label in LABELS]).save(tmp_path)
     assert PromptClassifier.load(tmp_path).predict(NEW[::3]).tolist() == ["1", "1.0", "1.10"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.json", '{"message": "bread", "attachments": [{"content": "goal"}]}', ["bread"]),
+        ("a.txt", "why __label__x bread\ngoal", ["why __label__x bread", "goal"]),
+        ("a.txt", "my:\tbread\nthe:\tgoal", ["my:\tbread", "the:\tgoal"]),
+    ],
+)
+def test_texts_that_only_resemble_another_layout_stay_as_they_are(fit, name, content, texts):
+    fit()
+    Path(name).write_text(content)
+    assert [row[0] for row in csv.reader(lleinc("predict", "saved", name).stdout.splitlines())][1:] == texts
+
+
+def test_a_first_row_with_a_label_of_its_own_is_no_header(fit):
+    TABLE[4:].to_csv("a.csv", header=["Anfrage", "Gruppe"], index=False)
+    fit("a.csv")
+    assert saved_rows() == list(zip(TEXTS, LABELS))[4:]
 
 
 def test_lines_from_standard_input_and_a_single_column(fit):

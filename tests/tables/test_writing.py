@@ -35,6 +35,9 @@ def test_predict_keeps_every_row_and_column_across_chunks(fit, monkeypatch):
     assert pd.read_csv("out.csv", sep=";", decimal=",").confidence[:-2].tolist() == pytest.approx(expected, abs=1e-3)
     assert "2 rows have no text" in result.stderr
     assert "Wrote 11 rows" in result.stderr
+    lleinc("predict", "saved", "in.csv", "--out", "out.csv", "--verbatim")
+    assert [row[6].replace(".", ",") for row in csv_rows("out.csv", delimiter=";")] == [row[6] for row in written]
+    assert "." in csv_rows("out.csv", delimiter=";")[1][6]
 
 
 def test_formulas_stay_text(fit):
@@ -57,6 +60,7 @@ def test_formulas_stay_text(fit):
     lleinc("predict", "saved", "in.parquet", "--out", "out.parquet")
     assert pq.read_table("out.parquet").select(original.column_names).to_pylist() == original.to_pylist()
     assert list(pd.read_parquet("out.parquet").tags[0]) == ["a"]
+    assert pd.read_parquet("out.parquet").n[0] == 2**63 - 1
 
 
 def test_a_failed_prediction_loses_nothing(fit, monkeypatch):
@@ -92,7 +96,9 @@ def test_what_xml_cannot_hold_goes_through_a_workbook(fit):
     pd.DataFrame({"text": texts}).to_json("in.jsonl", orient="records", lines=True)
     lleinc("predict", "saved", "in.jsonl", "--out", "out.xlsx")
     assert pd.read_excel("out.xlsx").text[0] == "bread_xFFFF_"
-    assert reading.TableFile(Path("out.xlsx")).whole().text.tolist() == [*texts[:2], "my\r\ncloud"]
+    assert reading.TableFile(Path("out.xlsx")).whole().text.tolist() == texts
+    pd.DataFrame({"text": texts[2:]}).to_excel("excel.xlsx", index=False)  # Excel writes a carriage return so.
+    assert reading.TableFile(Path("excel.xlsx")).whole().text.tolist() == ["my\r\ncloud"]
 
 
 def test_an_output_that_is_open_elsewhere_is_kept_under_another_name(fit, monkeypatch):

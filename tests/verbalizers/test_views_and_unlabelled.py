@@ -12,6 +12,7 @@ from openprompt_lleinc import (
     View,
     predict_logits,
 )
+from openprompt_lleinc.core import uneven_head
 
 import tiny
 from samples import LABELS, NEW, POOL, TEMPLATES, TEXTS
@@ -69,6 +70,30 @@ def test_a_small_class_is_judged_on_even_draws_as_the_classifier_judges_it(kit, 
     expected = classifier.predict_proba([row.text_a for row in TEST])
     np.testing.assert_allclose(predict_logits(kit.model(own), kit.loader(TEST)).exp(), expected, atol=1e-3)
     assert tiny.accuracy(predict_logits(model, kit.loader(TEST)), TEST) == 1
+
+
+def test_uneven_examples_that_an_earlier_release_saved_keep_their_answers(kit, monkeypatch):
+    def make():
+        return kit.model(LLEINCVerbalizer(kit.tokenizer, CLASSES))
+
+    def reloaded(state):
+        (model := make()).load_state_dict(state, strict=True)
+        return model
+
+    train, test, earlier, now = kit.loader(tiny.examples([12, 12, 2])), kit.loader(TEST), make(), make()
+    with monkeypatch.context() as patch:
+        patch.setattr(uneven_head, "UNEVEN_RATIO", 100)
+        earlier.verbalizer.fit(earlier, train)
+    now.verbalizer.fit(now, train)
+    assert not torch.allclose(predict_logits(earlier, test), predict_logits(now, test), atol=1e-3)
+    assert predict_logits(reloaded(now.state_dict()), test).equal(predict_logits(now, test))
+    opened = reloaded({key: value for key, value in earlier.state_dict().items() if key != "verbalizer.recipe"})
+    assert predict_logits(reloaded(opened.state_dict()), test).equal(predict_logits(earlier, test))
+
+
+def test_parallelize_leaves_the_model_where_it_is(kit):
+    with pytest.warns(UserWarning, match="stays where it is"):
+        kit.model(LLEINCVerbalizer(kit.tokenizer, CLASSES)).parallelize()
 
 
 def test_a_verbalizer_sets_aside_unlabelled_texts_from_elsewhere(kit):
