@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -122,3 +123,10 @@ def test_the_docs_state_every_limit():
     stated = {int(number.replace(",", "")) for number in re.findall(r"\| ([\d,]+) ", page)}
     stated |= {10**9 * int(number) for number in re.findall(r"\| (\d+) GB", page)}
     assert {limit.most for limit in vars(limits).values() if isinstance(limit, limits.Limit)} <= stated
+
+
+def test_thousands_of_classes_are_told_their_memory_before_any_text_is_read(make, monkeypatch, prompts_seen):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=8e9))
+    with pytest.raises(ValueError, match=r"5000 classes needs about \d+ GB of memory, and this machine has 8"):
+        make(label_words=False).fit([f"text {row}" for row in range(20_000)], list(range(5000)) * 4)
+    assert not prompts_seen

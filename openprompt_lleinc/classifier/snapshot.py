@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from ..core.examples import MIN_SHOTS, check_classes
 from ..core.features import Features
 from ..core.fitting import fit_head
 from ..core.head import Head, HeadSettings
+from ..core.recipe import bytes_to_fit
 from ..core.store import ExampleStore, Row
 from ..core.unlabelled import NONE_GUESSED, objection
 from ..features import tolerance
@@ -24,6 +26,8 @@ from ..tables.values import Text, labels_in
 from .cascade import Stage, early_blocks, relaxed
 from .label_words import words_for
 from .long_texts import PassageReader
+
+_USUAL_BYTES = 4e9
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Snapshot:
         return self.fitted(rows, words_of(rows, self.declared, self.label_words), progress)
 
     def fitted(self, rows: Sequence[Row], words: list[list[str]] | None, progress: bool) -> "Snapshot":
+        _check_memory(sum(row.label is not None for row in rows), len(classes_of(rows, self.declared)))
         featurizer, store = self.featurizer.asking(self.question, words), self.store
         if featurizer is not self.featurizer and store.rows:
             note("The prompt lists the classes, which have changed, so every text is encoded again.")
@@ -216,6 +221,15 @@ class Snapshot:
                 f"The model ({self.featurizer.names}) has changed since this classifier was fitted: it no longer "
                 "gives the stored values. Restore the model, or fit again."
             )
+
+
+def _check_memory(examples: int, classes: int) -> None:
+    """Thousands of classes can take more than a machine has, which would show only once every text is encoded."""
+    if (needed := bytes_to_fit(examples, classes)) > _USUAL_BYTES:
+        need = f"Fitting {examples} examples of {classes} classes needs about {needed / 1e9:.0f} GB of memory"
+        if needed > (memory := psutil.virtual_memory().total):
+            raise ValueError(f"{need}, and this machine has {memory / 1e9:.0f}. Use fewer classes or examples.")
+        note(f"{need}.")
 
 
 def has_tags(rows: Sequence[Row]) -> bool:

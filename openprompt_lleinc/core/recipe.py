@@ -56,6 +56,12 @@ def adapt(examples: Examples, weights: Sequence[float] | None = None) -> Recipe:
     return Recipe(shares, is_better(exponential, linear, 2 if len(labels) < _MANY_EXAMPLES else 1))
 
 
+def bytes_to_fit(examples: int, classes: int) -> int:
+    """Roughly the peak memory that many classes take. The factors count the copies of each kind of matrix."""
+    judged = min(examples, max(MIN_SHOTS * classes, _MOST_JUDGES)) if examples >= MIN_SHOTS * classes / 2 else 0
+    return 8 * (5 * judged**2 + 8 * examples * classes)
+
+
 def is_better(is_right: Tensor, rival_is_right: Tensor, deviations: float) -> bool:
     """Whether one classifier beats another on the same rows by that many standard deviations of a sign test."""
     wins, losses = int((is_right & ~rival_is_right).sum()), int((rival_is_right & ~is_right).sum())
