@@ -48,6 +48,8 @@ def _put_in_place(draft: Path, path: Path) -> None:
             path.rmdir()
         draft.replace(path)
     except OSError as error:
+        if not (isinstance(error, PermissionError) or error.errno == errno.ENOTEMPTY):
+            raise
         names = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
         kept = draft.rename(next(name for name in names if not name.exists()))
         raise type(error)(f"{path} cannot be replaced, and may be in use. The new one is kept as {kept}.") from error
