@@ -115,6 +115,8 @@ def load_plm(
             model, report = classes.model.from_pretrained(
                 model_path, config=config, output_loading_info=True, **placement, **options
             )
+        if not model.base_model_prefix and hasattr(model, "model"):  # transformers 4.57 leaves it blank for Gemma 3.
+            model.base_model_prefix = "model"
         model.random_parameters = sorted(report["missing_keys"])
         if not (missing := missing_body(model)):
             break
