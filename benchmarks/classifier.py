@@ -4,6 +4,7 @@ The data folder holds sst2, agnews, trec and banking77, each with train.jsonl an
 """
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -111,6 +112,8 @@ def labelling(classifier, args):
                     waits.append(seconds(child.expect, r"(?s)Estimated accuracy.*?Enter accepts"))
                     time.sleep(1)
                     child.send("\r")
+                child.kill(signal.SIGKILL)
+                child.wait()
         print(f"lleinc label with {name}: a median of {np.median(waits[1:]):.3f} s, and at most {max(waits[1:]):.3f}")
 
 
