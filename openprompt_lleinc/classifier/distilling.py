@@ -62,6 +62,7 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
         onnx.require_onnx()
     examples = [row.key for row in snapshot.store.labelled.rows]
     held_out, further = _split(texts, examples, len(snapshot.classes))
+    unlabelled = [*held_out, *further]
     name = name or student_for(teacher.language, [*examples, *further])
     length = featurizer.max_length * (1 if snapshot.has_pairs else featurizer.max_windows)
     student = Student.load(name, snapshot.classes, snapshot.has_tags, length)
@@ -70,7 +71,7 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
         note(f"The student reads only the first {length} tokens of a text, and {long} of its texts fill those.")
 
     states = folder.resolve().with_name(f".{folder.resolve().name}.states")
-    taught = teacher.probabilities([*held_out, *further], teacher.cache or states)
+    taught = teacher.probabilities(unlabelled, teacher.cache or states)
     answers = teacher.chosen(taught)
     is_taught = snapshot.targets.any(dim=0) | answers[len(held_out) :].any(dim=0)
     if unseen := ", ".join(map(repr, compress(snapshot.classes, ~is_taught))):
@@ -83,11 +84,11 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
         label: ClassAgreement(int(own.sum()), float(same[own].double().mean()) if own.any() else None)
         for label, own, same in zip(snapshot.classes, wanted.T, given.T)
     }
-    timed = [*held_out, *further][:_TIMED_TEXTS]
+    timed = unlabelled[:_TIMED_TEXTS]
     speeds = _speed(teacher.probabilities, timed), _speed(student.probabilities, timed)
     with creating_folder(folder) as draft:
         student.save(draft)
-        exports = _exports(teacher, student, [*held_out, *further][:_CHECKED_TEXTS], draft) if to_onnx else {}
+        exports = _exports(teacher, student, unlabelled[:_CHECKED_TEXTS], draft) if to_onnx else {}
         result = Distillation(_agreement(wanted, given), by_class, len(held_out), len(rows), *speeds, exports)
         teachers = [own.name for own in featurizer.checkpoints]
         card = model_card(result, name, teachers, length, snapshot.has_pairs, snapshot.has_tags)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..core.store import Row
 from ..limits import CHARACTERS, ROWS
-from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, spellings, text_key
+from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, number_key, spellings, text_key
 
 _BITS = {"0", "1", "0.0", "1.0", "False", "True"}
 _LISTS = list | tuple | set | np.ndarray
@@ -126,8 +126,8 @@ def like_classes(names: Sequence[Any], classes: Sequence[Label]) -> list[Any]:
             return list(map(converted, name))
         if not (key := label_key(name)) or key in known or not kinds or is_missing(name):
             return known.get(key, name)
-        if kinds == {int} and re.fullmatch(r"-?\d+(\.0)?", key):
-            return int(key.removesuffix(".0"))
+        if kinds == {int} and re.fullmatch(r"-?\d+", whole := number_key(name)):
+            return int(whole)
         if isinstance(name, str) and kinds != {str}:
             raise ValueError(f"The classes are such as {classes[0]!r}, so {name!r} cannot be one.")
         return key if kinds == {str} and isinstance(name, int | float) else name

@@ -14,7 +14,7 @@ from ..encoding.devices import device_of
 from ..encoding.views import SCORES, Output, Stack, View, read
 from .featurizer import Featurizer
 from .models import LOADERS, Checkpoint, LanguageModel, Loader
-from .whole_texts import PlainTemplate, rendered, shortened
+from .whole_texts import WholeTextTemplate, rendered, shortened
 
 _HYPOTHESIS, _ANY_CLASS = "This example is {}.", "important"
 
@@ -54,7 +54,7 @@ class PairFeaturizer(Featurizer):
 
     @classmethod
     def template(cls, model: LanguageModel, text: str) -> Any:
-        return PlainTemplate(model.tokenizer, text)
+        return WholeTextTemplate(model.tokenizer, text)
 
     def read(self, template: Any, batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
         """A view is taken at the token that the model's own classifier reads. The scores are those of its labels."""

@@ -17,7 +17,7 @@ from ..encoding.views import EMBEDDING, Output
 from ..messages import note
 from .models import LOADERS, Checkpoint, LanguageModel, Loader
 from .sentence import SentenceFeaturizer
-from .whole_texts import PlainTemplate, rendered, shortened
+from .whole_texts import WholeTextTemplate, rendered, shortened
 
 _LIBRARY = "sentence-transformers"
 _BATCH_TOKENS = 2048  # Each call to the library has a cost of its own, so its batches are larger than ours.
@@ -86,7 +86,7 @@ class SentenceTransformerFeaturizer(SentenceFeaturizer):
 
     @classmethod
     def template(cls, model: LanguageModel, text: str) -> Any:
-        return PlainTemplate(model.tokenizer, text)
+        return WholeTextTemplate(model.tokenizer, text)
 
     @property
     def _prompt(self) -> str:

@@ -9,7 +9,7 @@ from ..compat.syntax import defused
 from .templates import clipped, pieces, too_long_for
 
 
-class PlainTemplate(torch.nn.Module):
+class WholeTextTemplate(torch.nn.Module):
     """Stands in for one of OpenPrompt's templates, where :func:`rendered` fills it."""
 
     def __init__(self, tokenizer: Any, text: str) -> None:

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from ..compat.loading import missing_body, refuse_random, seeded, source_of
 from ..encoding.backbone import evaluating, longest_prompt
-from ..encoding.batching import Prompt, by_length
+from ..encoding.batching import Prompt, by_length, collate
 from ..encoding.devices import best_device
 from ..features.models import loading
 from ..features.templates import clipped
@@ -61,11 +60,7 @@ class Student(NamedTuple):
         return [dict(zip(columns, map(torch.tensor, row))) for row in zip(*columns.values())]
 
     def batch(self, rows: Sequence[Prompt]) -> Prompt:
-        fillers = {key: self.tokenizer.pad_token_id if key == "input_ids" else 0 for key in rows[0]}
-        return {
-            key: pad_sequence([row[key] for row in rows], True, filler).to(self.model.device)
-            for key, filler in fillers.items()
-        }
+        return {key: own.to(self.model.device) for key, own in collate(rows, self.tokenizer.pad_token_id).items()}
 
     def logits(self, batch: Prompt) -> Tensor:
         return self.model(**batch).logits.float()
