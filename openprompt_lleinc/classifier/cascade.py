@@ -9,7 +9,9 @@ from torch import Tensor
 from ..core.features import Features
 from ..core.head import Head
 from ..core.recipe import is_better
+from ..features.chunks import in_chunks
 from ..features.joined import JoinedFeaturizer, Parts
+from ..features.word_scores import with_word_scores
 from ..features.wording import MOST_OPTIONS
 from .caution import HIGH_NOVELTY, Caution, note_unfamiliar
 from .long_texts import PassageReader
@@ -82,13 +84,13 @@ def answer(
     is_possible = caution.least_confidence(stages[-1].head) <= 1
     thresholds = [caution.least_confidence(stage.head) if is_possible else torch.inf for stage in stages]
     max_novelty, unfamiliar = 1 if caution.max_novelty is None else caution.max_novelty, 0
-    for chunk in featurizer.chunks(len(texts), progress):
+    for chunk in in_chunks(len(texts), progress):
         pending, states = torch.tensor(chunk.positions), dict[int, Tensor]()
         read = {own: reader.focused(texts[own], stages[0].blocks, stages[0].head, chunk) for own in chunk.positions}
         for stage, threshold in zip(stages, thresholds):
             unread = [block for block in stage.blocks if block not in states]
             states |= featurizer.encode([read[position] for position in pending.tolist()], unread, chunk)
-            features, early = featurizer.features(states, reader.words), stage is not stages[-1]
+            features, early = with_word_scores(featurizer, states, reader.words), stage is not stages[-1]
             probabilities = stage.head.logits(features).exp()
             decision = stage.head.decide(probabilities)
             unsure = decision.confidence < threshold
@@ -98,16 +100,8 @@ def answer(
                 unsure = unsure[done] | (novelty > max_novelty)
                 unfamiliar += int((novelty > HIGH_NOVELTY).sum())
                 positions = pending[done].tolist()
-                yield Answers(
-                    positions,
-                    [read[each] for each in positions],
-                    stage,
-                    own,
-                    probabilities[done],
-                    novelty,
-                    unsure,
-                    early,
-                )
+                seen = [read[each] for each in positions]
+                yield Answers(positions, seen, stage, own, probabilities[done], novelty, unsure, early)
             if done.all():
                 break
             pending, states = pending[~done], {block: state[~done] for block, state in states.items()}

@@ -41,12 +41,17 @@ class Teacher(NamedTuple):
     cache: str | Path | None
     progress: bool
 
-    def probabilities(self, texts: Sequence[Parts], cache: str | Path | None = None) -> Tensor:
+    def answering(self, cache: str | Path | None) -> Callable[[Sequence[Parts]], Tensor]:
+        """A function from texts to their probabilities, which keeps their states in this cache or in none."""
         snapshot, featurizer = self.snapshot, self.snapshot.featurizer
         featurizer = replace(featurizer, cache=cache, loaded=[own.model for own in featurizer.featurizers])
         reader = snapshot.reader._replace(featurizer=featurizer)
-        answers = cascade.answer(snapshot.stages(self.early), reader, texts, Caution(), self.progress)
-        return cascade.collected(answers, len(texts), len(snapshot.classes))[0]
+
+        def probabilities(texts: Sequence[Parts]) -> Tensor:
+            answers = cascade.answer(snapshot.stages(self.early), reader, texts, Caution(), self.progress)
+            return cascade.collected(answers, len(texts), len(snapshot.classes))[0]
+
+        return probabilities
 
     def chosen(self, probabilities: Tensor) -> Tensor:
         return self.snapshot.last_stage.head.decide(probabilities.double()).chosen
@@ -64,14 +69,14 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     held_out, further = _split(texts, examples, len(snapshot.classes))
     unlabelled = [*held_out, *further]
     name = name or student_for(teacher.language, [*examples, *further])
-    length = featurizer.max_length * (1 if snapshot.has_pairs else featurizer.max_windows)
+    length = featurizer.max_length * featurizer.windows.most
     student = Student.load(name, snapshot.classes, snapshot.has_tags, length)
     rows, length = student.tokenized([*examples, *further]), student.tokenizer.model_max_length
     if long := sum(len(row["input_ids"]) >= length for row in rows):
         note(f"The student reads only the first {length} tokens of a text, and {long} of its texts fill those.")
 
     states = folder.resolve().with_name(f".{folder.resolve().name}.states")
-    taught = teacher.probabilities(unlabelled, teacher.cache or states)
+    taught = teacher.answering(teacher.cache or states)(unlabelled)
     answers = teacher.chosen(taught)
     is_taught = snapshot.targets.any(dim=0) | answers[len(held_out) :].any(dim=0)
     if unseen := ", ".join(map(repr, compress(snapshot.classes, ~is_taught))):
@@ -85,7 +90,7 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
         for label, own, same in zip(snapshot.classes, wanted.T, given.T)
     }
     timed = unlabelled[:_TIMED_TEXTS]
-    speeds = _speed(teacher.probabilities, timed), _speed(student.probabilities, timed)
+    speeds = _speed(teacher.answering(None), timed), _speed(student.probabilities, timed)
     with creating_folder(folder) as draft:
         student.save(draft)
         exports = _exports(teacher, student, unlabelled[:_CHECKED_TEXTS], draft) if to_onnx else {}

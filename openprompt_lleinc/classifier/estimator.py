@@ -17,14 +17,12 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ..core.scorer import METHODS
-from ..core.store import ExampleStore
 from ..features import presets
-from ..messages import note, refuse_unknown
-from ..tables.values import UNSURE, Text, label_key, labels_in, public, text_key
-from . import cascade, evaluation, held_out, storage, suggestions
+from ..messages import refuse_unknown
+from ..tables.values import UNSURE, Text, labels_in, public, text_key
+from . import cascade, evaluation, held_out, refitting, storage, suggestions
 from .caution import Caution
 from .distillation import Distillation
-from .index import NewerFormat
 from .inputs import column_names, matrix_columns, read_answers, read_classes, read_texts, rows_of
 from .label_words import note_unused_words
 from .predictions import Explanation, Prediction, predictions
@@ -159,25 +157,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         ``columns`` has the names of the table's ``text`` and ``label`` columns, for later commands to look for.
         """
-        try:
-            earlier = storage.read(folder)[0]
-        except NewerFormat:
-            raise
-        except (OSError, ValueError):
-            earlier = None
-        if earlier and earlier.store.labelled.rows and not len(texts):
-            raise ValueError(f"The classifier in {folder} has examples. Give their table too, or another folder.")
+        earlier = refitting.classifier_in(folder, has_new_examples=bool(len(texts)))
         self._fit(texts, labels, unlabeled, classes, earlier, columns).save(folder)
         if earlier:
-            dropped = len({row.key for row in earlier.store.rows} - {row.key for row in self.snapshot_.store.rows})
-            had = {
-                "label words": earlier.label_words,
-                "question": earlier.question,
-                "declared classes": earlier.declared,
-            }
-            has = self.label_words, self.question, classes
-            lost = "".join(f", and its {name}" for (name, old), new in zip(had.items(), has) if old and not new)
-            note(f"Replaced the classifier in {folder}, dropping {dropped} texts that this table lacks{lost}.")
+            refitting.note_losses(folder, earlier, self.snapshot_)
 
     def remember_columns(self, columns: dict[str, list[str]]) -> "PromptClassifier":
         """Keep those of a table's column names that this classifier lacks, as :meth:`fit_into` does."""
@@ -199,14 +182,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self._caution(names)
         words = words_of(rows, declared, self.label_words)
         featurizer = presets.choose(self, [row.key for row in rows or further], words)
-        store = earlier.store if earlier and earlier.featurizer == featurizer else ExampleStore()
-        if store.rows and not featurizer.agrees([row.key for row in store.rows[:2]], store.features):
-            store = ExampleStore()
         columns = columns or {
             "text": column_names(texts if rows else unlabeled),
             "label": [] if matrix else column_names(labels),
         }
         task = self.question, declared, {} if rows or further else presets.choice_of(self), matrix
+        store = refitting.reusable_store(earlier, featurizer)
         start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns, *task)
         with self._lock:
             self.snapshot_, self._models_are_checked = start.fitted(rows + further, words, self.progress), True
@@ -372,19 +353,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         with self._lock:
             snapshot = self._current()
-            gone = {text_key(text): text for text in read_texts([] if texts is None else texts, snapshot.has_pairs)}
-            if unknown := gone.keys() - {row.key for row in snapshot.store.rows}:
-                raise ValueError(f"{gone[unknown.pop()]!r:.60} is not among the examples.")
-            names = list(map(label_key, [] if classes is None else np.atleast_1d(classes).tolist()))
-            refuse_unknown(names, list(map(label_key, snapshot.classes)), "the classes")
-            labels = {label for label in snapshot.classes if label_key(label) in names}
-            kept = [row for row in snapshot.store.rows if row.key not in gone and row.label not in labels]
-            if snapshot.has_tags:
-                kept = [
-                    row._replace(label=row.label and tuple(t for t in row.label if t not in labels)) for row in kept
-                ]
-            declared = {label: text for label, text in snapshot.declared.items() if label not in labels}
-            self.snapshot_ = replace(snapshot, declared=declared).with_rows(kept, self.progress)
+            gone = read_texts([] if texts is None else texts, snapshot.has_pairs)
+            names = [] if classes is None else np.atleast_1d(classes).tolist()
+            self.snapshot_ = refitting.without(snapshot, gone, names, self.progress)
         return self
 
     def distil(

@@ -111,9 +111,8 @@ def _explanations(
         ]
         causes = examples, float(shares.index_fill(0, listed, 0).sum()), float(words / (score or 1.0))
         text, passage = texts[some.positions[row]], None
-        if (chosen := head.decide(some.probabilities[row, None]).chosen[0]).any() and snapshot.featurizer.is_long(
-            text_key(text)
-        ):
+        chosen = head.decide(some.probabilities[row, None]).chosen[0]
+        if chosen.any() and snapshot.featurizer.windows.is_long(text_key(text)[0]):
             passage = snapshot.reader.deciding(some.texts[row][0], some.stage.blocks, head, chosen)
         explanations[row] = Explanation(text, label, confidence, score, *causes, some.early, passage)
     return explanations

@@ -20,6 +20,7 @@ from ..core.unlabelled import NONE_GUESSED, objection
 from ..features import tolerance
 from ..features.copies import copy_groups
 from ..features.joined import JoinedFeaturizer
+from ..features.word_scores import drops_descriptions, with_word_scores, word_sharpness
 from ..features.wording import MOST_CHARACTERS
 from ..messages import note
 from ..tables.values import Text, labels_in
@@ -83,7 +84,7 @@ class Snapshot:
         fresh = replace(self, featurizer=featurizer, store=store, words=words, adaptive=True, restored=())
         fresh = replace(fresh, word_scores=fresh.first_word_scores().tolist(), groups=fresh.find_groups())
         fresh.check_names()
-        if featurizer.drops_descriptions(words):
+        if drops_descriptions(featurizer, words):
             note(f"The descriptions are not used, since with them the options exceed {MOST_CHARACTERS} characters.")
         if fresh.has_tags and store.unlabelled.rows:
             note("With tags, no unlabelled text joins the fit. It is kept for suggestions.")
@@ -170,7 +171,7 @@ class Snapshot:
     def features(self, states: Features, blocks: Sequence[int] = ()) -> Features:
         """Stored states in these blocks, or in all, with their label words' scores."""
         blocks = blocks or range(len(states.views))
-        return self.featurizer.features({block: states.views[block] for block in blocks}, self.words)
+        return with_word_scores(self.featurizer, {block: states.views[block] for block in blocks}, self.words)
 
     def _fit_head(self, blocks: list[int], guesses: Tensor | None = None) -> Head:
         models = [self.featurizer.blocks[index].model for index in self.featurizer.views_among(blocks)]
@@ -181,7 +182,7 @@ class Snapshot:
         if self.groups is not None:
             settings = settings._replace(evens_classes=True, checks_unlabelled=True, tags=self.has_tags)
         if self.words:
-            sharpness, are_answers = zip(*self.featurizer.word_sharpness(blocks))
+            sharpness, are_answers = zip(*word_sharpness(self.featurizer, blocks))
             settings = settings._replace(word_sharpness=sharpness, trusts_words=any(are_answers))
         rest = self.store.unlabelled
         unlabelled = self.features(rest.features, blocks) if rest.rows and self.adaptive else None

@@ -35,7 +35,7 @@ def encoded(
     snapshot: Snapshot, rows: list[Row], known: ExampleStore, progress: bool, excerpts: dict[Any, Any]
 ) -> ExampleStore:
     """The rows as a prediction would read them. ``excerpts`` keeps what is read of long texts, for a later call."""
-    for key in (row.key for row in rows if row.key not in excerpts and snapshot.featurizer.is_long(row.key)):
+    for key in (row.key for row in rows if row.key not in excerpts and snapshot.featurizer.windows.is_long(row.key[0])):
         first = [*snapshot.early_stages, snapshot.last_stage][0]
         if (excerpt := snapshot.reader.focused(key, first.blocks, first.head)) != key:
             excerpts[key] = excerpt

@@ -13,9 +13,8 @@ from tqdm.auto import tqdm
 
 from ..distributed import is_helper
 from ..messages import Note, Shortened, Unfamiliar, note, note_shortened
-from ..tables.reading import format_of
 from ..tables.values import UNSURE, Text, joined
-from ..tables.writing import write_table
+from ..tables.writing import needs_decimal_commas, write_table
 from .console import sharing, tell
 from .inputs import InputTable, SavedFolder
 
@@ -31,8 +30,7 @@ def predict(
         columns = source.columns(first, False, folder)
     work = partial(_answers, classifier := folder.load().set_params(progress=False), explain)
     counts = Counter[str]()
-    # Where Excel parts cells with semicolons, it misreads a decimal point.
-    has_decimal_commas = out and format_of(out) == "csv" and source.file.separator == ";" and not verbatim
+    has_decimal_commas = needs_decimal_commas(out, source.file) and not verbatim
 
     def frames() -> Iterator[pd.DataFrame]:
         names = {name: _free_name(name, first) for name in work([])[0]}
@@ -94,7 +92,7 @@ def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[st
             columns["early"] = [each.early for each in predictions]
         if classifier.snapshot_.guessed:
             columns["example_guessed"] = [example and example.guessed for example in examples]
-        if classifier.snapshot_.featurizer.max_windows > 1 and not classifier.snapshot_.has_pairs:
+        if classifier.snapshot_.featurizer.windows.most > 1:
             columns["passage"] = [each.explanation.passage for each in predictions]
     return columns, counts
 

@@ -1,36 +1,32 @@
 """Several models' featurizers as one, for plain texts."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from ..core.features import Features
 from ..encoding.cache import StateCache, same_states
 from ..encoding.views import EMBEDDING, SCORES, Output, View
 from ..limits import BLOCKS, TOKENS
-from ..messages import note_shortened
+from .chunks import Chunk, in_chunks
 from .featurizer import Featurizer
 from .instruction import instructed
 from .models import Checkpoint, LanguageModel, shared_model
 from .modernbert import RAW
 from .sentence import SENTENCE
-from .templates import clipped, filled, has_mask, has_second_text
-from .windows import Span, windows
+from .templates import filled, has_mask, has_second_text
+from .windows import Windows
 from .wording import Wording, has_wording
 
 Parts = tuple[str, ...]
 """A text's one or two parts."""
-_BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
-_SPARE_TOKENS = 8  # A window leaves these for the mask, the special tokens and a sentence encoder's own prompt.
-_CHUNK = 256  # These are enough texts to sort by length, and few enough for a lively progress bar.
 
 
 class Block(NamedTuple):
@@ -43,15 +39,6 @@ class Block(NamedTuple):
     @property
     def is_sentence(self) -> bool:
         return self.view in (SENTENCE, EMBEDDING)
-
-
-@dataclass
-class Chunk:
-    """The positions of some texts, and how many were ``shortened`` for a prompt or ``cut`` before they got to one."""
-
-    positions: range
-    shortened: int = 0
-    cut: int = 0
 
 
 @dataclass(frozen=True)
@@ -132,39 +119,15 @@ class JoinedFeaturizer:
             passes.setdefault((model, self.templates(model).index(template)), []).append(index)
         return passes
 
-    def chunks(self, count: int, progress: bool) -> Iterator[Chunk]:
-        """The positions of that many texts, a few at a time. At the end, a note says how many were shortened."""
-        chunks = [Chunk(range(start, min(start + _CHUNK, count))) for start in range(0, count, _CHUNK)]
-        with tqdm(total=count, desc="encoding", unit="text", delay=1, disable=not progress) as bar:
-            for chunk in chunks:
-                yield chunk
-                bar.update(len(chunk.positions))
-        note_shortened(sum(chunk.shortened + chunk.cut for chunk in chunks), count)
-
     @cached_property
-    def _room(self) -> int:
-        """How many tokens of a text fit into every prompt. An instruction's wording comes on top of the length."""
-        taken = []
+    def windows(self) -> Windows:
+        """An instruction's wording comes on top of the length, so it takes no room from the text. A pair is not cut."""
+        frames = []
         for index, own in enumerate(self.featurizers):
             said = "" if SCORES in own.VIEWS else f" {self.wording.question} {self.wording.options}"
-            for text in self.templates(index):
-                taken.append(self._tokens_in(re.sub(r"\{\w+\}", "", text) + said * has_wording(text)))
-        return max(self.max_length - max(taken) - _SPARE_TOKENS, self.max_length // 4)
-
-    def _tokens_in(self, text: str) -> int:
-        tokenizers = (own.model.tokenizer for own in self.featurizers)
-        return max(len(own.encode(f" {text}", add_special_tokens=False, verbose=False)) for own in tokenizers)
-
-    def is_long(self, text: Parts) -> bool:
-        """Whether a text is read in windows. A pair never is."""
-        if self.max_windows == 1 or self.has_pairs or len(text[0].encode(errors="replace")) < self._room:
-            return False
-        return self._tokens_in(clipped(text[0], self.max_length)) > self._room
-
-    def windows(self, text: str) -> tuple[list[Span], bool]:
-        """A text's first ``max_windows`` windows, and whether they leave some of it out."""
-        spans = windows(start := clipped(text, self.max_length * self.max_windows), self._tokens_in, self._room)
-        return list(islice(spans, self.max_windows)), any(spans) or start != text
+            frames += [re.sub(r"\{\w+\}", "", text) + said * has_wording(text) for text in self.templates(index)]
+        tokenizers = [own.model.tokenizer for own in self.featurizers]
+        return Windows(tokenizers, frames, self.max_length, 1 if self.has_pairs else self.max_windows)
 
     def encode(self, texts: Sequence[Parts], blocks: Sequence[int], chunk: Chunk | None = None) -> dict[int, Tensor]:
         """The texts' states in these blocks. The chunk that they are from counts the shortened ones.
@@ -172,8 +135,8 @@ class JoinedFeaturizer:
         A long text's states are the mean of its windows', by their lengths.
         """
         parts, cut = [[text] for text in texts], 0
-        for index in (index for index, text in enumerate(texts) if self.is_long(text)):
-            spans, is_cut = self.windows(texts[index][0])
+        for index in (index for index, text in enumerate(texts) if self.windows.is_long(text[0])):
+            spans, is_cut = self.windows.of(texts[index][0])
             parts[index], cut = [(texts[index][0][start:end].strip(),) for start, end in spans], cut + is_cut
         rows, found = list(chain(*parts)), dict[int, Tensor]()
         for (model, template), own in self.passes(blocks).items():
@@ -191,54 +154,13 @@ class JoinedFeaturizer:
         """The texts' states in every block, without label words."""
         if not texts:
             return self.probe()[:0]
-        blocks, chunks = range(len(self.blocks)), self.chunks(len(texts), progress)
+        blocks, chunks = range(len(self.blocks)), in_chunks(len(texts), progress)
         parts = [self.encode([texts[row] for row in chunk.positions], blocks, chunk) for chunk in chunks]
         return Features([torch.cat([part[block] for part in parts]) for block in blocks])
 
     def probe(self) -> Features:
         """The states of one fixed text, for a classifier that has none of its own."""
         return self.states([("Thank you.",) * (1 + self.has_pairs)], progress=False)
-
-    @torch.no_grad()
-    def features(self, states: Mapping[int, Tensor], words: list[list[str]] | None) -> Features:
-        """Some blocks' states, with each of their models' label-word scores.
-
-        A class that has no words gets the mean of the others' scores, which speaks neither for it nor against it.
-        """
-        sources, worded = [], torch.tensor([bool(own) for own in words or []])
-        for featurizer, blocks, is_scored in self._word_sources(states) if words and len(states[min(states)]) else []:
-            if is_scored:
-                scores = torch.stack([states[block] for block in blocks]).mean(dim=0)
-            else:
-                vectors = {template: states[own[0]] for (_, template), own in self.passes(blocks).items()}
-                scores = featurizer.word_scores(vectors, list(filter(None, words or [])), self.max_length)
-            sources.append(scores.mean(dim=1, keepdim=True).repeat(1, len(worded)).masked_scatter(worded, scores))
-        views = [states[block] for block in self.views_among(states)]
-        return Features.of(views, torch.cat(sources, dim=1) if sources else None)
-
-    def word_sharpness(self, blocks: Iterable[int]) -> list[tuple[float, bool]]:
-        """For each source of label-word scores, the factor to logits, and whether they are the model's own answers."""
-        # Answers such as yes and no mean nothing to a model that has not read the question.
-        are_bare = bool(self.wording.answers) and {answer.lower() for answer in self.wording.answers} <= _BARE_ANSWERS
-        return [
-            (1.0 if is_scored else 0.0 if are_bare and not own.IS_PROMPTED else own.WORD_SHARPNESS, is_scored)
-            for own, _, is_scored in self._word_sources(blocks)
-        ]
-
-    def drops_descriptions(self, words: Sequence[Sequence[str]] | None) -> bool:
-        """Whether the options were too long for all their words, and no other model reads those."""
-        is_cut = any(own[1:] for own in words or []) and not any(each.endswith(")") for each in self.wording.answers)
-        return is_cut and bool(self.wording.answers) and all(SCORES in own.VIEWS for own in self.featurizers)
-
-    def _word_sources(self, blocks: Iterable[int]) -> Iterator[tuple[Featurizer, list[int], bool]]:
-        """Each model, the blocks that give its label-word scores, and whether they hold those scores as they are."""
-        for model, featurizer in enumerate(self.featurizers):
-            is_scored = SCORES in featurizer.VIEWS and bool(self.wording.answers)
-            view = SCORES if is_scored else featurizer.VIEWS[0]
-            if own := [
-                index for index in blocks if (self.blocks[index].model, self.blocks[index].view) == (model, view)
-            ]:
-                yield featurizer, own, is_scored
 
     def as_saved(self, texts: Sequence[Parts], states: Features) -> "JoinedFeaturizer":
         """This featurizer; or, if the states show ModernBERT's last layer as transformers 4.57 gave it, that one."""

@@ -1,10 +1,14 @@
 """Cutting a long text into windows that a model can read, and into passages as long as the examples."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from .templates import clipped
 
 Span = tuple[int, int]
+_SPARE_TOKENS = 8  # A window leaves these for the mask, the special tokens and a sentence encoder's own prompt.
 _SENTENCE = re.compile(r"\S.*?(?:[.!?][\"')”’]*(?=\s)|[。！？]|$)", re.MULTILINE)
 
 
@@ -40,6 +44,28 @@ def windows(text: str, tokens_in: Callable[[str], int], most: int) -> Iterator[S
             yield from chain(pieces(start, middle), pieces(middle, end))
 
     return _packed((piece for span in _sentences(text) for piece in pieces(*span)), most)
+
+
+class Windows:
+    """Up to ``most`` windows of a text. Each fits into ``length`` tokens beside any of the prompts' own words."""
+
+    def __init__(self, tokenizers: Sequence[Any], own_words: Sequence[str], length: int, most: int) -> None:
+        self._tokenizers, self._length, self.most = tokenizers, length, most
+        self._room = max(length - max(map(self._tokens_in, own_words)) - _SPARE_TOKENS, length // 4)
+
+    def _tokens_in(self, text: str) -> int:
+        return max(len(own.encode(f" {text}", add_special_tokens=False, verbose=False)) for own in self._tokenizers)
+
+    def is_long(self, text: str) -> bool:
+        """Whether a text is read in windows."""
+        if self.most == 1 or len(text.encode(errors="replace")) < self._room:
+            return False
+        return self._tokens_in(clipped(text, self._length)) > self._room
+
+    def of(self, text: str) -> tuple[list[Span], bool]:
+        """A text's first windows, and whether they leave some of it out."""
+        spans = windows(start := clipped(text, self._length * self.most), self._tokens_in, self._room)
+        return list(islice(spans, self.most)), any(spans) or start != text
 
 
 def passages(text: str, size: int) -> list[Span]:

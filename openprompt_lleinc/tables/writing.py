@@ -46,6 +46,15 @@ def write_table(
                     _separated(frames, file, like, verbatim, tabs=kind == "tsv")
 
 
+def _has_semicolons(like: TableFile | None) -> bool:
+    return bool(like and like.separator == ";")
+
+
+def needs_decimal_commas(path: Path | None, like: TableFile) -> bool:
+    """Where Excel parts cells with semicolons, it misreads a decimal point."""
+    return path is not None and format_of(path) == "csv" and _has_semicolons(like)
+
+
 def plain_cell(cell: Any) -> Any:
     """A cell as a spreadsheet can hold it."""
     if isinstance(cell, list | dict | tuple):
@@ -78,7 +87,7 @@ def _separated(
     frames: Iterable[pd.DataFrame], file: TextIO, like: TableFile | None, verbatim: bool, tabs: bool = False
 ) -> None:
     changed, columns = 0, None
-    separator = "\t" if tabs else ";" if like and like.separator == ";" else ","
+    separator = "\t" if tabs else ";" if _has_semicolons(like) else ","
 
     def safe(cell: Any) -> Any:
         nonlocal changed

@@ -1,0 +1,58 @@
+"""The label words' scores from each of several joined models."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from ..core.features import Features
+from ..encoding.views import SCORES
+from .featurizer import Featurizer
+from .joined import JoinedFeaturizer
+
+_BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
+
+
+@torch.no_grad()
+def with_word_scores(joined: JoinedFeaturizer, states: Mapping[int, Tensor], words: list[list[str]] | None) -> Features:
+    """Some blocks' states, with each of their models' label-word scores.
+
+    A class that has no words gets the mean of the others' scores, which speaks neither for it nor against it.
+    """
+    sources, worded = [], torch.tensor([bool(own) for own in words or []])
+    for featurizer, blocks, is_scored in _sources(joined, states) if words and len(states[min(states)]) else []:
+        if is_scored:
+            scores = torch.stack([states[block] for block in blocks]).mean(dim=0)
+        else:
+            vectors = {template: states[own[0]] for (_, template), own in joined.passes(blocks).items()}
+            scores = featurizer.word_scores(vectors, list(filter(None, words or [])), joined.max_length)
+        sources.append(scores.mean(dim=1, keepdim=True).repeat(1, len(worded)).masked_scatter(worded, scores))
+    views = [states[block] for block in joined.views_among(states)]
+    return Features.of(views, torch.cat(sources, dim=1) if sources else None)
+
+
+def word_sharpness(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[tuple[float, bool]]:
+    """For each source of label-word scores, the factor to logits, and whether they are the model's own answers."""
+    # Answers such as yes and no mean nothing to a model that has not read the question.
+    are_bare = bool(joined.wording.answers) and {answer.lower() for answer in joined.wording.answers} <= _BARE_ANSWERS
+    return [
+        (1.0 if is_scored else 0.0 if are_bare and not own.IS_PROMPTED else own.WORD_SHARPNESS, is_scored)
+        for own, _, is_scored in _sources(joined, blocks)
+    ]
+
+
+def drops_descriptions(joined: JoinedFeaturizer, words: Sequence[Sequence[str]] | None) -> bool:
+    """Whether the options were too long for all their words, and no other model reads those."""
+    is_cut = any(own[1:] for own in words or []) and not any(each.endswith(")") for each in joined.wording.answers)
+    return is_cut and bool(joined.wording.answers) and all(SCORES in own.VIEWS for own in joined.featurizers)
+
+
+def _sources(joined: JoinedFeaturizer, blocks: Iterable[int]) -> Iterator[tuple[Featurizer, list[int], bool]]:
+    """Each model, the blocks that give its label-word scores, and whether they hold those scores as they are."""
+    for model, featurizer in enumerate(joined.featurizers):
+        is_scored = SCORES in featurizer.VIEWS and bool(joined.wording.answers)
+        view = SCORES if is_scored else featurizer.VIEWS[0]
+        if own := [
+            index for index in blocks if (joined.blocks[index].model, joined.blocks[index].view) == (model, view)
+        ]:
+            yield featurizer, own, is_scored
