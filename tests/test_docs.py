@@ -155,7 +155,7 @@ def test_the_sweep_in_the_docs_runs(stand_ins):
 
 
 def test_the_verbalizer_sections_in_the_docs_run(stand_ins):
-    (block,) = (block for block in blocks("docs/experiments.md", "yaml") if "ensemble_verbalizer:" in block)
+    (block,) = (block for block in blocks("docs/config.md", "yaml") if "ensemble_verbalizer:" in block)
     Path("config.yaml").write_text(yaml.safe_dump({"method": "lleinc", **yaml.safe_load(block)}))
     assert run("--dataset.name", "rte", *stand_ins)["mean"]["accuracy"] > 0.9
 

@@ -15,7 +15,7 @@ _NOT_DECLARATION = ("path", "label_path_sep", "max_test_rows", *TRIAL_KEYS)
 
 @dataclass(frozen=True)
 class Source:
-    """One layout in which a task's data may come. ``docs/experiments.md`` describes the fields."""
+    """One layout in which a task's data may come. ``docs/config.md`` describes the fields."""
 
     train: str = "train"
     test: str = "test"

@@ -12,8 +12,6 @@ from ..messages import note
 
 Text = str | tuple[str, str]
 Label = str | int | float | bool
-Answer = Label | tuple[Label, ...]
-"""A text's one label, or its sorted tags."""
 UNSURE = "unsure"
 
 
