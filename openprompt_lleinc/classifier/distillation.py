@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .. import __version__
 from ..tables.values import Label
+from .snapshot import Snapshot
 
 
 class ClassAgreement(NamedTuple):
@@ -76,7 +77,7 @@ classify = pipeline("text-classification", model="FOLDER", truncation=True{tags}
 classify({example})
 ```
 
-{meaning}
+{meaning}{joining}
 
 ## How well it follows its teacher
 
@@ -94,8 +95,10 @@ It reads only the first {length} tokens of a text. It answers for every text, ev
 """
 
 
-def model_card(result: Distillation, student: str, teachers: list[str], length: int, pairs: bool, tags: bool) -> str:
+def model_card(result: Distillation, student: str, length: int, teacher: Snapshot) -> str:
     """The classes' names are in a code block, where they stay text. A local model's path is cut to its last part."""
+    teachers, pairs, tags = [own.name for own in teacher.featurizer.checkpoints], teacher.has_pairs, teacher.has_tags
+    columns = len(teacher.columns["text"]) - pairs
     student, *teachers = (
         Path(name).name if Path(name).expanduser().is_dir() else name for name in [student, *teachers]
     )
@@ -110,6 +113,7 @@ def model_card(result: Distillation, student: str, teachers: list[str], length: 
         tags=", top_k=None" * tags,
         example='{"text": "One text.", "text_pair": "Another."}' if pairs else '"Some text."',
         meaning="A text has each tag whose score is 0.5 or more." if tags else "The score is the class's probability.",
+        joining=f" A text joins the teacher's {columns} columns in their order, with line breaks." * (columns > 1),
         summary=result,
         classes=textwrap.indent("\n".join(classes), "    "),
         length=length,

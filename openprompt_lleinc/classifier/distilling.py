@@ -95,9 +95,7 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
         student.save(draft)
         exports = _exports(teacher, student, unlabelled[:_CHECKED_TEXTS], draft) if to_onnx else {}
         result = Distillation(_agreement(wanted, given), by_class, len(held_out), len(rows), *speeds, exports)
-        teachers = [own.name for own in featurizer.checkpoints]
-        card = model_card(result, name, teachers, length, snapshot.has_pairs, snapshot.has_tags)
-        write_text(draft / "README.md", card)
+        write_text(draft / "README.md", model_card(result, name, length, snapshot))
     shutil.rmtree(states, ignore_errors=True)
     if result.agreement < _LOW_AGREEMENT:
         note("The student often disagrees with its teacher. Give it more texts, or choose a larger student.")

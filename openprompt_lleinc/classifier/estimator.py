@@ -338,6 +338,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             answers = _answers_for(snapshot, labels, len(examples))
             if not snapshot.store.rows:  # The first texts tell the language, and whether texts are pairs.
                 return self._fit(examples, answers, None, snapshot.declared, earlier=None)
+            self._caution(list(chain(*map(labels_in, answers))))
             rows = rows_of(examples, answers)
             self.snapshot_ = snapshot.with_rows([*snapshot.store.rows, *rows], self.progress)
         return self

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from ..core.store import Row
 from ..limits import CHARACTERS, ROWS
@@ -54,6 +55,8 @@ def read_texts(values: Any, pairs: bool | None = None, held: int | None = None) 
 
 def matrix_columns(values: Any) -> list[Label]:
     """The tags of a 0/1 array or DataFrame of two columns or more. Any other labels have none."""
+    if issparse(values):
+        raise TypeError("The labels are a sparse matrix. Pass labels.toarray().")
     if not isinstance(values, np.ndarray | pd.DataFrame) or values.ndim != 2 or values.shape[1] < 2:
         return []
     if isinstance(values, np.ndarray) and values.dtype.kind not in "biuf":

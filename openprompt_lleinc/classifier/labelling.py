@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..core.store import ExampleStore
 from ..tables.values import Label, Text, text_key
+from .caution import Caution
 from .estimator import PromptClassifier
 from .held_out import Estimate
 from .inputs import like_classes, read_labels, read_texts, rows_of
@@ -42,11 +43,15 @@ class Labeller:
         random.Random(0).shuffle(self._offered)
         self._candidates, self._featurizer, self._size = ExampleStore(), self._start.featurizer, _FIRST_CANDIDATES
 
+    def check_classes(self, classes: list[Label]) -> None:
+        Caution(*(getattr(self.classifier, name) for name in Caution._fields)).check(classes)
+
     def refit(self, answers: Sequence[tuple[Text, Any]]) -> None:
         """Fit to the first examples and these answers. An answer replaces the label that its text had."""
         start, now = self._start, self.classifier.snapshot_
         texts = read_texts([text for text, _ in answers], start.has_pairs, len(start.store.rows))
         labels = read_labels(like_classes([label for _, label in answers], start.classes), len(texts), start.classes)
+        self.check_classes(labels)
         answered = set(map(text_key, texts))
         rows = [row for row in start.store.rows if row.key not in answered] + rows_of(texts, labels)
         if not rows:

@@ -15,9 +15,7 @@ def upgraded(index: dict[str, Any]) -> dict[str, Any]:
         index = {**index, "models": models, "recipe": {**index["recipe"], "adaptive": False, "early": False}}
     if index["format"] > 2:
         return index
-    recipe = (
-        index["recipe"]
-        | dict.fromkeys(["question", "max_novelty", "precision"])
-        | dict.fromkeys(["declared", "choice", "matrix"], ())
-    )
-    return {**index, "recipe": recipe | {"max_windows": 1}, "wording": {"answers": ()}, "stages": [], "labels": None}
+    unset = dict.fromkeys(["question", "max_novelty", "precision"])
+    empty = dict.fromkeys(["declared", "choice", "matrix"], ())
+    later = {"wording": {"answers": ()}, "stages": [], "labels": None, "task": None}
+    return index | later | {"recipe": index["recipe"] | unset | empty | {"max_windows": 1}}

@@ -80,7 +80,7 @@ def write(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> No
             for row in rows
         ],
     }
-    text = json.dumps(index, indent=1, default=lambda number: number.item())  # Settings may be numpy's scalars.
+    text = _json(index | {"task": _task_digest(index)}, indent=1)
     states = folder / f"states-{digest}.safetensors"
     INDEX_BYTES.check(len(text) + 1, folder / INDEX)
     STATES_BYTES.check(len(content), states)
@@ -91,8 +91,18 @@ def write(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> No
         stale.unlink()
 
 
+def _json(content: Any, indent: int | None = None) -> str:
+    return json.dumps(content, indent=indent, default=lambda number: number.item())  # Some may be numpy's scalars.
+
+
 def _digest(values: list[Any]) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(values).encode())
+    return xxhash.xxh3_64_hexdigest(_json(values).encode())
+
+
+def _task_digest(index: dict[str, Any]) -> str:
+    """The fitted heads hold only for these classes, in this order, under these words."""
+    given = [index["recipe"][name] for name in ("label_words", "question", "declared", "matrix")]
+    return _digest([index["classes"], index["words"], index["wording"], *given])
 
 
 def _read_tensors(folder: Path, digest: str) -> dict[str, Tensor]:
@@ -125,6 +135,8 @@ def read(folder: Path) -> tuple[Snapshot, Caution, bool]:
         snapshot = Snapshot(_featurizer(index), store, recipe["method"], words, declared=declared, **kept)
         if snapshot.classes != index["classes"]:
             raise LookupError("its classes have been edited")
+        if index["task"] not in (None, _task_digest(index)):
+            raise LookupError("its classes, their words or its question have been edited")
         stages = [_stage(snapshot, section(tensors, f"stage{n}"), **own) for n, own in enumerate(index["stages"])]
         return replace(snapshot, restored=stages), Caution(*(recipe[name] for name in Caution._fields)), recipe["early"]
 

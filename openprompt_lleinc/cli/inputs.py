@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import xxhash
+from filelock import FileLock
 
-from ..classifier.index import check_replaceable, saved_columns
+from ..classifier.index import INDEX, check_replaceable, saved_columns
 from ..tables.columns import Columns, find_columns
 from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
@@ -39,6 +41,13 @@ class SavedFolder:
 
     def check_writable(self) -> None:
         check_replaceable(self.path)
+
+    def locked(self) -> FileLock:
+        """Whoever changes the classifier holds this, so that another command's change is not lost."""
+        return FileLock(self.path / ".lock")
+
+    def version(self) -> bytes:
+        return xxhash.xxh3_64_digest((self.path / INDEX).read_bytes())
 
     def load(self) -> Any:
         placement: dict[str, Any] = {"model": self.model or None, "device_map": self.device_map, "dtype": self.dtype}

@@ -36,7 +36,9 @@ def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -
         raise ValueError("lleinc label needs a terminal. Without one, use lleinc suggest and lleinc add.")
     from ..classifier.labelling import Labeller
 
-    classifier = folder.load()
+    if train.examples:
+        tell(f"{into} already has {len(train.examples)} labels in {train.columns.label!r}, which are learned too.")
+    version, classifier = folder.version(), folder.load()
     known = {row.key for row in classifier.snapshot_.store.labelled.rows}
     stored = (text for text, given in zip(train.texts, columns.texts(table)) if given and text_key(given) not in known)
     labeller = Labeller(classifier, list(filter(None, stored)))
@@ -46,7 +48,13 @@ def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -
         session.run()
     tell(f"{len(session.answers) - len(train.examples)} answers were added to {into}. Saving the classifier.")
     labeller.refit(session.answers)
-    classifier.remember_columns(train.columns.names).save(folder.path)
+    with folder.locked():
+        if folder.version() != version:
+            raise ValueError(
+                f"Another command has changed {folder.path} meanwhile, so it is left as it is. Your answers are in "
+                f"{into}. To add them, run: lleinc add {folder.path} {into}"
+            )
+        classifier.remember_columns(train.columns.names).save(folder.path)
     show_estimate(classifier, folder.path)
 
 
@@ -113,16 +121,15 @@ class _Session:
                 return None
             is_known = label_key(name) in map(label_key, classes)
             (label,) = like_classes([name], classes)
+            self.labeller.check_classes([label])
+            self.train.check_encodable(label)
         except (KeyboardInterrupt, EOFError):
             return None
         except ValueError as error:
             tell(str(error))
             return None
-        return (
-            label
-            if is_known or self.keys.prompt(f"Add the class {label!r}? Enter adds it, s does not: ") == "1"
-            else None
-        )
+        is_wanted = is_known or self.keys.prompt(f"Add the class {label!r}? Enter adds it, s does not: ") == "1"
+        return label if is_wanted else None
 
     def _undo(self) -> "Question | None":
         if not self.history:

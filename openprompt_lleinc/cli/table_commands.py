@@ -91,6 +91,8 @@ def fit(
             raise ValueError("Give a table of labelled texts, or name the classes with --class, or both.")
         if (text_column or text_b_column) and not (train or unlabeled):
             raise ValueError("A column was named, but there is no table. Give one, or --unlabeled.")
+        if (label_column or label_separator) and not train:
+            raise ValueError("--label-column and --label-separator need a table of examples, and so do tags.")
         columns = encoding, text_column, text_b_column
         source = inputs.InputTable(train, *columns, label_column, label_separator) if train else None
         further = inputs.InputTable(unlabeled, *columns) if unlabeled else None

@@ -8,10 +8,10 @@ import typer
 from ..classifier.index import check_replaceable
 from ..files import check_new_folder, write_text
 from ..messages import note, printable
-from ..tables.columns import Columns, find_columns
+from ..tables.columns import Columns, find_columns, note_combinations
 from ..tables.reading import TableFile
-from ..tables.values import Text, joined, shown
-from ..tables.writing import write_table
+from ..tables.values import Text, joined, shown, text_key
+from ..tables.writing import escaped, write_table
 from . import report
 from .console import show_table, tell
 from .inputs import InputTable, SavedFolder
@@ -56,12 +56,22 @@ def add(folder: SavedFolder, source: InputTable) -> None:
     texts, labels, columns = source.examples(folder, skips_empty=not source.separator)
     from ..classifier.inputs import like_classes
 
-    classifier = folder.load()
-    before = len(classifier.snapshot_.store.labelled.rows)
-    classifier.add(texts, like_classes(labels, classifier.snapshot_.classes))
-    classifier.remember_columns(columns.names).save(folder.path)
+    with folder.locked():
+        classifier = _for_labels(folder, labels)
+        before, classes = len(classifier.snapshot_.store.labelled.rows), classifier.snapshot_.classes
+        note_combinations(labels, classes)
+        classifier.add(texts, like_classes(labels, classes))
+        classifier.remember_columns(columns.names).save(folder.path)
     tell(f"{len(classifier.snapshot_.store.labelled.rows) - before} of the {len(texts)} rows are new examples.")
     show_estimate(classifier, folder.path)
+
+
+def _for_labels(folder: SavedFolder, labels: list[Any]) -> Any:
+    """The saved classifier. One that learned its tags from lists remembers no separator."""
+    classifier = folder.load()
+    if classifier.snapshot_.has_tags and not isinstance(labels[0], list):
+        raise ValueError("This classifier gives tags. Say what parts them in a cell, as in --label-separator ','.")
+    return classifier
 
 
 def show_estimate(classifier: Any, out: Path) -> None:
@@ -94,7 +104,7 @@ def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--html {html} must end in .html.")
     texts, labels, _ = source.examples(folder)
-    result = folder.load().evaluate(texts, labels)
+    result = _for_labels(folder, labels).evaluate(texts, labels)
     try:
         typer.echo("\n".join(f"{name}: {value}" for name, value in report.headline(result).items()))
         show_table(report.BY_CLASS, report.by_class(result))
@@ -129,8 +139,12 @@ def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool
 def suggest(folder: SavedFolder, source: InputTable, count: int, out: Path | None, verbatim: bool, force: bool) -> None:
     folder.check_output(out, source.path, [], force)
     table = source.file.whole(any_number=True)
-    texts = source.columns(table, False, folder).texts(table)
-    chosen = folder.load().suggest([text for text in texts if text is not None], count)
+    columns, classifier = source.columns(table, False, folder), folder.load()
+    known = {row.key for row in classifier.snapshot_.store.labelled.rows}
+    # An earlier suggestion may have been written to a CSV file with an escape, and added from there.
+    texts, written = columns.texts(table), columns.texts(table[columns.names["text"]].astype(object).map(escaped))
+    offered = [text for text, own in zip(texts, written) if own and text_key(own) not in known]
+    chosen = classifier.suggest(offered, count)
     positions = [texts.index(text) for text in chosen]
     if out:
         write_table([table.iloc[positions]], out, verbatim, like=source.file)

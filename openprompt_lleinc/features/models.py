@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -32,6 +33,7 @@ class Loader(NamedTuple):
 
 
 LOADERS: dict[str, Loader] = {}
+TOKENIZING = threading.Lock()  # sentence-transformers changes a shared tokenizer's settings while it runs.
 
 
 class LanguageModel(NamedTuple):

@@ -1,7 +1,6 @@
 """Sentence encoders in the sentence-transformers layout, with their own pooling, dense layers and prompt."""
 
 import json
-import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,12 @@ from ..compat.loading import refuse_random
 from ..encoding.encoder import Encoder
 from ..encoding.views import EMBEDDING, Output
 from ..messages import note
-from .models import LOADERS, Checkpoint, LanguageModel, Loader
+from .models import LOADERS, TOKENIZING, Checkpoint, LanguageModel, Loader
 from .sentence import SentenceFeaturizer
 from .whole_texts import WholeTextTemplate, rendered, shortened
 
 _LIBRARY = "sentence-transformers"
 _BATCH_TOKENS = 2048  # Each call to the library has a cost of its own, so its batches are larger than ours.
-_TOKENIZING = threading.Lock()  # The library changes a shared tokenizer's settings while it runs.
 
 
 def _modules(name: str, revision: str | None = None) -> list[dict[str, str]]:
@@ -103,7 +101,7 @@ class SentenceTransformerFeaturizer(SentenceFeaturizer):
         self, texts: Sequence[Sequence[str]], template: int, views: Sequence[Any], max_length: int
     ) -> tuple[list[Tensor], int]:
         plm, tokenizer, pattern = self.model.plm, self.model.tokenizer, self.templates[template]
-        with _TOKENIZING:
+        with TOKENIZING:
             fixed = len(tokenizer.encode(self._prompt + rendered(pattern, ["", ""], tokenizer)))
             texts, count = shortened(
                 texts, tokenizer, pattern, fixed, min(max_length, plm.max_seq_length or max_length)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from .models import TOKENIZING
 from .templates import clipped
 
 Span = tuple[int, int]
@@ -54,7 +55,9 @@ class Windows:
         self._room = max(length - max(map(self._tokens_in, own_words)) - _SPARE_TOKENS, length // 4)
 
     def _tokens_in(self, text: str) -> int:
-        return max(len(own.encode(f" {text}", add_special_tokens=False, verbose=False)) for own in self._tokenizers)
+        with TOKENIZING:
+            rows = [own.encode(f" {text}", add_special_tokens=False, verbose=False) for own in self._tokenizers]
+        return max(map(len, rows))
 
     def is_long(self, text: str) -> bool:
         """Whether a text is read in windows."""

@@ -1,5 +1,6 @@
 """A table of labelled rows that grows by one row at a time, and whose earlier bytes are never rewritten."""
 
+import codecs
 import csv
 import io
 import os
@@ -10,10 +11,10 @@ from typing import Any
 import pandas as pd
 
 from ..files import check_writable
-from .columns import Columns, find_columns
+from .columns import USUAL_NAMES, Columns, find_columns
 from .reading import TableFile, format_of
 from .values import Text, is_missing, label_key
-from .writing import escaped, json_line, plain_cell, unescaped
+from .writing import escaped, json_line, plain_cell
 
 
 class GrowingTable:
@@ -46,9 +47,13 @@ class GrowingTable:
             table, pairs = file.whole(), columns.text_b is not None
             named = columns if set(columns.names["text"]) <= set(table.columns) else Columns([], None, None)
             own = find_columns(table, named.text, named.text_b, label, labelled=True, trained=trained, pairs=pairs)
+            if not label and label_key(str(own.label)) not in map(label_key, trained["label"] + USUAL_NAMES["label"]):
+                raise ValueError(f"Is {own.label!r} the column of labels in {self.path}? Say so with --label-column.")
+            if self.path.read_bytes().startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+                raise ValueError(f"Rows cannot be added to {self.path}, which is big-endian. Save it as UTF-8.")
             self._names = list(table.columns)
             if not all(map(is_missing, table[own.label])):
-                self.examples = [(text, unescaped(label)) for text, label in zip(*own.examples(table))]
+                self.examples = list(zip(*own.examples(table)))
         else:
             own = Columns(columns.text, columns.text_b, label or (trained["label"] or ["label"])[0])
             self._names = [name for name in source.columns if label_key(name) != label_key(str(own.label))]
@@ -65,6 +70,12 @@ class GrowingTable:
     def _as_stored(self, cell: Any) -> Any:
         return cell if self._verbatim or self._kind == "jsonl" else escaped(cell)
 
+    def check_encodable(self, value: Any) -> None:
+        try:
+            str(value).encode(self._file.encoding)
+        except UnicodeError as error:
+            raise ValueError(f"{self.path} is {self._file.encoding} text, which cannot hold {value!r:.60}.") from error
+
     def append(self, position: int, label: Any) -> None:
         """The source's row at this position is on the disk, with its label, when this returns."""
         cells = self._rows.iloc[[position]].to_dict("records")[0] | {self.columns.label: label}
@@ -72,14 +83,15 @@ class GrowingTable:
         encoding = "utf-8-sig" if self._file.encoding == "utf-8" else self._file.encoding
         earlier = self.path.read_bytes() if self.path.exists() else b""
         lines = self._lines({name: cells[name] for name in self._names if name in cells}, earlier.decode(encoding))
+        self.check_encodable(lines)
         try:
             with self.path.open("a", encoding=self._file.encoding, newline="") as file:
                 file.write(lines)
                 file.flush()
                 os.fsync(file.fileno())
-        except OSError:
+        except OSError as error:
             os.truncate(self.path, len(earlier))  # A full disk must not leave half a row.
-            raise
+            raise OSError(error.errno, f"The answer could not be added to {self.path}: {error.strerror}") from error
         self._sizes.append((len(earlier), self.path.stat().st_size))
 
     def _lines(self, cells: dict[str, Any], earlier: str) -> str:

@@ -13,6 +13,7 @@ import pandas as pd
 from ..messages import note
 from .reading import LAYOUT
 from .values import Text, is_missing, label_key, labels_in
+from .writing import unescaped
 
 USUAL_NAMES = {
     "text": "text text_a sentence message review comment content body question query 文本".split(),  # noqa: SIM905
@@ -72,18 +73,17 @@ class Columns:
         labels = [label for _, label in kept]
         if any(isinstance(label, list) for label in labels):
             labels = list(map(labels_in, labels))
-        else:
-            _note_combinations(labels)
+        note_combinations(labels)
         kinds = {type(tag) for label in labels for tag in labels_in(label)}
         if kinds not in ({int}, {bool}, {float}, {int, float}):  # A workbook's column may mix numbers with text.
             labels = [list(map(_spelt, own)) if isinstance(own, list) else _spelt(own) for own in labels]
         return [text for text, _ in kept], labels
 
     def _label(self, number: int, cell: Any) -> Any:
+        cell = unescaped(cell)  # Our own commands write a label such as +ve with an escape.
+        # pandas writes a list into a cell like this.
         if self.separator and isinstance(cell, str) and re.fullmatch(r"\s*\[[^][]*\]\s*", cell):
-            with suppress(
-                ValueError, SyntaxError, TypeError, MemoryError
-            ):  # pandas writes a list into a cell like this.
+            with suppress(ValueError, SyntaxError, TypeError, MemoryError):
                 cell = ast.literal_eval(cell.strip())
         if any(isinstance(part, list | dict) for part in labels_in(cell)):
             raise ValueError(f"Row {number} has an object or a nested list where its label should be.")
@@ -96,12 +96,13 @@ def _spelt(label: Any) -> str:
     return str(label).strip()
 
 
-def _note_combinations(labels: list[Any]) -> None:
-    """A name may have a comma in it, but the parts of real combinations turn up in other cells too."""
-    names = sorted(set(map(label_key, labels)))
+def note_combinations(labels: Sequence[Any], known: Sequence[Any] = ()) -> None:
+    """A name may have a comma in it, but the parts of real combinations turn up in other cells or ``known`` classes."""
+    old, given = set(map(label_key, known)), {label_key(name) for label in labels for name in labels_in(label)}
+    names = sorted(old | given)
     for mark in ",;|":
         uses = Counter(part.strip(" []'\"") for name in names for part in set(name.split(mark)))
-        for name in (name for name in names if mark in name):
+        for name in (name for name in names if mark in name and name not in old):
             if any(uses[part.strip(" []'\"")] > 1 for part in name.split(mark)):
                 return note(
                     f"A label such as {name!r} counts as one class. If it lists tags, add --label-separator '{mark}'."

@@ -187,6 +187,16 @@ def test_an_edited_label_is_noticed(saved):
         PromptClassifier.load(saved[1])
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"question": "Is it?"}, {"matrix": ["sky", "food"]}, {"declared": [["sky", "weather"]]}, {"label_words": None}],
+)
+def test_an_edited_task_is_noticed(saved, change):
+    edit(saved[1], lambda index: index["recipe"].update(change))
+    with pytest.raises(ValueError, match="question have been edited"):
+        PromptClassifier.load(saved[1])
+
+
 def test_a_pickle_checks_its_model_when_it_first_needs_it(saved, load):
     classifier, folder = saved
     content, plm = pickle.dumps(classifier), load("roberta").plm

@@ -1,7 +1,7 @@
 """One classifier, shared by threads."""
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -54,3 +54,21 @@ def test_threads_may_save_to_one_folder(fitted, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(fitted.save, [tmp_path] * 12))
     same(PromptClassifier.load(tmp_path), fitted)
+
+
+def test_a_long_text_does_not_change_a_tokenizer_that_another_thread_is_using(monkeypatch):
+    classifier = PromptClassifier(preset="fast").fit(TEXTS, LABELS)
+    featurizer, measuring = classifier.snapshot_.featurizer, []
+    kind = type(featurizer.featurizers[0].model.tokenizer)
+    stock = kind.set_truncation_and_padding
+
+    def interrupted(*given, **options):
+        stock(*given, **options)
+        if options["padding_strategy"].value == "longest" and not measuring:
+            measuring.append(pool.submit(featurizer.windows.is_long, "bread " * 500))
+            wait(measuring, timeout=0.5)
+
+    monkeypatch.setattr(kind, "set_truncation_and_padding", interrupted)
+    with ThreadPoolExecutor(1) as pool:
+        assert len(classifier.predict(["bread", "a very late goal"])) == 2
+    assert measuring[0].result()

@@ -5,12 +5,15 @@ import os
 import re
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import pexpect
 import pytest
 from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.cli import workflows
+from openprompt_lleinc.cli.inputs import InputTable, SavedFolder
 
 import tiny
 from samples import CLEAN, LABELS, NEW, POOL, TEMPLATES, TEXTS, TRUTH, same
@@ -118,3 +121,73 @@ def test_add_teaches_a_classifier_of_names_alone_its_columns_and_that_texts_are_
     lleinc("add", "saved", "a.csv", "--text-column", "subject", "--text-column", "body", "--label-column", "team")
     assert saved_rows()[0] == ([f"it\n{TEXTS[0]}", "the"], "food")
     assert "15 of these texts are among the training examples" in lleinc("evaluate", "saved", "a.csv").stderr
+
+
+def test_a_change_that_is_made_while_someone_labels_is_kept(fit):
+    fit("train.csv", "--threshold", 0.1)
+    Path("pool.txt").write_text("\n".join(POOL))
+    terminal = Terminal("pool.txt", "--into", "new.csv", "--encoding", "cp1252")
+    text, guesses = terminal.question()
+    for name, refusal in [("unsure", "no class may be called"), ("月", "cannot hold")]:
+        terminal.child.send(f"/{name}\r")
+        terminal.child.expect(refusal)
+        assert terminal.question()[0] == text
+    terminal.press("\r")
+    Path("more.csv").write_text(f"text,label\n{NEW[0]},jobs\n")
+    lleinc("add", "saved", "more.csv")
+    assert terminal.quit() == 1
+    assert "lleinc add saved new.csv" in terminal.child.before
+    lleinc("add", "saved", "new.csv")
+    assert saved_rows()[15:] == [(NEW[0], "jobs"), (text, guesses[0])]
+
+
+def test_two_additions_at_once_both_count(fit):
+    fit()
+    for number in (0, 1):
+        Path(f"{number}.csv").write_text(f"text,label\n{NEW[number]},food\n")
+    with ThreadPoolExecutor(2) as pool:
+        folder = SavedFolder(Path("saved"), None, None, None)
+        list(pool.map(workflows.add, [folder] * 2, [InputTable(Path(f"{number}.csv")) for number in (0, 1)]))
+    assert sorted(text for text, _ in saved_rows()[15:]) == sorted(NEW[:2])
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "message"),
+    [
+        ("text,author\na,ann\nb,ann\nc,bob\nd,bob\n", "utf-8", "Is 'author' the column of labels"),
+        ("\ufefftext,label\na,food\n", "utf-16-be", "big-endian"),
+    ],
+)
+def test_a_file_that_an_answer_would_spoil_is_refused(fit, content, encoding, message):
+    fit()
+    Path("pool.jsonl").write_text('{"text": "bread"}', encoding[:6])
+    Path("old.csv").write_text(content, encoding)
+    said = lleinc("label", "saved", "pool.jsonl", "--into", "old.csv", "--encoding", encoding[:6], status=1)
+    assert message in said.stderr
+
+
+def test_what_was_written_with_an_escape_is_known_when_it_comes_back(fit):
+    Path("signs.csv").write_text(CLEAN.replace(",food", ",+ve") + f"{NEW[0]},'+ve\n")
+    fit("signs.csv")
+    assert {label for _, label in saved_rows()} == {"+ve", "sky", "sport"}
+    Path("pool.txt").write_text("@acme bread\n=goal")
+    for _ in range(2):
+        lleinc("suggest", "saved", "pool.txt", "--count", 1, "--out", "next.csv", "--force")
+        pd.read_csv("next.csv").assign(label="sky").to_csv("next.csv", index=False)
+        lleinc("add", "saved", "next.csv")
+    assert sorted(text for text, _ in saved_rows()[16:]) == ["'=goal", "'@acme bread"]
+
+
+def test_tags_that_would_be_misread_are_named(fit):
+    fit()
+    Path("more.csv").write_text(f'text,label\n{NEW[0]},"food,sky"\n')
+    assert "--label-separator ','" in lleinc("add", "saved", "more.csv").stderr
+    pd.DataFrame({"text": TEXTS, "label": [[own] for own in LABELS]}).to_json(
+        "tags.jsonl", orient="records", lines=True
+    )
+    fit("tags.jsonl")
+    for command in ("add", "evaluate"):
+        assert "--label-separator" in lleinc(command, "saved", "more.csv", status=1).stderr
+    assert "--label-separator ','" in lleinc("add", "saved", "more.csv", "--label-separator", ";").stderr
+    names = "--class", "food", "--class", "sky"
+    assert "need a table" in lleinc("fit", "--out", "new", *names, "--label-separator", ",", status=1).stderr
