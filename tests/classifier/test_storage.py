@@ -58,6 +58,25 @@ def test_a_folder_of_format_2_opens_whole():
     assert (len(classifier.suggest()), classifier.threshold) == (6, 0.51)
 
 
+@pytest.mark.parametrize(
+    ("name", "first_column", "last_answer", "last_novelty"),
+    [
+        ("question", [0.9982, 0.0063, 0.8536], "billing", 0.941),
+        ("uneven", [0.9848, 0.0425, 0.0031], "software", 0),
+        ("tags", [0.0582, 0.3803, 0.5063], [1, 0, 0], 0.964),
+        ("names", [0.9957, 0.0643, 0.61], "billing", 0),
+    ],
+)
+def test_a_folder_of_format_3_opens_whole(name, first_column, last_answer, last_novelty, tmp_path):
+    """Never regenerate these. Between them they hold every kind of head. Their rows are model-written."""
+    PromptClassifier.load(FIXTURES / "format-3" / name).save(tmp_path)
+    texts = ["I was billed twice.", "Where is my parcel?", "The app crashes."]
+    for classifier in map(PromptClassifier.load, [FIXTURES / "format-3" / name, tmp_path]):
+        np.testing.assert_allclose(classifier.predict_proba(texts)[:, 0], first_column, atol=1e-3)
+        assert classifier.predict(texts).tolist()[-1] == last_answer
+        assert classifier.classify(texts)[-1].novelty == pytest.approx(last_novelty, abs=2e-3)
+
+
 def test_one_call_restores_everything(saved):
     classifier, folder = saved
     loaded = PromptClassifier.load(folder)
