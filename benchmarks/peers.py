@@ -18,9 +18,11 @@ def setfit(args, task):
     (pool, test), figures = read(args, task), []
     for seed in range(args.draws):
         model = SetFitModel.from_pretrained(MPNET)
-        train = Dataset.from_pandas(draw(pool, SHOTS[task], seed)[["text", "label"]])
+        train = Dataset.from_pandas(draw(pool, args.shots or SHOTS[task], seed)[["text", "label"]])
         with tempfile.TemporaryDirectory() as scratch:
-            options = TrainingArguments(output_dir=scratch, seed=seed, save_strategy="no", report_to="none")
+            options = TrainingArguments(
+                scratch, max_steps=args.max_steps, seed=seed, save_strategy="no", report_to="none"
+            )
             training = seconds(Trainer(model, options, train_dataset=train).train)
         start = time.perf_counter()
         answers = model.predict(test.text.tolist())
@@ -42,6 +44,8 @@ def main():
     parser.add_argument("--only", nargs="+", choices=peers, default=list(peers))
     parser.add_argument("--tasks", nargs="+", default=list(SHOTS)[:5], choices=SHOTS)
     parser.add_argument("--draws", type=int, default=2)
+    parser.add_argument("--shots", type=int)
+    parser.add_argument("--max-steps", type=int, default=-1, help="SetFit's steps grow with the square of the examples")
     args = parser.parse_args()
     for name in args.only:
         for task in args.tasks:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -50,8 +51,19 @@ def export(student: Student, folder: Path, pairs: bool) -> list[Path]:
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # These hold tracebacks, with the paths of the machine that exported it.
         program.save(exact, external_data=False)
-        quantize_dynamic(exact, small, per_channel=True)
+        quantize_dynamic(exact, small, per_channel=True, nodes_to_quantize=_bearing_int8(program.model.graph))
     return [exact, small]
+
+
+def _bearing_int8(graph: Any) -> list[str]:
+    """The embeddings, and the body's layers that do not narrow. Rounding the others too doubles the error."""
+    names = []
+    for node in graph:
+        weights = next((own for own in node.inputs if own is not None and own.is_initializer()), None)
+        shape = () if weights is None else weights.const_value.shape
+        if len(shape) == 2 and (node.op_type == "Gather" or (node.op_type == "MatMul" and shape[0] <= shape[1])):
+            names.append(node.name)
+    return names
 
 
 def reader_of(path: Path) -> Callable[[Prompt], Tensor]:

@@ -27,7 +27,7 @@ def train(student: Student, rows: Sequence[Prompt], targets: Tensor, progress: b
     start_head(student, rows, targets)
     model.get_input_embeddings().requires_grad_(False)  # Most tokens never occur in so few texts.
     weights = [own for own in model.parameters() if own.requires_grad]
-    optimizer = torch.optim.AdamW(weights, RATE / model.config.hidden_size)
+    optimizer = torch.optim.AdamW(weights, RATE / model.config.hidden_size, fused=True)
     steps = max(LEAST_STEPS, EPOCHS * math.ceil(len(rows) / BATCH_SIZE))
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     model.train()
