@@ -70,4 +70,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     table = Table(*(Column(name, overflow="fold") for name in header), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 160).print(table)
+    console = Console(width=None if sys.stdout.isatty() else 160)
+    with console.capture() as shown:  # rich would answer a closed pipe by exiting, which looks like a failure.
+        console.print(table)
+    typer.echo(shown.get(), nl=False)

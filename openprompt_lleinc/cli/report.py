@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 BY_CLASS = ("Class", "Rows", "Precision", "Recall", "F1")
 _MOST_POINTS, _MOST_MISTAKES = 2000, 20
+_MOST_ON_A_PLANE, _NEIGHBOURS = 4, 20
 _WIDTH, _HEIGHT, _MARGIN = 800, 440, 14
 _LETTER, _LINE, _LONGEST_CAPTION = 7.5, 14, 30
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Further classes get other shapes.
@@ -89,7 +90,10 @@ def _curves(result: "Evaluation") -> dict[str, list[tuple[float, float, float]]]
 
 
 def _places(result: "Evaluation") -> Any:
-    """Some rows, on the two principal components of their logits. Two classes span only one, so the other is jitter."""
+    """Some rows, on the two principal components of their logits. Two classes span only one, so the other is jitter.
+
+    Many classes would lie on top of each other there, so t-SNE then pulls them apart.
+    """
     random = np.random.default_rng(0)
     rows = np.sort(random.permutation(len(result.texts))[:_MOST_POINTS])
     scores = np.log(np.maximum([list(result.predictions[row].probabilities.values()) for row in rows], 1e-300))
@@ -98,6 +102,10 @@ def _places(result: "Evaluation") -> Any:
     plane = scores @ np.linalg.eigh(scores.T @ scores)[1][:, :-3:-1]
     if scores.shape[1] == 2:
         plane[:, 1] = random.uniform(size=len(rows))
+    elif scores.shape[1] > _MOST_ON_A_PLANE and len(np.unique(scores, axis=0)) > _NEIGHBOURS:
+        from sklearn.manifold import TSNE  # It is slow to import.
+
+        plane = TSNE(perplexity=_NEIGHBOURS, max_iter=500, random_state=0).fit_transform(scores).astype(float)
     plane = (plane - plane.min(axis=0)) / np.maximum(np.ptp(plane, axis=0), 1e-9)
     return rows, (_MARGIN + plane * [_WIDTH - 2 * _MARGIN, _HEIGHT - 2 * _MARGIN]).round(1)
 
@@ -106,7 +114,8 @@ def _captions(places: Any, truth: Any, names: list[str]) -> list[tuple[float, fl
     """Each class's name at the middle of its points. One that would cover a larger class's name is left out."""
     captions: list[tuple[float, float, str]] = []
     for own, _ in Counter(truth.tolist()).most_common():
-        name, (x, y) = names[own][:_LONGEST_CAPTION], np.median(places[truth == own], axis=0)
+        name = names[own][:_LONGEST_CAPTION] + "…" * (len(names[own]) > _LONGEST_CAPTION)
+        x, y = np.median(places[truth == own], axis=0)
         x = np.clip(x, _MARGIN + _LETTER * len(name) / 2, _WIDTH - _MARGIN - _LETTER * len(name) / 2)
         near = [at for left, at, other in captions if abs(left - x) < _LETTER * (len(name) + len(other)) / 2]
         for height in (y + step * _LINE for step in (0, -1, 1)):
