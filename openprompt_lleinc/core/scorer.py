@@ -1,6 +1,5 @@
 """What a method offers to the head, and the methods by name."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 from torch import Tensor
@@ -13,7 +12,7 @@ from .scaling import ViewScaler
 METHODS: dict[str, type["Scorer"]] = {}
 
 
-class Scorer(ABC):
+class Scorer:  # It is no ABC, which on Python 3.10 cannot be given a keyword called name.
     """A fitted method. A subclass that is declared with ``name="..."`` can be used through every door.
 
     Args:
@@ -30,13 +29,13 @@ class Scorer(ABC):
         if not tensors:
             self.fit()
 
-    @abstractmethod
     def fit(self) -> None:
         """Learn from the examples, and put all that :meth:`scores` needs into ``tensors``."""
+        raise NotImplementedError
 
-    @abstractmethod
     def scores(self, views: Views) -> Tensor:
         """(rows, classes) scores, of which the largest is the prediction."""
+        raise NotImplementedError
 
     def fit_scaler(self) -> None:
         self.tensors |= ViewScaler.fit(
