@@ -13,7 +13,7 @@ def main():
     parser = arguments(__doc__)
     parser.add_argument("--tasks", nargs="+", default=["complaints", "counterfactual_en", "agnews", "clinc150"])
     parser.add_argument("--student")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="which draw of the examples")
     parser.add_argument("--onnx", action="store_true")
     args = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)

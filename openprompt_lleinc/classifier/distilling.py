@@ -26,7 +26,8 @@ from .distillation import ClassAgreement, Distillation, Export, model_card
 from .snapshot import Snapshot
 
 FEWEST_TEXTS, ENOUGH_TEXTS, ENOUGH_A_CLASS = 20, 1000, 10
-_HELD_OUT_SHARE, _MOST_HELD_OUT, _TIMED_TEXTS, _CHECKED_TEXTS = 0.1, 1000, 32, 500
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
+_TEACHERS_SAMPLE, _STUDENTS_SAMPLE = 32, 500  # Each is timed on so many texts, which take it a few seconds.
 _LOW_AGREEMENT = 0.8
 # An export is kept if it gives the student's answer this often, and its probabilities move this little on average.
 EXPORT_AGREEMENT, EXPORT_DRIFT = 0.98, 0.02
@@ -89,11 +90,11 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
         label: ClassAgreement(int(own.sum()), float(same[own].double().mean()) if own.any() else None)
         for label, own, same in zip(snapshot.classes, wanted.T, given.T)
     }
-    timed = unlabelled[:_TIMED_TEXTS]
-    speeds = _speed(teacher.answering(None), timed), _speed(student.probabilities, timed)
+    sample = unlabelled[:_STUDENTS_SAMPLE]
+    speeds = _speed(teacher.answering(None), sample[:_TEACHERS_SAMPLE]), _speed(student.probabilities, sample)
     with creating_folder(folder) as draft:
         student.save(draft)
-        exports = _exports(teacher, student, unlabelled[:_CHECKED_TEXTS], draft) if to_onnx else {}
+        exports = _exports(teacher, student, sample, draft) if to_onnx else {}
         result = Distillation(_agreement(wanted, given), by_class, len(held_out), len(rows), *speeds, exports)
         write_text(draft / "README.md", model_card(result, name, length, snapshot))
     shutil.rmtree(states, ignore_errors=True)
@@ -148,7 +149,7 @@ def _exports(teacher: Teacher, student: Student, texts: list[Parts], draft: Path
             agreement = _agreement(teacher.chosen(expected), teacher.chosen(found))
             drift = float((found - expected).abs().amax(dim=1).mean())
             if agreement >= EXPORT_AGREEMENT and drift <= EXPORT_DRIFT:
-                kept[name] = Export(agreement, _speed(answer, texts[:_TIMED_TEXTS]))
+                kept[name] = Export(agreement, _speed(answer, texts))
             else:
                 path.unlink()
                 note(
