@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 from openprompt.plms import load_plm
 from openprompt_lleinc import LLEINCVerbalizer, PromptClassifier, encode, predict_logits
 from openprompt_lleinc.encoding import devices, matmul
@@ -19,7 +20,10 @@ DISK = {
     "bert": {"bert": "disk", "cls": "disk"},
 }
 
+needs_transformers_5 = pytest.mark.skipif(transformers.__version__ < "5", reason="4.57 loses tied weights on disk")
 
+
+@needs_transformers_5
 @pytest.mark.parametrize("kind", DISK)
 def test_a_model_on_disk_gives_the_same_answers(model_folder, load, kind, tmp_path):
     folder = model_folder(kind)
@@ -40,6 +44,7 @@ def test_a_model_on_disk_gives_the_same_answers(model_folder, load, kind, tmp_pa
     torch.testing.assert_close(*logits, atol=1e-4, rtol=0)
 
 
+@needs_transformers_5
 def test_a_run_on_a_model_on_disk_shares_the_cache_of_one_in_memory(toy, model_folder):
     sweep = {"methods": ["lleinc-words"], "seeds": [1]}
     for device_map, encoded in ((DISK["llama"], 24), (None, 0)):
