@@ -65,7 +65,7 @@ class LanguageModel(NamedTuple):
     def lacks_decoder(self) -> bool:
         """Whether it is an encoder-decoder whose checkpoint held only the encoder, as sentence-t5's does."""
         random = getattr(self.plm, "random_parameters", ())
-        return self.plm.config.is_encoder_decoder and any("decoder." in name for name in random)
+        return any("decoder." in name for name in random) and self.plm.config.is_encoder_decoder
 
 
 @contextmanager
