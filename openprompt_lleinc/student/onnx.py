@@ -51,7 +51,9 @@ def export(student: Student, folder: Path, pairs: bool) -> list[Path]:
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # These hold tracebacks, with the paths of the machine that exported it.
         program.save(exact, external_data=False)
-        quantize_dynamic(exact, small, per_channel=True, nodes_to_quantize=_bearing_int8(program.model.graph))
+        model = program.model_proto
+        del model.graph.value_info[:]  # An older quantiser transposes some weights, and then trips on their old shapes.
+        quantize_dynamic(model, small, per_channel=True, nodes_to_quantize=_bearing_int8(program.model.graph))
     return [exact, small]
 
 
