@@ -15,7 +15,7 @@ def words_for(
     """A list for each class, which ends with its description and may be empty; ``None`` if no words are to be used."""
     if given is False:
         return None
-    if not isinstance(given, Mapping | None):
+    if not isinstance(given, Mapping | None) or any(isinstance(label, tuple) for label in given or {}):
         raise ValueError(f"label_words must map labels to words, or be False or None, not {given!r}.")
     descriptions = descriptions or {}
     own = {label_key(label): [words] if isinstance(words, str) else words for label, words in (given or {}).items()}

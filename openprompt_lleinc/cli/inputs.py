@@ -11,11 +11,12 @@ import pandas as pd
 import xxhash
 from filelock import FileLock
 
-from ..classifier.index import INDEX, check_replaceable, saved_columns
+from ..classifier.index import INDEX, check_replaceable, reading_index, saved_columns
 from ..tables.columns import Columns, find_columns
 from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
 from ..tables.values import Text
+from ..tables.writing import unescaped
 from .console import tell
 
 
@@ -36,6 +37,11 @@ class SavedFolder:
     def columns(self) -> tuple[dict[str, list[str]], bool | None]:
         return saved_columns(self.path)
 
+    @cached_property
+    def classes(self) -> list[Any]:
+        with reading_index(self.path) as index:
+            return list(index["classes"])
+
     def check_output(self, out: Path | None, source: Path | None, own_columns: list[str], force: bool) -> None:
         check_output(out, source, self.columns[0]["label"], own_columns, force)
 
@@ -44,7 +50,7 @@ class SavedFolder:
 
     def locked(self) -> FileLock:
         """Whoever changes the classifier holds this, so that another command's change is not lost."""
-        return FileLock(self.path / ".lock")
+        return FileLock(self.path / ".lock", mode=0o666)  # The file stays, and the next user must be able to open it.
 
     def version(self) -> bytes:
         return xxhash.xxh3_64_digest((self.path / INDEX).read_bytes())
@@ -93,7 +99,8 @@ class InputTable:
     ) -> tuple[list[Text], list[Any], Columns]:
         table = self.file.whole()
         columns = self.columns(table, True, folder)
-        return *columns.examples(table, skips_empty), columns
+        texts, labels = columns.examples(table, skips_empty)
+        return texts, unescaped(labels, self.file, folder.classes if folder else ()), columns
 
 
 def assignments(values: list[str], flag: str) -> dict[str, str]:

@@ -31,7 +31,8 @@ def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -
     folder.check_writable()
     table = source.file.whole(any_number=True)
     columns = source.columns(table, False, folder)
-    train = GrowingTable(TableFile(into, source.encoding), table, columns, source.label, folder.columns[0], verbatim)
+    file = TableFile(into, source.encoding)
+    train = GrowingTable(file, table, columns, source.label, folder.columns[0], verbatim, folder.classes)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ValueError("lleinc label needs a terminal. Without one, use lleinc suggest and lleinc add.")
     from ..classifier.labelling import Labeller
@@ -52,7 +53,7 @@ def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -
         if folder.version() != version:
             raise ValueError(
                 f"Another command has changed {folder.path} meanwhile, so it is left as it is. Your answers are in "
-                f"{into}. To add them, run: lleinc add {folder.path} {into}"
+                f"{into}. To have them learned, run this command again and press q."
             )
         classifier.remember_columns(train.columns.names).save(folder.path)
     show_estimate(classifier, folder.path)

@@ -69,7 +69,10 @@ def add(folder: SavedFolder, source: InputTable) -> None:
 def _for_labels(folder: SavedFolder, labels: list[Any]) -> Any:
     """The saved classifier. One that learned its tags from lists remembers no separator."""
     classifier = folder.load()
-    if classifier.snapshot_.has_tags and not isinstance(labels[0], list):
+    snapshot, are_tags = classifier.snapshot_, isinstance(labels[0], list)
+    if are_tags and snapshot.store.labelled.rows and not snapshot.has_tags:
+        raise ValueError("These are tags, but this classifier gives a text one label. Fit it again with tags.")
+    if snapshot.has_tags and not are_tags:
         raise ValueError("This classifier gives tags. Say what parts them in a cell, as in --label-separator ','.")
     return classifier
 
@@ -143,7 +146,7 @@ def suggest(folder: SavedFolder, source: InputTable, count: int, out: Path | Non
     known = {row.key for row in classifier.snapshot_.store.labelled.rows}
     # An earlier suggestion may have been written to a CSV file with an escape, and added from there.
     texts, written = columns.texts(table), columns.texts(table[columns.names["text"]].astype(object).map(escaped))
-    offered = [text for text, own in zip(texts, written) if own and text_key(own) not in known]
+    offered = [text for text, own in zip(texts, written) if text and own and text_key(own) not in known]
     chosen = classifier.suggest(offered, count)
     positions = [texts.index(text) for text in chosen]
     if out:

@@ -18,6 +18,8 @@ from .model import Student
 def require_onnx() -> None:
     if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
         raise ValueError(f"Exporting to ONNX needs this package's onnx extra: pip install {' '.join(missing)}")
+    if torch.__version__ < "2.9":  # It compares as a version, and not as a string.
+        raise ValueError(f"Exporting to ONNX needs torch 2.9 or later, and this is {torch.__version__}. Upgrade it.")
 
 
 @contextmanager

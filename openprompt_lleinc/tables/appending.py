@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from ..files import check_writable
 from .columns import USUAL_NAMES, Columns, find_columns
 from .reading import TableFile, format_of
 from .values import Text, is_missing, label_key
-from .writing import escaped, json_line, plain_cell
+from .writing import escaped, json_line, plain_cell, unescaped
 
 
 class GrowingTable:
@@ -34,6 +35,7 @@ class GrowingTable:
         label: str | None,
         trained: dict[str, list[str]],
         verbatim: bool,
+        classes: Sequence[Any] = (),
     ) -> None:
         self.path: Path = file.path
         self._file, self._kind, self._verbatim = file, format_of(file.path), verbatim
@@ -53,7 +55,8 @@ class GrowingTable:
                 raise ValueError(f"Rows cannot be added to {self.path}, which is big-endian. Save it as UTF-8.")
             self._names = list(table.columns)
             if not all(map(is_missing, table[own.label])):
-                self.examples = list(zip(*own.examples(table)))
+                given, labels = own.examples(table)
+                self.examples = list(zip(given, unescaped(labels, file, classes)))
         else:
             own = Columns(columns.text, columns.text_b, label or (trained["label"] or ["label"])[0])
             self._names = [name for name in source.columns if label_key(name) != label_key(str(own.label))]

@@ -13,7 +13,6 @@ import pandas as pd
 from ..messages import note
 from .reading import LAYOUT
 from .values import Text, is_missing, label_key, labels_in
-from .writing import unescaped
 
 USUAL_NAMES = {
     "text": "text text_a sentence message review comment content body question query 文本".split(),  # noqa: SIM905
@@ -80,7 +79,6 @@ class Columns:
         return [text for text, _ in kept], labels
 
     def _label(self, number: int, cell: Any) -> Any:
-        cell = unescaped(cell)  # Our own commands write a label such as +ve with an escape.
         # pandas writes a list into a cell like this.
         if self.separator and isinstance(cell, str) and re.fullmatch(r"\s*\[[^][]*\]\s*", cell):
             with suppress(ValueError, SyntaxError, TypeError, MemoryError):
@@ -105,7 +103,7 @@ def note_combinations(labels: Sequence[Any], known: Sequence[Any] = ()) -> None:
         for name in (name for name in names if mark in name and name not in old):
             if any(uses[part.strip(" []'\"")] > 1 for part in name.split(mark)):
                 return note(
-                    f"A label such as {name!r} counts as one class. If it lists tags, add --label-separator '{mark}'."
+                    f"A label such as {name!r} is one class. If it lists tags, fit with --label-separator '{mark}'."
                 )
 
 

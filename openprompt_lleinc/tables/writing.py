@@ -5,7 +5,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -67,8 +67,16 @@ def escaped(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def unescaped(cell: Any) -> Any:
-    return cell[1:] if isinstance(cell, str) and escaped(cell[1:]) == cell != cell[1:] else cell
+def unescaped(labels: list[Any], file: TableFile, classes: Sequence[Any] = ()) -> list[Any]:
+    """A file's labels without the escape that :func:`escaped` gave them, unless a class is spelt with it."""
+
+    def plain(label: Any) -> Any:
+        if isinstance(label, list):
+            return list(map(plain, label))
+        is_escaped = isinstance(label, str) and escaped(label[1:]) == label != label[1:]
+        return label[1:] if is_escaped and label not in classes else label
+
+    return list(map(plain, labels)) if file.kind in ("csv", "tsv") else labels
 
 
 def json_line(cells: dict[str, Any]) -> str:

@@ -136,8 +136,10 @@ def test_a_change_that_is_made_while_someone_labels_is_kept(fit):
     Path("more.csv").write_text(f"text,label\n{NEW[0]},jobs\n")
     lleinc("add", "saved", "more.csv")
     assert terminal.quit() == 1
-    assert "lleinc add saved new.csv" in terminal.child.before
-    lleinc("add", "saved", "new.csv")
+    assert "run this command again" in terminal.child.before
+    terminal = Terminal("pool.txt", "--into", "new.csv")
+    terminal.question()
+    assert terminal.quit() == 0
     assert saved_rows()[15:] == [(NEW[0], "jobs"), (text, guesses[0])]
 
 
@@ -170,7 +172,7 @@ def test_what_was_written_with_an_escape_is_known_when_it_comes_back(fit):
     Path("signs.csv").write_text(CLEAN.replace(",food", ",+ve") + f"{NEW[0]},'+ve\n")
     fit("signs.csv")
     assert {label for _, label in saved_rows()} == {"+ve", "sky", "sport"}
-    Path("pool.txt").write_text("@acme bread\n=goal")
+    Path("pool.txt").write_text("@acme bread\n\t\n=goal")
     for _ in range(2):
         lleinc("suggest", "saved", "pool.txt", "--count", 1, "--out", "next.csv", "--force")
         pd.read_csv("next.csv").assign(label="sky").to_csv("next.csv", index=False)
@@ -178,10 +180,20 @@ def test_what_was_written_with_an_escape_is_known_when_it_comes_back(fit):
     assert sorted(text for text, _ in saved_rows()[16:]) == ["'=goal", "'@acme bread"]
 
 
+def test_a_class_that_is_spelt_with_an_escape_keeps_it(fit):
+    signed = pd.DataFrame({"text": TEXTS, "label": [label.replace("food", "'+ve") for label in LABELS]})
+    signed.to_json("signs.jsonl", orient="records", lines=True)
+    signed.to_csv("signs.csv", index=False)
+    fit("signs.jsonl")
+    assert saved_rows()[0][1] == "'+ve"
+    assert "Accuracy: 100.0%" in lleinc("evaluate", "saved", "signs.csv").stdout
+
+
 def test_tags_that_would_be_misread_are_named(fit):
     fit()
     Path("more.csv").write_text(f'text,label\n{NEW[0]},"food,sky"\n')
     assert "--label-separator ','" in lleinc("add", "saved", "more.csv").stderr
+    assert "Fit it again with tags" in lleinc("add", "saved", "more.csv", "--label-separator", ",", status=1).stderr
     pd.DataFrame({"text": TEXTS, "label": [[own] for own in LABELS]}).to_json(
         "tags.jsonl", orient="records", lines=True
     )
