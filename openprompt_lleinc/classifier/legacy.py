@@ -17,5 +17,5 @@ def upgraded(index: dict[str, Any]) -> dict[str, Any]:
         return index
     unset = dict.fromkeys(["question", "max_novelty", "precision"])
     empty = dict.fromkeys(["declared", "choice", "matrix"], ())
-    later = {"wording": {"answers": ()}, "stages": [], "labels": None, "task": None}
+    later: dict[str, Any] = {"wording": {"answers": ()}, "stages": [], "labels": None, "task": None}
     return index | later | {"recipe": index["recipe"] | unset | empty | {"max_windows": 1}}

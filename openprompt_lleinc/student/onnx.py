@@ -64,7 +64,7 @@ def _bearing_int8(graph: Any) -> list[str]:
     names = []
     for node in graph:
         weights = next((own for own in node.inputs if own is not None and own.is_initializer()), None)
-        shape = () if weights is None else weights.const_value.shape
+        shape = [] if weights is None else list(weights.const_value.shape)
         if len(shape) == 2 and (node.op_type == "Gather" or (node.op_type == "MatMul" and shape[0] <= shape[1])):
             names.append(node.name)
     return names

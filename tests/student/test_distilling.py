@@ -118,7 +118,7 @@ def test_a_classifier_without_examples_can_teach(model_folder):
 
 
 def test_an_interrupted_run_leaves_no_folder_and_the_next_reuses_its_work(fitted, monkeypatch, prompts_seen):
-    monkeypatch.setattr(distilling, "_TIMED_TEXTS", 2)
+    monkeypatch.setattr(distilling, "_TEACHERS_SAMPLE", 2)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(distilling, "model_card", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         fitted.distil(UNLABELLED, "student")
