@@ -21,6 +21,10 @@ class Caution(NamedTuple):
     max_novelty: float | None = None
     precision: float | None = None
 
+    @classmethod
+    def of(cls, classifier: Any) -> "Caution":
+        return cls(classifier.threshold, classifier.max_novelty, classifier.precision)
+
     def check(self, classes: list[Any]) -> None:
         for name, value in self._asdict().items():
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):

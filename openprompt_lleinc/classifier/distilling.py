@@ -91,10 +91,12 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
         for label, own, same in zip(snapshot.classes, wanted.T, given.T)
     }
     sample = unlabelled[:_STUDENTS_SAMPLE]
-    speeds = _speed(teacher.answering(None), sample[:_TEACHERS_SAMPLE]), _speed(student.probabilities, sample)
+    _, teacher_speed = _timed(teacher.answering(None), sample[:_TEACHERS_SAMPLE])
+    expected, student_speed = _timed(student.probabilities, sample)
     with creating_folder(folder) as draft:
         student.save(draft)
-        exports = _exports(teacher, student, sample, draft) if to_onnx else {}
+        exports = _exports(teacher, student, sample, expected, draft) if to_onnx else {}
+        speeds = teacher_speed, student_speed
         result = Distillation(_agreement(wanted, given), by_class, len(held_out), len(rows), *speeds, exports)
         write_text(draft / "README.md", model_card(result, name, length, snapshot))
     shutil.rmtree(states, ignore_errors=True)
@@ -132,24 +134,27 @@ def _agreement(first: Tensor, second: Tensor) -> float:
     return float((first == second).all(dim=1).double().mean())
 
 
-def _speed(answer: Callable[[Sequence[Parts]], Tensor], texts: Sequence[Parts]) -> float:
+def _timed(answer: Callable[[Sequence[Parts]], Tensor], texts: Sequence[Parts]) -> tuple[Tensor, float]:
+    """The answers, and how many came in a second."""
     answer(texts[:1])  # The first call may have weights to read in.
     start = time.perf_counter()
-    answer(texts)
-    return len(texts) / (time.perf_counter() - start)
+    found = answer(texts)
+    return found, len(texts) / (time.perf_counter() - start)
 
 
-def _exports(teacher: Teacher, student: Student, texts: list[Parts], draft: Path) -> dict[str, Export]:
+def _exports(
+    teacher: Teacher, student: Student, texts: list[Parts], expected: Tensor, draft: Path
+) -> dict[str, Export]:
     """The ONNX files that answer as the student does. A failure here must not cost the student."""
-    expected, kept = student.probabilities(texts), {}
+    kept = {}
     try:
         for path in onnx.export(student, draft / "onnx", teacher.snapshot.has_pairs):
-            answer = partial(student.probabilities, read=onnx.reader_of(path))
-            found, name = answer(texts), path.relative_to(draft).as_posix()
+            found, speed = _timed(partial(student.probabilities, read=onnx.reader_of(path)), texts)
+            name = path.relative_to(draft).as_posix()
             agreement = _agreement(teacher.chosen(expected), teacher.chosen(found))
             drift = float((found - expected).abs().amax(dim=1).mean())
             if agreement >= EXPORT_AGREEMENT and drift <= EXPORT_DRIFT:
-                kept[name] = Export(agreement, _speed(answer, texts))
+                kept[name] = Export(agreement, speed)
             else:
                 path.unlink()
                 note(

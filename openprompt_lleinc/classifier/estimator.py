@@ -273,7 +273,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return np.where(unsure, UNSURE, labels.astype(object)) if unsure.any() else labels
 
     def _caution(self, classes: list[Any]) -> Caution:
-        (caution := Caution(self.threshold, self.max_novelty, self.precision)).check(classes)
+        (caution := Caution.of(self)).check(classes)
         return caution
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -44,7 +44,7 @@ class Labeller:
         self._candidates, self._featurizer, self._size = ExampleStore(), self._start.featurizer, _FIRST_CANDIDATES
 
     def check_classes(self, classes: list[Label]) -> None:
-        Caution(*(getattr(self.classifier, name) for name in Caution._fields)).check(classes)
+        Caution.of(self.classifier).check(classes)
 
     def refit(self, answers: Sequence[tuple[Text, Any]]) -> None:
         """Fit to the first examples and these answers. An answer replaces the label that its text had."""

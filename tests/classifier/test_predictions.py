@@ -26,7 +26,7 @@ def test_classify_agrees_with_the_arrays_and_with_explain(make):
 
 @pytest.mark.parametrize("method", ["lleinc", "proto"])
 def test_evaluate_agrees_with_scikit_learn_and_reads_each_text_once(make, method, request):
-    classifier, truth = make(method=method, early=False).fit(TEXTS, LABELS), ["sky", "moon", *TRUTH[2:], "sky", "sky"]
+    classifier, truth = make(method=method).fit(TEXTS, LABELS), ["sky", "moon", *TRUTH[2:], "sky", "sky"]
     threshold = np.sort(classifier.predict_proba(MIXED).max(axis=1))[:2].mean()
     answers = classifier.set_params(threshold=threshold).predict(MIXED)
     seen = request.getfixturevalue("prompts_seen")

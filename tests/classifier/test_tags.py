@@ -100,7 +100,7 @@ def test_the_commands_read_lists_or_a_separator_which_they_remember(fit):
     pd.DataFrame({"text": TEXTS, "label": TAGS}).to_parquet("a.parquet")
     pd.DataFrame({"text": TEXTS, "label": map(", ".join, TAGS)}).to_csv("a.csv", index=False)
     pd.DataFrame({"text": NEW, "label": ["sky", *map(",".join, TRUTH[1:])]}).to_csv("test.csv", index=False)
-    assert "--label-separator ','" in fit("a.csv").stderr
+    assert "fit with --label-separator ','" in fit("a.csv").stderr
     pd.DataFrame({"text": TEXTS, "label": TAGS}).to_csv("lists.csv", index=False)
     for arguments in (
         ["a.jsonl"],
