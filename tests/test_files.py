@@ -60,7 +60,7 @@ def test_a_full_disk_leaves_the_old_classifier(fit):
     assert finish(start(*fit, largest_file=4000)) == 1
     assert "File too large" in Path("child.log").read_text()
     assert examples_saved() == 12
-    assert len(list(Path("saved").iterdir())) == 2
+    assert {path.name for path in Path("saved").iterdir()} == {path.name for path in Path("before").iterdir()}
 
 
 def test_a_killed_prediction_leaves_the_old_output_or_the_new(fit):

@@ -17,16 +17,20 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ..core.scorer import METHODS
+from ..core.store import Origin, Row
 from ..features import presets
 from ..messages import refuse_unknown
-from ..tables.values import UNSURE, Text, labels_in, public, text_key
+from ..tables.values import UNSURE, Label, Text, labels_in, public, text_key
 from . import cascade, evaluation, held_out, refitting, storage, suggestions
 from .caution import Caution
 from .distillation import Distillation
+from .earlier import Earlier, note_overwritten
+from .index import INDEX, check_replaceable
 from .inputs import column_names, matrix_columns, read_answers, read_classes, read_texts, rows_of
 from .label_words import note_unused_words
+from .locking import locked, version_of
 from .predictions import Explanation, Prediction, predictions
-from .snapshot import Snapshot, classes_of, words_of
+from .snapshot import Snapshot, classes_of, has_tags, words_of
 
 
 class PromptClassifier(ClassifierMixin, BaseEstimator):
@@ -76,6 +80,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     snapshot_: Snapshot
     _models_are_checked = True
+    _versions: Mapping[Path, str | None] = {}  # What each folder held when this classifier last loaded or saved it.
 
     def __init__(
         self,
@@ -148,19 +153,56 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             texts = labels = []
         if texts is None or labels is None:
             raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
-        return self._fit(texts, labels, unlabeled, classes, earlier=None)
+        examples, further = _read_rows(texts, labels, unlabeled)
+        matrix = matrix_columns(labels)
+        columns = _columns_of(texts if examples else unlabeled, None if matrix else labels)
+        with self._lock:
+            self._fit(examples + further, _declared(examples, classes, matrix), matrix, columns)
+            self._versions = {}
+        return self
 
+    @classmethod
     def fit_into(
-        self, folder: Path, texts: Any, labels: Any, unlabeled: Any, classes: Any = None, columns: Any = None
-    ) -> None:
-        """:meth:`fit` and :meth:`save`, reusing the states of the classifier in the folder, as the command does.
+        cls,
+        folder: Path,
+        texts: Sequence[Text],
+        labels: Sequence[Any],
+        unlabeled: Sequence[Text],
+        classes: Mapping[str, str],
+        columns: dict[str, list[str]] | None,
+        settings: Mapping[str, Any],
+        force: bool = False,
+    ) -> "PromptClassifier":
+        """:meth:`fit` and :meth:`save`, as the command does. Stored states are reused.
 
-        ``columns`` has the names of the table's ``text`` and ``label`` columns, for later commands to look for.
+        Unless ``force`` is true, a classifier that is in the folder keeps its added examples, and whichever of its
+        settings, declared classes and unlabelled texts are not given here.
+
+        Args:
+            columns: The names of the table's ``text`` and ``label`` columns, for later commands to look for.
+            settings: Those of the constructor's arguments that the user gave.
         """
-        earlier = refitting.classifier_in(folder, has_new_examples=bool(len(texts)))
-        self._fit(texts, labels, unlabeled, classes, earlier, columns).save(folder)
-        if earlier:
-            refitting.note_losses(folder, earlier, self.snapshot_)
+        examples, further = _read_rows(texts, labels, unlabeled)
+
+        def fitted(earlier: Earlier) -> "PromptClassifier":
+            classifier = cls(**earlier.kept_settings(cls().get_params(), settings), **settings)
+            rows = examples + further + earlier.kept_rows(examples, further)
+            matrix = earlier.matrix if has_tags(rows) and not classes else ()
+            declared = _declared(rows, classes or earlier.kept_classes(), matrix)
+            return classifier._fit(rows, declared, matrix, columns or earlier.columns, refitting.classifier_in(folder))
+
+        if not (folder / INDEX).exists():  # Taking the lock now would leave a new folder behind if the fit failed.
+            classifier = fitted(Earlier(folder))
+            with locked(folder):
+                if not (folder / INDEX).exists():
+                    classifier.save(folder)
+                    return classifier
+        with locked(folder):
+            earlier = Earlier.read(folder)
+            classifier = fitted(Earlier(folder) if force else earlier)
+            classifier.save(folder)
+        earlier.note_losses(classifier.snapshot_.store.rows)
+        return classifier
 
     def remember_columns(self, columns: dict[str, list[str]]) -> "PromptClassifier":
         """Keep those of a table's column names that this classifier lacks, as :meth:`fit_into` does."""
@@ -170,27 +212,26 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _fit(
-        self, texts: Any, labels: Any, unlabeled: Any, classes: Any, earlier: Snapshot | None, columns: Any = None
+        self,
+        rows: list[Row],
+        declared: Mapping[Label, str | None],
+        matrix: Sequence[Label],
+        columns: dict[str, list[str]],
+        earlier: Snapshot | None = None,
     ) -> "PromptClassifier":
-        examples = read_texts(texts, held=0)
-        rows, matrix = rows_of(examples, given := read_answers(labels, len(examples))), matrix_columns(labels)
-        declared = dict.fromkeys(matrix) | read_classes(classes, [*matrix, *chain(*map(labels_in, given))])
-        names, pairs = classes_of(rows, declared), len(rows[0].key) > 1 if rows else None
-        further = rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
+        """Choose the models and fit to these rows, labelled or not. ``earlier`` may have states to reuse."""
+        examples = [row for row in rows if row.label is not None]
+        names = classes_of(examples, declared)
         refuse_unknown([self.method], list(METHODS), "the methods")
         note_unused_words(names, self.label_words)
         self._caution(names)
-        words = words_of(rows, declared, self.label_words)
-        featurizer = presets.choose(self, [row.key for row in rows or further], words)
-        columns = columns or {
-            "text": column_names(texts if rows else unlabeled),
-            "label": [] if matrix else column_names(labels),
-        }
-        task = self.question, declared, {} if rows or further else presets.choice_of(self), matrix
+        words = words_of(examples, declared, self.label_words)
+        featurizer = presets.choose(self, [row.key for row in examples or rows], words)
+        task = self.question, declared, presets.choice_of(self), matrix
         store = refitting.reusable_store(earlier, featurizer)
         start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns, *task)
         with self._lock:
-            self.snapshot_, self._models_are_checked = start.fitted(rows + further, words, self.progress), True
+            self.snapshot_, self._models_are_checked = start.fitted(rows, words, self.progress), True
             self._caution(names).note_limits(self.snapshot_.last_stage.head)
         return self
 
@@ -336,10 +377,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             snapshot = self._current()
             examples = read_texts(texts, snapshot.has_pairs if snapshot.store.rows else None, len(snapshot.store.rows))
             answers = _answers_for(snapshot, labels, len(examples))
+            rows = rows_of(examples, answers, Origin.ADDED)
             if not snapshot.store.rows:  # The first texts tell the language, and whether texts are pairs.
-                return self._fit(examples, answers, None, snapshot.declared, earlier=None)
+                return self._fit(rows, _declared(rows, snapshot.declared), (), _columns_of(examples, answers))
             self._caution(list(chain(*map(labels_in, answers))))
-            rows = rows_of(examples, answers)
             self.snapshot_ = snapshot.with_rows([*snapshot.store.rows, *rows], self.progress)
         return self
 
@@ -390,13 +431,28 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: str | Path) -> None:
         """Write the classifier, **training texts included**, to a folder. A crash leaves the old one whole.
 
+        It waits for any other writer of that folder.
+
         Raises:
-            OSError: If the folder cannot be written.
+            OSError: If the folder cannot be written; or if another writer has changed it since this classifier was
+                loaded from it or saved to it, and that change would be lost.
             ValueError: If a file would be past its stated limit.
         """
+        folder = Path(folder)
         with self._lock:
             snapshot = self._current()
-            storage.write(Path(folder), snapshot, self._caution(snapshot.classes), bool(self.early))
+            check_replaceable(folder)
+            files = storage.files_for(folder, snapshot, self._caution(snapshot.classes), bool(self.early))
+            with locked(folder):
+                if folder.resolve() not in self._versions:
+                    note_overwritten(folder, snapshot.store.rows)
+                elif version_of(folder) not in (None, self._versions[folder.resolve()]):
+                    raise FileExistsError(
+                        f"Another writer has changed {folder} since this classifier was loaded or saved, and saving "
+                        "would undo that. Load it again and repeat your change, or save to another folder."
+                    )
+                storage.write(folder, files)
+                self._versions = {**self._versions, folder.resolve(): version_of(folder)}
 
     @classmethod
     def load(
@@ -419,6 +475,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             ValueError: If the folder is damaged or newer than this release, or its model has changed.
             OSError: If the folder or the model cannot be found.
         """
+        version = version_of(Path(folder))
         snapshot, caution, early = storage.read(Path(folder))
         featurizer, store = presets.relocated(snapshot.featurizer, model, device_map, dtype), snapshot.store
         snapshot = replace(snapshot, featurizer=featurizer.as_saved([row.key for row in store.rows], store.features))
@@ -427,7 +484,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         classifier = cls(
             **arguments, question=snapshot.question, early=early, **presets.arguments_for(snapshot.featurizer)
         )
-        classifier.set_params(**(snapshot.choice if model is None else {})).snapshot_ = snapshot
+        if model is not None:
+            snapshot = replace(snapshot, choice=presets.with_saved_models(snapshot.choice))
+        elif not store.rows:
+            classifier.set_params(**snapshot.choice)
+        classifier.snapshot_ = snapshot
+        classifier._versions = {Path(folder).resolve(): version}
         return classifier
 
     def __getstate__(self) -> dict[str, Any]:
@@ -439,6 +501,24 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.one_d_array = True, True
         return tags
+
+
+def _read_rows(texts: Any, labels: Any, unlabeled: Any) -> tuple[list[Row], list[Row]]:
+    """The examples, and the unlabelled rows."""
+    examples = read_texts(texts, held=0)
+    rows = rows_of(examples, read_answers(labels, len(examples)))
+    pairs = len(rows[0].key) > 1 if rows else None
+    return rows, rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
+
+
+def _declared(rows: Sequence[Row], classes: Any, matrix: Sequence[Label] = ()) -> dict[Label, str | None]:
+    """The classes that need no example, spelt as the rows' labels are."""
+    labels = [label for row in rows if row.label is not None for label in labels_in(row.label)]
+    return dict.fromkeys(matrix) | read_classes(classes, [*matrix, *labels])
+
+
+def _columns_of(texts: Any, labels: Any) -> dict[str, list[str]]:
+    return {"text": column_names(texts), "label": column_names(labels)}
 
 
 def _answers_for(snapshot: Snapshot, labels: Any, count: int, known: bool = True) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from ..files import check_writable
 from ..limits import INDEX_BYTES
 
-FORMAT = 3
+FORMAT = 4
 INDEX = "classifier.json"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from ..core.store import Row
+from ..core.store import Origin, Row
 from ..limits import CHARACTERS, ROWS
 from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, number_key, spellings, text_key
 
@@ -158,8 +158,8 @@ def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str |
     return declared
 
 
-def rows_of(texts: Sequence[Text], labels: Sequence[Any] | None = None) -> list[Row]:
-    return list(map(Row, map(text_key, texts), labels or [None] * len(texts), texts))
+def rows_of(texts: Sequence[Text], labels: Sequence[Any] | None = None, origin: Origin = Origin.FIT) -> list[Row]:
+    return [Row(text_key(text), label, text, origin) for text, label in zip(texts, labels or [None] * len(texts))]
 
 
 def column_names(values: Any) -> list[str]:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from ..core.store import ExampleStore
+from ..core.store import ExampleStore, Origin
 from ..tables.values import Label, Text, text_key
 from .caution import Caution
 from .estimator import PromptClassifier
@@ -53,7 +53,10 @@ class Labeller:
         labels = read_labels(like_classes([label for _, label in answers], start.classes), len(texts), start.classes)
         self.check_classes(labels)
         answered = set(map(text_key, texts))
-        rows = [row for row in start.store.rows if row.key not in answered] + rows_of(texts, labels)
+        rows = [row for row in start.store.rows if row.key not in answered]
+        # The answers may be kept in the training table, whose other rows are not added by being read again.
+        origins = {(row.key, row.label): row.origin for row in start.store.rows}
+        rows += [row._replace(origin=origins.get((row.key, row.label), Origin.ADDED)) for row in rows_of(texts, labels)]
         if not rows:
             self.classifier.snapshot_ = start
         elif not now.store.rows:

@@ -1,4 +1,4 @@
-"""Fitting anew after an earlier fit: what is reused, what is taken out, and what the user is told has gone."""
+"""Fitting anew after an earlier fit: what is reused, and what is taken out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,24 +7,21 @@ from typing import Any
 
 from ..core.store import ExampleStore
 from ..features.joined import JoinedFeaturizer
-from ..messages import note, refuse_unknown
+from ..messages import refuse_unknown
 from ..tables.values import Text, label_key, text_key
 from . import storage
 from .index import NewerFormat
 from .snapshot import Snapshot
 
 
-def classifier_in(folder: Path, has_new_examples: bool) -> Snapshot | None:
+def classifier_in(folder: Path) -> Snapshot | None:
     """The classifier that a fit into this folder would replace, if there is one that can be read."""
     try:
-        earlier = storage.read(folder)[0]
+        return storage.read(folder)[0]
     except NewerFormat:
         raise
     except (OSError, ValueError):
         return None
-    if earlier.store.labelled.rows and not has_new_examples:
-        raise ValueError(f"The classifier in {folder} has examples. Give their table too, or another folder.")
-    return earlier
 
 
 def reusable_store(earlier: Snapshot | None, featurizer: JoinedFeaturizer) -> ExampleStore:
@@ -32,13 +29,6 @@ def reusable_store(earlier: Snapshot | None, featurizer: JoinedFeaturizer) -> Ex
     if not earlier or earlier.featurizer != featurizer or not (store := earlier.store).rows:
         return ExampleStore()
     return store if featurizer.agrees([row.key for row in store.rows[:2]], store.features) else ExampleStore()
-
-
-def note_losses(folder: Path, old: Snapshot, new: Snapshot) -> None:
-    dropped = len({row.key for row in old.store.rows} - {row.key for row in new.store.rows})
-    fields = {"label_words": "label words", "question": "question", "declared": "declared classes"}
-    lost = "".join(f", and its {name}" for key, name in fields.items() if getattr(old, key) and not getattr(new, key))
-    note(f"Replaced the classifier in {folder}, dropping {dropped} texts that this table lacks{lost}.")
 
 
 def without(snapshot: Snapshot, texts: Sequence[Text], classes: Sequence[Any], progress: bool) -> Snapshot:

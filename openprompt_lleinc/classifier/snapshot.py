@@ -40,7 +40,7 @@ class Snapshot:
         columns: The names of the training table's ``text`` and ``label`` columns, where it had any.
         question: The classifier's argument of that name.
         declared: The classes that need no example, with their descriptions.
-        choice: While there is no text at all, the arguments by which the first texts will choose the models.
+        choice: The arguments that chose the models. They choose again for the first texts, or for a new table.
         matrix: The tags in the order of their columns, if they were given as a 0/1 matrix.
         words: Each class's label words as they were resolved, or ``None``.
         word_scores: Their scores for the first two examples, which reveal a changed vocabulary head.

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import xxhash
@@ -15,7 +16,7 @@ from ..core.features import Features
 from ..core.fitting import restore_head
 from ..core.head import HeadSettings, section
 from ..core.scorer import METHODS
-from ..core.store import ExampleStore
+from ..core.store import ExampleStore, Origin, Row
 from ..features import OUTPUTS, View
 from ..features.joined import Block, JoinedFeaturizer
 from ..features.models import LOADERS, Checkpoint
@@ -25,18 +26,28 @@ from ..features.templates import check_literal
 from ..features.wording import Wording
 from ..files import replacing, write_text
 from ..limits import INDEX_BYTES, STATES_BYTES
-from ..tables.values import labels_in
+from ..tables.values import labels_in, text_key
 from . import legacy
 from .cascade import Stage
 from .caution import Caution
-from .index import FORMAT, INDEX, check_replaceable, has_pairs, reading_index
-from .inputs import read_answers, read_classes, read_texts, rows_of
+from .index import FORMAT, INDEX, has_pairs, reading_index
+from .inputs import read_answers, read_classes, read_texts
+from .locking import locked
 from .snapshot import Snapshot
 
+_LABELLED_ORIGINS = {Origin.FIT: "labelled", Origin.ADDED: "added", Origin.UNKNOWN: "unknown"}
 
-def write(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> None:
-    """The tensors get a new name and the index then switches to them, so a crash leaves one whole version."""
-    check_replaceable(folder)
+
+class Files(NamedTuple):
+    """A folder's index, and the path and content of its states."""
+
+    index: str
+    states: Path
+    tensors: bytes
+
+
+def files_for(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> Files:
+    """What :func:`write` is to write. A ``ValueError`` tells of a file that would be past its limit."""
     featurizer, rows, words = snapshot.featurizer, snapshot.store.rows, snapshot.label_words
     tensors = {str(position): block for position, block in enumerate(snapshot.store.features.views)}
     for position, stage in enumerate(stages := snapshot.stages(early=True)):
@@ -75,20 +86,28 @@ def write(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> No
         "states": digest,
         "texts": _digest([row.text for row in rows]),
         "labels": _digest([row.label for row in rows]),
-        "rows": [
-            {"text": row.text, "label": row.label, "origin": "unlabelled" if row.label is None else "labelled"}
-            for row in rows
-        ],
+        "rows": [{"text": row.text, "label": row.label, "origin": _origin_name(row)} for row in rows],
     }
     text = _json(index | {"task": _task_digest(index)}, indent=1)
     states = folder / f"states-{digest}.safetensors"
     INDEX_BYTES.check(len(text) + 1, folder / INDEX)
     STATES_BYTES.check(len(content), states)
-    with replacing(states) as draft:
-        draft.write_bytes(content)
-    write_text(folder / INDEX, text + "\n")
-    for stale in set(folder.glob(f"states-{'[0-9a-f]' * 16}.safetensors")) - {states}:
-        stale.unlink()
+    return Files(text + "\n", states, content)
+
+
+def write(folder: Path, files: Files) -> None:
+    """The tensors get a new name and the index then switches to them, so a crash leaves one whole version."""
+    with locked(folder):
+        with replacing(files.states) as draft:
+            draft.write_bytes(files.tensors)
+        write_text(folder / INDEX, files.index)
+        for stale in set(folder.glob(f"states-{'[0-9a-f]' * 16}.safetensors")) - {files.states}:
+            with suppress(PermissionError):  # Windows keeps a file that a reader has open. The next save removes it.
+                stale.unlink()
+
+
+def _origin_name(row: Row) -> str:
+    return "unlabelled" if row.label is None else _LABELLED_ORIGINS[row.origin]
 
 
 def _json(content: Any, indent: int | None = None) -> str:
@@ -106,25 +125,51 @@ def _task_digest(index: dict[str, Any]) -> str:
 
 
 def _read_tensors(folder: Path, digest: str) -> dict[str, Tensor]:
-    path, found = folder / f"states-{int(digest, 16):016x}.safetensors", xxhash.xxh3_64()
+    """The file is opened once, so a writer may remove it while it is read."""
+    path = folder / f"states-{int(digest, 16):016x}.safetensors"
+    found = xxhash.xxh3_64()
     if path.is_file():
-        STATES_BYTES.check(path.stat().st_size, path)
-        with path.open("rb") as file:  # It is read in parts, so that a large file that is not ours fills no memory.
-            while part := file.read(2**20):
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            STATES_BYTES.check(path.stat().st_size, path)
+            # It is read in parts, so that a large file that is not ours fills no memory.
+            for part in iter(lambda: file.read(2**20), b""):
                 found.update(part)
-    if found.hexdigest() != digest:
-        raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
-    return safetensors.torch.load(path.read_bytes())
+            if found.hexdigest() == digest:
+                file.seek(0)
+                return safetensors.torch.load(file.read())
+    raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
 
 
 def read(folder: Path) -> tuple[Snapshot, Caution, bool]:
-    """What :func:`write` was given. Nothing in the folder is run, and no model is loaded."""
+    """What :func:`files_for` was given. Nothing in the folder is run, and no model is loaded.
+
+    A writer may replace the index, and remove the states that it named, between the reading of one and of the other.
+    The new classifier is then read.
+    """
+    while True:
+        stamp = _index_stamp(folder)
+        try:
+            return _read_once(folder)
+        except ValueError:
+            if _index_stamp(folder) == stamp:
+                raise
+
+
+def _index_stamp(folder: Path) -> tuple[int, int] | None:
+    """It changes whenever the index is replaced, even by an equal one."""
+    if not (folder / INDEX).is_file():
+        return None
+    status = (folder / INDEX).stat()
+    return status.st_ino, status.st_mtime_ns
+
+
+def _read_once(folder: Path) -> tuple[Snapshot, Caution, bool]:
     with reading_index(folder) as index:
         index = legacy.upgraded(index)
         recipe, tensors = index["recipe"], _read_tensors(folder, index["states"])
         if recipe["method"] not in METHODS:
             raise LookupError(f"its method {recipe['method']!r} is not known")
-        words = dict(recipe["label_words"]) if isinstance(recipe["label_words"], list) else recipe["label_words"]
+        words = saved_settings(index)["label_words"]
         store = _store(index, tensors)
         kept = {name: index[name] for name in ("columns", "words", "word_scores")}
         kept |= {"question": recipe["question"], "adaptive": recipe["adaptive"], "matrix": list(recipe["matrix"])}
@@ -159,19 +204,45 @@ def _view(block: dict[str, Any]) -> Any:
     return OUTPUTS[block["output"]] if "output" in block else View(block["layers"], block["pooling"])
 
 
-def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
+def saved_settings(index: dict[str, Any]) -> dict[str, Any]:
+    """An upgraded index's ``recipe``, in which each of the classifier's arguments is as the user gave it.
+
+    A later fit into the folder keeps every argument that is here, so a new one only needs saving under its name.
+    """
+    recipe = index["recipe"]
+    settings = recipe | {"model": [model["name"] for model in index["models"]]} | recipe["choice"]
+    if isinstance(recipe["label_words"], list):
+        settings["label_words"] = dict(recipe["label_words"])
+    return settings
+
+
+def saved_rows(index: dict[str, Any]) -> list[Row]:
+    """An upgraded index's rows."""
     texts = read_texts([row["text"] for row in index["rows"]])
-    labelled = [{"labelled": True, "unlabelled": False}[row["origin"]] for row in index["rows"]]
-    saved = [row["label"] for row, own in zip(index["rows"], labelled) if own]
+    saved = [row["label"] for row in index["rows"] if row["origin"] != "unlabelled"]
     # Every saved spelling counts as known, so that none is merged with another now.
-    given = iter(read_answers(saved, len(saved), list({label for own in saved for label in labels_in(own)})))
-    labels = [next(given) if own else None for own in labelled]
+    spellings = {label for answer in saved for label in labels_in(answer)}
+    labels = iter(read_answers(saved, len(saved), list(spellings)))
+    origins = {name: origin for origin, name in _LABELLED_ORIGINS.items()}
+    rows = []
+    for text, row in zip(texts, index["rows"]):
+        if row["origin"] == "unlabelled":
+            rows.append(Row(text_key(text), None, text))
+        else:
+            rows.append(Row(text_key(text), next(labels), text, origins[row["origin"]]))
+    return rows
+
+
+def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
+    rows = saved_rows(index)
     states = [tensors[str(position)] for position in range(len(index["blocks"]))]
-    if any(block.shape[:-1] != (len(texts),) for block in states):
+    if any(block.shape[:-1] != (len(rows),) for block in states):
         raise LookupError("its rows do not match its states")
-    if index["texts"] != _digest(texts) or index["labels"] not in (None, _digest(labels)):
+    texts = _digest([row.text for row in rows])
+    labels = _digest([row.label for row in rows])
+    if index["texts"] != texts or index["labels"] not in (None, labels):
         raise LookupError("its texts or its labels have been edited")
-    return ExampleStore(rows_of(texts, labels), Features(states))
+    return ExampleStore(rows, Features(states))
 
 
 def _stage(snapshot: Snapshot, tensors: dict[str, Tensor], blocks: list[int], margin: float) -> Stage:

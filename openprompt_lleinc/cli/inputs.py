@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import xxhash
-from filelock import FileLock
 
 from ..classifier.index import INDEX, check_replaceable, reading_index, saved_columns
+from ..messages import note
 from ..tables.columns import Columns, find_columns
 from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
@@ -48,13 +47,6 @@ class SavedFolder:
     def check_writable(self) -> None:
         check_replaceable(self.path)
 
-    def locked(self) -> FileLock:
-        """Whoever changes the classifier holds this, so that another command's change is not lost."""
-        return FileLock(self.path / ".lock", mode=0o666)  # The file stays, and the next user must be able to open it.
-
-    def version(self) -> bytes:
-        return xxhash.xxh3_64_digest((self.path / INDEX).read_bytes())
-
     def load(self) -> Any:
         placement: dict[str, Any] = {"model": self.model or None, "device_map": self.device_map, "dtype": self.dtype}
         gc.disable()  # The libraries make many lasting objects as they load, and collecting among them is slow.
@@ -81,6 +73,28 @@ class InputTable:
     label: str | None = None
     separator: str | None = None
 
+    def as_last_fitted(self, folder: Path, table: pd.DataFrame) -> "InputTable":
+        """With the columns and the separator that a folder's classifier remembers, where none are given anew.
+
+        A table that lacks those columns is read as any new one is.
+        """
+        if not (folder / INDEX).is_file():
+            return self
+        try:
+            names, pairs = saved_columns(folder)
+        except ValueError:  # The fit itself tells of a damaged or newer folder.
+            return self
+        kept: dict[str, Any] = {}
+        if not (self.text or self.text_b) and names["text"] and set(names["text"]) <= set(table.columns):
+            has_second = pairs and len(names["text"]) > 1
+            kept = {"text": names["text"][:-1], "text_b": names["text"][-1]} if has_second else {"text": names["text"]}
+        if not self.label and names["label"] and names["label"][0] in table.columns:
+            kept["label"] = names["label"][0]
+        if not self.separator and names["separator"]:
+            kept["separator"] = names["separator"][0]
+            note(f"Keeping the label separator saved in {folder}: {kept['separator']!r}. --force starts afresh.")
+        return replace(self, **kept)
+
     @cached_property
     def file(self) -> TableFile:
         return TableFile(self.path, self.encoding)
@@ -101,6 +115,14 @@ class InputTable:
         columns = self.columns(table, True, folder)
         texts, labels = columns.examples(table, skips_empty)
         return texts, unescaped(labels, self.file, folder.classes if folder else ()), columns
+
+    def examples_to_fit(self, folder: Path, force: bool) -> tuple[list[Text], list[Any], Columns]:
+        """Unless ``force`` is true, the table is read as the last one that was fitted into that folder was."""
+        table = self.file.whole()
+        source = self if force else self.as_last_fitted(folder, table)
+        columns = source.columns(table, True)
+        texts, labels = columns.examples(table)
+        return texts, unescaped(labels, self.file, ()), columns
 
 
 def assignments(values: list[str], flag: str) -> dict[str, str]:

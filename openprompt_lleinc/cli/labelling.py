@@ -10,6 +10,7 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.key_binding import KeyBindings
 
+from ..classifier.locking import locked, version_of
 from ..messages import printable
 from ..tables.appending import GrowingTable
 from ..tables.reading import TableFile
@@ -39,7 +40,8 @@ def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -
 
     if train.examples:
         tell(f"{into} already has {len(train.examples)} labels in {train.columns.label!r}, which are learned too.")
-    version, classifier = folder.version(), folder.load()
+    version = version_of(folder.path)
+    classifier = folder.load()
     known = {row.key for row in classifier.snapshot_.store.labelled.rows}
     stored = (text for text, given in zip(train.texts, columns.texts(table)) if given and text_key(given) not in known)
     labeller = Labeller(classifier, list(filter(None, stored)))
@@ -49,8 +51,8 @@ def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -
         session.run()
     tell(f"{len(session.answers) - len(train.examples)} answers were added to {into}. Saving the classifier.")
     labeller.refit(session.answers)
-    with folder.locked():
-        if folder.version() != version:
+    with locked(folder.path):
+        if version_of(folder.path) != version:
             raise ValueError(
                 f"Another command has changed {folder.path} meanwhile, so it is left as it is. Your answers are in "
                 f"{into}. To have them learned, run this command again and press q."

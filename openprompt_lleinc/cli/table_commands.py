@@ -68,7 +68,7 @@ def fit(
     label_column: LabelColumn = None,
     label_separator: Separator = None,
     template: Annotated[list[str] | None, Option(help="Such as '{text} It was {mask}.' May be repeated.")] = None,
-    method: Annotated[str, Option(help="lleinc or proto.")] = "lleinc",
+    method: Annotated[str | None, Option(help="lleinc or proto. [default: lleinc]")] = None,
     threshold: Threshold = None,
     max_novelty: MaxNovelty = None,
     precision: Precision = None,
@@ -76,13 +76,17 @@ def fit(
     max_windows: Annotated[
         int | None, Option(help="Read a long text in up to this many prompts. [default: 16, or 1 with --max-length]")
     ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Start afresh: keep no setting and no added example that the folder holds.")
+    ] = False,
     encoding: Encoding = "utf-8",
     dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """Fit a classifier to labelled texts or to class names alone, and estimate its accuracy.
 
-    After editing the table, run the same command again: only new texts are encoded.
+    After editing the table, run the same command again: only new texts are encoded. The folder keeps the
+    settings that you do not give anew, and the examples that `lleinc add` or `lleinc label` brought.
     """
     with reporting():
         from . import inputs, workflows
@@ -100,9 +104,8 @@ def fit(
         caution = {"threshold": threshold, "max_novelty": max_novelty, "precision": precision}
         models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
         task = {"question": question, "label_words": inputs.label_words(label_words or [])}
-        workflows.fit(
-            source, further, inputs.assignments(classes or [], "--class"), out, **models, **options, **caution, **task
-        )
+        declared = inputs.assignments(classes or [], "--class")
+        workflows.fit(source, further, declared, out, force, **models, **options, **caution, **task)
 
 
 @commands.command()

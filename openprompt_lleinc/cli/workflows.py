@@ -6,6 +6,7 @@ from typing import Any
 import typer
 
 from ..classifier.index import check_replaceable
+from ..classifier.locking import locked
 from ..files import check_new_folder, write_text
 from ..messages import note, printable
 from ..tables.columns import Columns, find_columns, note_combinations
@@ -35,17 +36,24 @@ def demo(model: str) -> None:
 
 
 def fit(
-    source: InputTable | None, unlabelled: InputTable | None, classes: dict[str, str], out: Path, **settings: Any
+    source: InputTable | None,
+    unlabelled: InputTable | None,
+    classes: dict[str, str],
+    out: Path,
+    force: bool,
+    **settings: Any,
 ) -> None:
+    """A setting that is ``None`` was not given."""
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
     check_replaceable(out)
-    texts, labels, columns = source.examples() if source else ([], [], None)
+    texts, labels, columns = source.examples_to_fit(out, force) if source else ([], [], None)
     further, columns = _unlabelled_texts(unlabelled, columns) if unlabelled else ([], columns)
     from ..classifier.estimator import PromptClassifier
 
-    classifier = PromptClassifier(**settings)
-    classifier.fit_into(out, texts, labels, further, classes, columns and columns.names)
+    given = {name: value for name, value in settings.items() if value is not None}
+    names = columns.names if columns else None
+    classifier = PromptClassifier.fit_into(out, texts, labels, further, classes, names, given, force)
     if guessed := len(classifier.snapshot_.guessed):
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     show_estimate(classifier, out)
@@ -56,7 +64,7 @@ def add(folder: SavedFolder, source: InputTable) -> None:
     texts, labels, columns = source.examples(folder, skips_empty=not source.separator)
     from ..classifier.inputs import like_classes
 
-    with folder.locked():
+    with locked(folder.path):
         classifier = _for_labels(folder, labels)
         before, classes = len(classifier.snapshot_.store.labelled.rows), classifier.snapshot_.classes
         note_combinations(labels, classes)

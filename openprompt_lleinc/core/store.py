@@ -3,10 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from .features import Features
+
+
+class Origin(Enum):
+    """How a row came: to ``fit``, later, or from a saved classifier that did not record which."""
+
+    FIT = "fit"
+    ADDED = "added"
+    UNKNOWN = "unknown"
 
 
 class Row(NamedTuple):
@@ -15,6 +24,7 @@ class Row(NamedTuple):
     key: Any
     label: Any
     text: Any = None
+    origin: Origin = Origin.FIT
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Which models read a text, under which templates: the presets, and what follows from a user's arguments."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -152,6 +152,11 @@ def choice_of(options: Any) -> dict[str, Any]:
     choice = {name: getattr(options, name) for name in CHOOSING if not (options.model and name == "model")}
     dtype = options.dtype and str(options.dtype).removeprefix("torch.")
     return choice | {"dtype": dtype, "templates": _templates(options) or None}
+
+
+def with_saved_models(choice: Mapping[str, Any]) -> dict[str, Any]:
+    """That choice, as if the saved models had been named, for when they are no longer where a preset looks."""
+    return {name: value for name, value in choice.items() if name not in ("model", "preset")}
 
 
 def arguments_for(featurizer: JoinedFeaturizer) -> dict[str, Any]:

@@ -141,7 +141,7 @@ def test_the_command(model_folder, tmp_path, monkeypatch):
     assert answers["example"].isna().all()
     assert "unlabelled texts joined" in lleinc(*fit, *classes, "--unlabeled", "pool.txt").stderr
     assert "Accuracy: 100.0%" in lleinc("evaluate", "saved", "new.csv", "--html", "page.html").stdout
-    assert "and its label words, and its declared classes" in lleinc(*fit, "train.csv").stderr
+    assert "Keeping the classes declared in saved" in lleinc(*fit, "train.csv").stderr
     lleinc("fit", "train.csv", "--out", "asked", "--model", model_folder("chat"), "--question", "was it good ?")
     assert PromptClassifier.load("asked").snapshot_.featurizer.wording.question == "was it good ?"
     assert "has examples" in lleinc(*fit, *classes, status=1).stderr

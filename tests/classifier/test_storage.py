@@ -83,7 +83,7 @@ def test_one_call_restores_everything(saved):
     same(loaded, classifier)
     assert (loaded.threshold, loaded.label_words, loaded.estimate_) == (0.4, tiny.WORDS, classifier.estimate_)
     assert sorted(loaded.suggest(count=99)) == sorted(POOL)
-    assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".safetensors"]
+    assert sorted(path.suffix for path in folder.iterdir()) == ["", ".json", ".safetensors"]  # with .lock
 
 
 @pytest.mark.parametrize("failing", [".safetensors", ".json"])
@@ -104,7 +104,7 @@ def test_a_failed_save_leaves_the_old_classifier(saved, monkeypatch, failing):
     (folder / "notes.txt").write_text("mine")
     classifier.save(folder)
     same(PromptClassifier.load(folder), classifier)
-    assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".safetensors", ".txt"]
+    assert sorted(path.suffix for path in folder.iterdir()) == ["", ".json", ".safetensors", ".txt"]
 
 
 @pytest.mark.parametrize("pattern", ["*.json", "*.safetensors"])

@@ -1,0 +1,47 @@
+"""How the writers of a saved folder take turns, and notice one another's changes. Readers take no lock."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xxhash
+from filelock import FileLock, Timeout
+
+from ..messages import note
+from .index import INDEX
+
+_held: set[tuple[int, Path]] = set()  # Each thread that holds a lock, with that lock's folder.
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock. A thread that has it may ask again, as when a command that loads and adds also saves."""
+    holder = (threading.get_ident(), folder.resolve())
+    if holder in _held:
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", mode=0o666)  # The file stays, and the next user must be able to open it.
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        note(f"Waiting for another writer to finish with {folder}.")
+        lock.acquire()
+    try:
+        _held.add(holder)
+        yield
+    finally:
+        _held.discard(holder)
+        lock.release()
+
+
+def version_of(folder: Path) -> str | None:
+    """A digest that changes whenever the folder's classifier does, or ``None`` if it holds none."""
+    if not (folder / INDEX).is_file():
+        return None
+    digest = xxhash.xxh3_64()
+    with (folder / INDEX).open("rb") as file:
+        for part in iter(lambda: file.read(2**20), b""):
+            digest.update(part)
+    return digest.hexdigest()
