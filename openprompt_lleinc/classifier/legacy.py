@@ -42,7 +42,8 @@ def _as_format_4(index: dict[str, Any]) -> dict[str, Any]:
 def _likely_choice(index: dict[str, Any]) -> dict[str, Any]:
     """The arguments that choose these models again. What looks like a default is left to suit any other model."""
     recipe = index["recipe"]
-    choice = {"templates": _given_templates(index), "dtype": None, "max_length": None, "max_windows": None}
+    choice: dict[str, Any] = dict.fromkeys(["dtype", "max_length", "max_windows"])
+    choice["templates"] = _given_templates(index)
     if (recipe["max_length"], recipe["max_windows"]) != (DEFAULT_LENGTH, DEFAULT_WINDOWS):
         choice |= {"max_length": recipe["max_length"], "max_windows": recipe["max_windows"]}
     dtypes = {model["dtype"] for model in index["models"]}

@@ -39,9 +39,9 @@ _LABELLED_ORIGINS = {Origin.FIT: "labelled", Origin.ADDED: "added", Origin.UNKNO
 
 
 class Files(NamedTuple):
-    """A folder's index, and the path and content of its states."""
+    """The text of a folder's index, and the path and content of its states."""
 
-    index: str
+    text: str
     states: Path
     tensors: bytes
 
@@ -100,7 +100,7 @@ def write(folder: Path, files: Files) -> None:
     with locked(folder):
         with replacing(files.states) as draft:
             draft.write_bytes(files.tensors)
-        write_text(folder / INDEX, files.index)
+        write_text(folder / INDEX, files.text)
         for stale in set(folder.glob(f"states-{'[0-9a-f]' * 16}.safetensors")) - {files.states}:
             with suppress(PermissionError):  # Windows keeps a file that a reader has open. The next save removes it.
                 stale.unlink()
