@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import typer
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.input import Input
+from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings
 
 from ..classifier.locking import locked, version_of
@@ -110,6 +112,7 @@ class _Session:
         typer.secho(printable(text[:_MOST_CHARACTERS]) + " ..." * (len(text) > _MOST_CHARACTERS), bold=True)
         for number, (name, probability) in enumerate(question.guesses[:9], 1):
             typer.echo(printable(f"  {number}  {name} ({probability:.0%})"))
+        _discard_typed(self.keys.input)
         return self.keys.prompt(_KEYS)
 
     def _label(self, question: "Question", key: str) -> Label | None:
@@ -143,6 +146,20 @@ class _Session:
         question, _ = self.history.pop()
         self._refit()
         return question
+
+
+def _discard_typed(keyboard: Input) -> None:
+    """Forget the keys that were pressed before a text was shown, whether the prompt or the terminal holds them."""
+    clear_typeahead(keyboard)
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(keyboard.fileno(), termios.TCIFLUSH)
 
 
 def _bindings() -> KeyBindings:

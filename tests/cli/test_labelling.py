@@ -70,6 +70,17 @@ def test_each_answer_is_on_disk_at_once_and_a_kill_loses_none(fit, make):
     same(PromptClassifier.load("saved"), make().fit([*TEXTS, first, third], [*LABELS, *dict(answers).values()]))
 
 
+def test_a_key_counts_only_once_its_text_is_on_the_screen(fit):
+    fit()
+    Path("pool.txt").write_text("\n".join(POOL))
+    terminal = Terminal("pool.txt", "--into", "new.csv")
+    terminal.child.send("\r\r\r2")  # while it loads
+    text, guesses = terminal.question()
+    terminal.press("3\r\r")
+    assert terminal.quit() == 0
+    assert csv_rows("new.csv")[1:] == [[text, guesses[2]]]
+
+
 def test_it_starts_from_names_alone_and_keeps_the_other_columns_and_inert_text(fit, model_folder):
     flags = [part for name in tiny.WORDS.values() for part in ("--class", name)]
     lleinc("fit", "--out", "saved", "--model", model_folder("roberta"), "--template", TEMPLATES[0], *flags)
@@ -197,7 +208,7 @@ def test_tags_that_would_be_misread_are_named(fit):
     pd.DataFrame({"text": TEXTS, "label": [[own] for own in LABELS]}).to_json(
         "tags.jsonl", orient="records", lines=True
     )
-    fit("tags.jsonl")
+    fit("tags.jsonl", "--force")
     for command in ("add", "evaluate"):
         assert "--label-separator" in lleinc(command, "saved", "more.csv", status=1).stderr
     assert "--label-separator ','" in lleinc("add", "saved", "more.csv", "--label-separator", ";").stderr
