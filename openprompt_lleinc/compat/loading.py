@@ -2,38 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
 
 _DTYPES = ("float32", "bfloat16", "float16", "auto")
-_HUB_SECONDS = 2
-
-
-def cached_folder(name: str, revision: str | None) -> Path | None:
-    """Where a hub model was downloaded to. The folder is named for its commit."""
-    try:
-        config = None if Path(name).is_dir() else try_to_load_from_cache(str(name), "config.json", revision=revision)
-    except ValueError:  # It is a missing folder's path, which no hub model could have as its name.
-        return None
-    return Path(config).parent if isinstance(config, str) else None
-
-
-def source_of(name: str, revision: str | None = None) -> str:
-    """The name; or its downloaded folder if the hub is out of reach, which transformers would try for minutes."""
-    folder = cached_folder(name, revision)
-    return str(folder) if folder and not _hub_answers(hf_hub_url(name, "config.json")) else name
-
-
-@cache
-def _hub_answers(url: str) -> bool:
-    try:
-        return get_session().head(url, timeout=_HUB_SECONDS).status_code < 500
-    except Exception:  # Which errors mean no network depends on the hub library's version.
-        return False
 
 
 def check_dtype(dtype: Any) -> None:

@@ -21,8 +21,9 @@ from transformers import (
 )
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
+from .hub import source_of
 from .instructions import instruction_wrapper
-from .loading import check_dtype, missing_body, refuse_random, seeded, source_of
+from .loading import check_dtype, missing_body, refuse_random, seeded
 from .patching import around
 from .tokenization import sentinels
 

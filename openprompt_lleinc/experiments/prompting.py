@@ -11,6 +11,7 @@ from openprompt.prompts import ManualVerbalizer, load_template, load_verbalizer
 from openprompt.utils.reproduciblity import set_seed
 from transformers import PretrainedConfig
 
+from ..compat.hub import source_of
 from ..compat.models import get_model_class
 from ..core.reembedding import MOST_NEIGHBORS
 from ..encoding.devices import device_of
@@ -28,7 +29,7 @@ def model_for(config: Any) -> LanguageModel:
     """A new copy of the config's model, on the GPU if there is one and the config allows it."""
     plm, model_type = config.plm, config.plm.model_name or "auto"
     if model_type not in ("auto", "instruct"):
-        actual = PretrainedConfig.get_config_dict(plm.model_path)[0].get("model_type")
+        actual = PretrainedConfig.get_config_dict(source_of(plm.model_path))[0].get("model_type")
         # The run's results would otherwise record the wrong type.
         if actual and actual != getattr(get_model_class(model_type).config, "model_type", model_type):
             raise ValueError(

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from transformers.utils import logging
 
-from ..compat.loading import cached_folder, check_dtype, source_of
+from ..compat.hub import cached_folder, source_of
+from ..compat.loading import check_dtype
 from ..encoding.devices import best_device
 from .modernbert import RAW, fix_last_layer
 
@@ -85,7 +86,7 @@ def loading(name: str) -> Iterator[None]:
 def loader_for(name: str) -> str | None:
     """Which of ``LOADERS`` a checkpoint needs, if any."""
     with loading(name):
-        source = source_of(os.path.expanduser(name))
+        source = source_of(os.path.expanduser(name), with_modules=True)
         return next((key for key, loader in LOADERS.items() if loader.recognises(source)), None)
 
 
@@ -97,7 +98,8 @@ def load_model(
     check_dtype(dtype)
     with loading(name):
         if loader and loader != RAW:
-            plm, tokenizer, wrapper = LOADERS[loader].load(wanted._replace(name=source_of(name, revision)), device_map)
+            source = source_of(name, revision, with_modules=True)
+            plm, tokenizer, wrapper = LOADERS[loader].load(wanted._replace(name=source), device_map)
         else:
             from openprompt import plms
 

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from ..compat.loading import missing_body, refuse_random, seeded, source_of
+from ..compat.hub import source_of
+from ..compat.loading import missing_body, refuse_random, seeded
 from ..encoding.backbone import evaluating, longest_prompt
 from ..encoding.batching import Prompt, by_length, collate
 from ..encoding.devices import best_device
@@ -28,9 +29,10 @@ class Student(NamedTuple):
     @classmethod
     def load(cls, name: str, classes: Sequence[Any], tags: bool, max_length: int) -> "Student":
         """A pretrained model with a new, random classification layer."""
-        names, source = list(map(str, classes)), source_of(os.path.expanduser(name))
+        names = list(map(str, classes))
         labels = {"id2label": dict(enumerate(names)), "label2id": {own: index for index, own in enumerate(names)}}
         with loading(name), seeded():
+            source = source_of(os.path.expanduser(name))
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 source,
                 problem_type=_TAGS if tags else "single_label_classification",

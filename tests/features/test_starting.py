@@ -45,7 +45,7 @@ def test_cached_models_start_without_the_hub_and_a_sentence_encoder_without_open
         said = subprocess.run([sys.executable, "-c", SCRIPT, tmp_path], env=settings, capture_output=True, text=True)
         server.shutdown()
     assert said.stdout.split() == ["delivery", "billing", "False", "1"], said.stderr
-    assert DeadHub.asked == 2  # Each model's name is tried once, and nothing is tried again.
+    assert DeadHub.asked == 0
 
 
 @pytest.mark.parametrize(

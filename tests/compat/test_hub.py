@@ -1,0 +1,157 @@
+"""Downloading, from a hub on the loopback into a cache of the test's."""
+
+import hashlib
+import http.server
+import json
+import shutil
+import threading
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import huggingface_hub
+import pytest
+import torch
+import transformers
+from huggingface_hub import constants, hf_hub_download
+from openprompt.plms import load_plm
+from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.features import models
+from openprompt_lleinc.student.model import Student
+from safetensors.torch import load_file
+from sentence_transformers import SentenceTransformer
+
+from samples import LABELS, TEXTS, same
+
+NAME = "tiny/model"
+COMMIT = "0123456789" * 4
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """It serves the server's `folder` as one model."""
+
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        path = unquote(urlsplit(self.path).path)
+        folder = self.server.folder
+        files = {file.relative_to(folder).as_posix(): file for file in folder.rglob("*") if file.is_file()}
+        wanted = path.partition("/resolve/")[2].partition("/")[2]
+        if self.server.is_down:
+            self.answer(503)
+        elif wanted in files:
+            self.answer(200, files[wanted].read_bytes())
+        elif path.endswith((f"/tree/{COMMIT}", "/tree/main")):
+            listing = [{"type": "file", "path": name, "size": 1, "oid": COMMIT} for name in files]
+            self.answer(200, json.dumps(listing).encode())
+        elif path.startswith("/api/") and "/tree/" not in path:
+            siblings = [{"rfilename": name} for name in files]
+            self.answer(200, json.dumps({"id": NAME, "sha": COMMIT, "siblings": siblings}).encode())
+        else:
+            self.answer(404)
+
+    do_HEAD = do_GET
+
+    def answer(self, status, content=b""):
+        self.send_response(status)
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("ETag", hashlib.sha256(content).hexdigest())
+        self.send_header("Content-Length", str(len(content)))
+        if status == 404:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch, model_folder):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.folder = Path(shutil.copytree(model_folder("bert"), tmp_path / "served"))
+        server.asked = []
+        server.is_down = False
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        models._shared.cache_clear()
+        yield server
+        server.shutdown()
+
+
+DOORS = {
+    "load_plm": lambda name: load_plm("auto", name)[1],
+    "classifier": lambda name: PromptClassifier(name).fit(TEXTS, LABELS).snapshot_.featurizer.loaded[0].tokenizer,
+    "student": lambda name: Student.load(name, ["a", "b"], False, 32).tokenizer,
+}
+
+
+@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize("cached", [[], ["config.json"], ["config.json", "model.safetensors"]], ids=len)
+def test_what_is_missing_is_downloaded_and_the_hub_is_not_asked_again(hub, door, cached):
+    for file in cached:
+        hf_hub_download(NAME, file)
+    expected = transformers.AutoTokenizer.from_pretrained(hub.folder).get_vocab()
+    assert DOORS[door](NAME).get_vocab() == expected
+    hub.asked.clear()
+    models._shared.cache_clear()
+    assert DOORS[door](NAME).get_vocab() == expected
+    assert hub.asked == []
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_half_a_model_is_refused_without_the_hub(hub, door):
+    for file in ("config.json", "model.safetensors"):
+        hf_hub_download(NAME, file)
+    hub.is_down = True
+    with pytest.raises(OSError, match="lacks its tokenizer"):
+        DOORS[door](NAME)
+
+
+def test_a_model_that_transformers_downloaded_opens_without_the_hub(hub):
+    transformers.AutoModelForMaskedLM.from_pretrained(NAME, cache_dir=constants.HF_HUB_CACHE)
+    transformers.AutoTokenizer.from_pretrained(NAME, cache_dir=constants.HF_HUB_CACHE)
+    hub.is_down = True
+    hub.asked.clear()
+    DOORS["load_plm"](NAME)
+    assert hub.asked == []
+    DOORS["classifier"](NAME)
+
+
+def test_a_sentence_encoder_gets_the_modules_that_transformers_left_out(hub, model_folder, tmp_path):
+    hub.folder = tmp_path / "encoder"
+    SentenceTransformer(str(model_folder("sentence"))).save(str(hub.folder), create_model_card=False)
+    transformers.AutoModel.from_pretrained(NAME, cache_dir=constants.HF_HUB_CACHE)
+    transformers.AutoTokenizer.from_pretrained(NAME, cache_dir=constants.HF_HUB_CACHE)
+    classifier = PromptClassifier(NAME).fit(TEXTS, LABELS)
+    assert classifier.snapshot_.featurizer.checkpoints == (
+        models.Checkpoint(NAME, COMMIT, "float32", "sentence-transformers"),
+    )
+    same(classifier, PromptClassifier(hub.folder).fit(TEXTS, LABELS))
+
+
+@pytest.mark.parametrize("has_safetensors", [True, False])
+def test_the_weights_are_downloaded_in_one_format(hub, has_safetensors):
+    torch.save(load_file(hub.folder / "model.safetensors"), hub.folder / "pytorch_model.bin")
+    if not has_safetensors:
+        (hub.folder / "model.safetensors").unlink()
+    load_plm("auto", NAME)
+    assert any(path.endswith(".bin") for path in hub.asked) != has_safetensors
+
+
+def test_a_missing_shard_is_downloaded(hub):
+    model = transformers.AutoModelForMaskedLM.from_pretrained(hub.folder)
+    model.save_pretrained(hub.folder, max_shard_size="20KB")
+    (hub.folder / "model.safetensors").unlink(missing_ok=True)
+    load_plm("auto", NAME)
+    shard = next(Path(constants.HF_HUB_CACHE).rglob("model-00002-*"))
+    shard.resolve().unlink()
+    load_plm("auto", NAME)
+    assert shard.is_file()
