@@ -1,0 +1,113 @@
+"""Draws of examples from the stored states of real tasks, and the scores of their answers on the test rows."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from openprompt_lleinc.core.features import Features
+from safetensors import safe_open
+
+
+@dataclass
+class StoredTask:
+    """What real_states.py wrote. The pool's rows come first, and then the test rows."""
+
+    name: str
+    about: dict
+    features: Features
+    targets: torch.Tensor
+    is_random: torch.Tensor
+    test_weights: torch.Tensor
+
+    @classmethod
+    def read(cls, path):
+        with safe_open(path, "pt") as file:
+            about = json.loads(file.metadata()["about"])
+            tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+        views = [tensors[f"view{index}"] for index in range(len(about["models"]))]
+        features = Features(views, tensors.get("words"))
+        return cls(
+            path.stem, about, features, tensors["targets"].double(), tensors["is_random"], tensors["test_weights"]
+        )
+
+    @property
+    def test_rows(self):
+        return slice(len(self.is_random), None)
+
+    @property
+    def mix(self):
+        return self.test_weights @ self.targets[self.test_rows]
+
+
+class Setting(NamedTuple):
+    """So many examples of each class, or at random. One class may have ``odd_size`` examples instead."""
+
+    each: int = 0
+    random: int = 0
+    odd_size: int | None = None
+    class_mix: str | None = None
+
+
+SETTINGS = {
+    "none": Setting(),
+    **{f"{count} of each": Setting(each=count) for count in (1, 2, 4, 8, 16)},
+    "8 of each, true mix": Setting(each=8, class_mix="true"),
+    **{f"{count} at random": Setting(random=count) for count in (32, 128, 512)},
+    "one tiny class": Setting(each=24, odd_size=2),
+    "one tiny class, even mix": Setting(each=24, odd_size=2, class_mix="even"),
+    "one class without examples": Setting(each=8, odd_size=0),
+}
+
+
+def draw_rows(task, setting, seed):
+    """The positions of one draw's examples, or ``None`` if the pool is too small. The odd class goes by turns."""
+    order = torch.randperm(len(task.is_random), generator=torch.Generator().manual_seed(seed))
+    if setting.random:
+        rows = order[task.is_random[order]][: setting.random]
+        return rows if len(rows) == setting.random else None
+    has_class = task.targets[order].bool()
+    sizes = torch.full((has_class.shape[1],), setting.each)
+    if setting.odd_size is not None:
+        odd = seed % len(sizes)
+        sizes[odd] = setting.odd_size
+        is_spare = has_class[:, odd] & (has_class[:, odd].cumsum(dim=0) > setting.odd_size)
+        order, has_class = order[~is_spare], has_class[~is_spare]
+    return order[(has_class & (has_class.cumsum(dim=0) <= sizes)).any(dim=1)]
+
+
+def log_loss(task, probabilities, weights):
+    """For tags, it is the mean over the tags."""
+    truth = task.targets[task.test_rows]
+    if task.about["tags"]:
+        return -weights @ probabilities.where(truth.bool(), 1 - probabilities).clamp(min=1e-12).log().mean(dim=1)
+    return -weights @ (probabilities * truth).sum(dim=1).clamp(min=1e-12).log()
+
+
+def class_figures(task, probabilities, chosen):
+    """Each class's share of the test rows, of the answers and of the right answers, and its summed confidence."""
+    truth, weights = task.targets[task.test_rows], task.test_weights
+    return {
+        "share": task.mix,
+        "answered": weights @ chosen.double(),
+        "right": weights @ (truth * chosen),
+        "confidence": weights @ (probabilities * chosen),
+    }
+
+
+def scores(task, probabilities, chosen):
+    """Percentages, but for the log-loss, on the task's own mix of classes."""
+    share, answered, right, confidence = class_figures(task, probabilities, chosen).values()
+    is_present = share > 0
+    is_rarer = torch.arange(len(share)) != share.argmax()
+    is_right = (chosen == task.targets[task.test_rows].bool()).all(dim=1)
+    return {
+        "accuracy": 100 * float(task.test_weights @ is_right.double()),
+        "macro-F1": 100 * float((2 * right / (share + answered))[is_present].mean()),
+        "micro-F1": 100 * float(2 * right.sum() / (share + answered).sum()),
+        "balanced accuracy": 100 * float((right / share)[is_present].mean()),
+        "log-loss": float(log_loss(task, probabilities, task.test_weights)),
+        "confidence": 100 * float(confidence.sum() / answered.sum()),
+        "rarer: confidence": 100 * float(confidence[is_rarer].sum() / answered[is_rarer].sum()),
+        "rarer: precision": 100 * float(right[is_rarer].sum() / answered[is_rarer].sum()),
+    }
