@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+from openprompt_lleinc.core.examples import Examples
 from openprompt_lleinc.core.features import Features
+from openprompt_lleinc.core.fitting import HeadSettings, fit_head
+from openprompt_lleinc.core.recipe import RECIPE
 from safetensors import safe_open
 
 
@@ -39,6 +42,12 @@ class StoredTask:
     def mix(self):
         return self.test_weights @ self.targets[self.test_rows]
 
+    def fit(self, rows, recipe=RECIPE, unlabelled=None):
+        """The head for the examples at these positions."""
+        examples = Examples.of(self.features[rows], self.targets[rows], self.about["tags"])
+        settings = HeadSettings(view_models=self.about["models"], word_kinds=self.about["word_kinds"])
+        return fit_head(examples, settings, unlabelled, recipe=recipe)
+
 
 class Setting(NamedTuple):
     """So many examples of each class, or at random. One class may have ``odd_size`` examples instead."""
@@ -58,6 +67,21 @@ SETTINGS = {
     "one tiny class, even mix": Setting(each=24, odd_size=2, class_mix="even"),
     "one class without examples": Setting(each=8, odd_size=0),
 }
+
+
+def draws_of(task, setting, count):
+    """Yields each usable draw's seed and its examples' positions."""
+    for seed in range(count if setting.each or setting.random else 1):
+        rows = draw_rows(task, setting, seed)
+        if is_usable(task, rows):
+            yield seed, rows
+
+
+def is_usable(task, rows):
+    """Tags need an example, and a class without one needs label words."""
+    if rows is None or (task.about["tags"] and not len(rows)):
+        return False
+    return task.features.words is not None or bool(task.targets[rows].any(dim=0).all())
 
 
 def draw_rows(task, setting, seed):

@@ -13,7 +13,7 @@ import pandas as pd
 import safetensors.torch
 import torch
 from draws import texts_of
-from openprompt_lleinc.features.word_scores import word_sharpness
+from openprompt_lleinc.features.word_scores import scored_states, word_kinds
 from presets import classifier_for
 
 SHORT_TASKS = [
@@ -61,21 +61,20 @@ def encode(args, task):
     snapshot = classifier.fit(texts_of(first_rows), first_rows.label.tolist(), classes=classes).snapshot_
     featurizer = snapshot.featurizer
     texts = [text if isinstance(text, tuple) else (text,) for text in texts_of(pd.concat([pool, test]))]
-    features = snapshot.features(featurizer.states(texts, progress=False))
+    features = scored_states(featurizer, featurizer.states(texts, progress=False), snapshot.task.words)
 
     blocks = range(len(featurizer.blocks))
     tensors = {f"view{index}": view.contiguous() for index, view in enumerate(features.views)}
-    tensors["targets"] = targets_of(pd.concat([pool, test]), snapshot.classes)
+    tensors["targets"] = targets_of(pd.concat([pool, test]), snapshot.task.classes)
     tensors["is_random"] = torch.tensor(pool.is_random.tolist())
     tensors["test_weights"] = torch.tensor(test.weight.tolist(), dtype=torch.float64)
     if features.words is not None:
         tensors["words"] = features.words.contiguous()
     description = {
-        "classes": snapshot.classes,
-        "tags": snapshot.has_tags,
+        "classes": snapshot.task.classes,
+        "tags": snapshot.task.has_tags,
         "models": [featurizer.blocks[index].model for index in featurizer.views_among(blocks)],
-        "is_sentence": [featurizer.blocks[index].is_sentence for index in featurizer.views_among(blocks)],
-        "word_sharpness": word_sharpness(featurizer, blocks) if snapshot.words else [],
+        "word_kinds": word_kinds(featurizer, blocks) if snapshot.task.words else [],
     }
     name = Path(args.model).name + ("-described" if args.described else "")
     (args.states / name).mkdir(parents=True, exist_ok=True)

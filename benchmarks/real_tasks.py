@@ -4,34 +4,27 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
-from episodes import SETTINGS, StoredTask, class_figures, draw_rows, scores
-from openprompt_lleinc.core.fitting import fit_head
-from openprompt_lleinc.core.head import HeadSettings
+from episodes import SETTINGS, StoredTask, class_figures, draws_of, scores
+from openprompt_lleinc.classifier.decision_settings import DecisionSettings
+from openprompt_lleinc.core.recipe import RECIPE_FILE, Recipe
 
 
-def answers(task, rows, setting):
+def answers(task, head, class_mix=None):
     """The test rows' probabilities and answers."""
-    models = task.about["models"]
-    sharpness, are_answers = zip(*task.about["word_sharpness"]) if task.about["word_sharpness"] else ((), ())
-    weights = [1 / models.count(model) for model in models]
-    flags = any(are_answers), True, True, task.about["tags"]
-    settings = HeadSettings("lleinc", None, True, weights, "weighted", sharpness, *flags)
-    head = fit_head(task.features[rows], task.targets[rows], settings)
-    probabilities = head.logits(task.features[task.test_rows]).exp()
-    return probabilities, head.decide(probabilities).chosen
+    classes = task.about["classes"]
+    if class_mix == "true":
+        class_mix = dict(zip(classes, task.mix.clamp(min=1e-4).tolist()))
+    decision = DecisionSettings(class_mix).decision(head, classes)
+    choice = decision.choose(head.logits(task.features[task.test_rows]))
+    return choice.probabilities, choice.chosen
 
 
-def run(task, settings, draws):
+def run(task, settings, draws, recipe):
     """Yields each episode's scores, and a table of its classes."""
     for name in settings:
         setting = SETTINGS[name]
-        for seed in range(draws if setting.each or setting.random else 1):
-            rows = draw_rows(task, setting, seed)
-            if rows is None or (task.about["tags"] and not len(rows)):
-                continue
-            if task.features.words is None and not task.targets[rows].any(dim=0).all():
-                continue
-            probabilities, chosen = answers(task, rows, setting)
+        for seed, rows in draws_of(task, setting, draws):
+            probabilities, chosen = answers(task, task.fit(rows, recipe), setting.class_mix)
             episode = {"task": task.name, "tags": task.about["tags"], "setting": name, "seed": seed}
             by_class = pd.DataFrame(class_figures(task, probabilities, chosen))
             yield episode | scores(task, probabilities, chosen), by_class.assign(label=task.about["classes"], **episode)
@@ -41,11 +34,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("states", type=Path, help="one model's folder, such as logs/real/balanced")
     parser.add_argument("--settings", nargs="+", default=list(SETTINGS), choices=SETTINGS)
+    parser.add_argument("--tasks", nargs="+", help="by default, all that are stored")
+    parser.add_argument("--recipe", type=Path, default=RECIPE_FILE, help="one that fit_recipe.py wrote")
     parser.add_argument("--draws", type=int, default=6)
     parser.add_argument("--out", type=Path, help="a folder for every episode's scores and each class's calibration")
     args = parser.parse_args()
-    tasks = map(StoredTask.read, sorted(args.states.glob("*.safetensors")))
-    episodes, classes = zip(*(result for task in tasks for result in run(task, args.settings, args.draws)))
+    recipe = Recipe.read(args.recipe)
+    paths = sorted(args.states.glob("*.safetensors"))
+    tasks = (StoredTask.read(path) for path in paths if not args.tasks or path.stem in args.tasks)
+    episodes, classes = zip(*(result for task in tasks for result in run(task, args.settings, args.draws, recipe)))
 
     episodes = pd.DataFrame(episodes)
     by_task = episodes.drop(columns="seed").groupby(["tags", "setting", "task"], sort=False).mean()

@@ -21,10 +21,9 @@ from openprompt.plms import load_plm
 from openprompt.prompts import ManualTemplate, ManualVerbalizer
 from openprompt_lleinc import LLEINC, PromptClassifier
 from openprompt_lleinc.cli import app
-from openprompt_lleinc.core.examples import one_hot
+from openprompt_lleinc.core.examples import Examples, one_hot
 from openprompt_lleinc.core.features import Features
-from openprompt_lleinc.core.fitting import fit_head
-from openprompt_lleinc.core.head import HeadSettings
+from openprompt_lleinc.core.fitting import HeadSettings, fit_head
 from openprompt_lleinc.encoding.devices import best_device
 from openprompt_lleinc.encoding.matmul import fastest_products
 from presets import accuracy
@@ -220,7 +219,7 @@ def _fit_many_views():
     """What the default preset does with its states: three views of flan-t5-large and one of the sentence encoder."""
     labels = torch.arange(20_000) % 150
     views = [torch.randn(20_000, width).add_(0.1 * torch.randn(150, width)[labels]) for width in [1024] * 3 + [768]]
-    return seconds(lambda: fit_head(Features.of(views), one_hot(labels), HeadSettings(adaptive=True)).calibration)
+    return seconds(lambda: fit_head(Examples.of(Features.of(views), one_hot(labels)), HeadSettings()))
 
 
 def examples(args):

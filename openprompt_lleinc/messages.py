@@ -38,6 +38,12 @@ def note_shortened(count: int, total: int) -> None:
         note(Shortened(count, total))
 
 
+def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    shown = separator.join(items[:most])
+    return f"{shown}, and {len(items) - most} more" if len(items) > most else shown
+
+
 def printable(value: Any) -> str:
     """A user's text, with the control characters that could steer a terminal spelt out."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value))

@@ -22,7 +22,7 @@ import tiny
 from samples import LATER, TICKETS
 from workspace import ROOT, blocks, lleinc, read_json, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 NEWS = ["World", "Sports", "Business", "Sci/Tech"]
 
 
@@ -62,7 +62,7 @@ def run_python(*pages):
 
 
 def test_the_classifier_in_the_docs_runs(clone):
-    run_python("classifier", "trust", "tags", "describing", "languages")
+    run_python("classifier", "uneven-classes", "trust", "tags", "describing", "languages")
     assert "not calibrated" in run_commands("docs/describing.md")[0].stderr
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import openpyxl
 import pytest
 from openprompt_lleinc import LLEINC, LLEINCVerbalizer, PromptClassifier, limits
-from openprompt_lleinc.classifier import storage
+from openprompt_lleinc.saved import folder as saved_folder
 from openprompt_lleinc.tables import reading
 
 from children import finish, start
@@ -91,12 +91,12 @@ def test_a_saved_part_that_is_too_large(pattern, size, message):
 
 def test_a_saved_prompt_length_that_is_too_large():
     shutil.copytree(FIXTURES / "format-2", "saved")
-    edit(Path("saved"), lambda index: index["recipe"].update(max_length=10**10))
+    edit(Path("saved"), lambda index: index["settings"].update(max_length=10**10))
     assert "over 1,048,576 tokens" in refusal("audit", "saved")
 
 
 def test_what_could_not_be_loaded_is_not_saved(model_folder, monkeypatch):
-    monkeypatch.setattr(storage, "STATES_BYTES", limits.STATES_BYTES._replace(most=100))
+    monkeypatch.setattr(saved_folder, "STATES_BYTES", limits.STATES_BYTES._replace(most=100))
     with pytest.raises(ValueError, match="over 100 bytes"):
         PromptClassifier(model_folder("bert"), TEMPLATES).fit(TEXTS, LABELS).save("saved")
     assert not Path("saved").exists()

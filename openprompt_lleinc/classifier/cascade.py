@@ -1,117 +1,120 @@
 """Answering sure texts early, from fewer forward passes."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..core.decision import Choice, Decision
 from ..core.features import Features
-from ..core.head import Head
-from ..core.recipe import is_better
 from ..features.chunks import in_chunks
-from ..features.joined import JoinedFeaturizer, Parts
+from ..features.joined import Parts
 from ..features.word_scores import with_word_scores
-from ..features.wording import MOST_OPTIONS
-from .caution import HIGH_NOVELTY, Caution, note_unfamiliar
+from ..tables.values import Label
+from .decision_settings import DecisionSettings
 from .long_texts import PassageReader
-
-# An early stage answers when its best class leads the next by this much in probability.
-SENTENCE_MARGIN = 0.95  # This margin holds while only sentence encoders have read the text.
-PROMPT_MARGIN = 0.6  # Afterwards, this one is multiplied by the share of the templates that have not read it.
+from .stages import Stage
+from .unfamiliar import HIGH_NOVELTY, note_unfamiliar
 
 
-class Stage(NamedTuple):
-    """A head over some of the featurizer's blocks."""
-
-    blocks: list[int]
-    head: Head
-    margin: float = 0.0
-
-
-class Answers(NamedTuple):
+class StageResult(NamedTuple):
     """What one stage made of the texts at some positions. ``texts`` is what it read of them."""
 
     positions: list[int]
     texts: list[Parts]
     stage: Stage
+    decision: Decision
     features: Features
-    probabilities: Tensor
+    choice: Choice
     novelty: Tensor
-    unsure: Tensor
-    early: bool
+    is_unsure: Tensor
+    is_early: bool
 
 
-def early_blocks(featurizer: JoinedFeaturizer, weights: Sequence[float]) -> Iterator[tuple[list[int], float]]:
-    """Each early stage's blocks and margin: sentence encoders first, then the templates from the weightiest down."""
-    used = [index for index, block in enumerate(featurizer.blocks) if block.is_sentence]
-    passes = featurizer.passes([index for index in range(len(featurizer.blocks)) if index not in used]).values()
-    for done, following in enumerate(
-        sorted(passes, key=lambda own: -sum(weights[index] for index in featurizer.views_among(own)))
-    ):
-        if used:
-            yield used, PROMPT_MARGIN * (1 - done / len(passes)) if done else SENTENCE_MARGIN
-        used = sorted(used + following)
+class Collected(NamedTuple):
+    """The fields of a ``Choice`` for all the texts, and which of them are unsure."""
 
-
-def relaxed(stage: Stage, last: Head, labels: Tensor) -> Stage:
-    """The stage with the least margin above which the last head is not clearly better on the held-out examples.
-
-    Only with many classes, where the examples are enough to tell, and a prompt cannot list the classes.
-    """
-    own, whole = stage.head.calibration.held_out, last.calibration.held_out
-    if own.shape[1] <= MOST_OPTIONS:
-        return stage
-    leads = stage.head.decide(own.exp()).lead
-    for margin in torch.linspace(0, stage.margin, 20).tolist():
-        sure = leads >= margin
-        if not is_better((whole.argmax(dim=1) == labels)[sure], (own.argmax(dim=1) == labels)[sure], 2):
-            return stage._replace(margin=margin)
-    return stage
+    probabilities: Tensor
+    preferences: Tensor
+    chosen: Tensor
+    is_unsure: Tensor
 
 
 def answer(
     stages: Sequence[Stage],
     reader: PassageReader,
     texts: Sequence[Parts],
-    caution: Caution,
+    settings: DecisionSettings,
+    classes: Sequence[Label],
     progress: bool,
-) -> Iterator[Answers]:
+) -> Iterator[StageResult]:
     """Each text once, from the first stage that is sure of it, or else the last. No other text has a say in that."""
     featurizer = reader.featurizer
-    caution.note_limits(stages[-1].head)
-    # No stage may promise a precision that the whole classifier cannot.
-    is_possible = caution.least_confidence(stages[-1].head) <= 1
-    thresholds = [caution.least_confidence(stage.head) if is_possible else torch.inf for stage in stages]
-    max_novelty, unfamiliar = 1 if caution.max_novelty is None else caution.max_novelty, 0
+    decisions = _decisions(stages, settings, classes)
+    unfamiliar = 0
     for chunk in in_chunks(len(texts), progress):
-        pending, states = torch.tensor(chunk.positions), dict[int, Tensor]()
-        read = {own: reader.focused(texts[own], stages[0].blocks, stages[0].head, chunk) for own in chunk.positions}
-        for stage, threshold in zip(stages, thresholds):
+        pending = torch.tensor(chunk.positions)
+        states: dict[int, Tensor] = {}
+        read = {
+            position: reader.focused(texts[position], stages[0], decisions[0], chunk) for position in chunk.positions
+        }
+        for stage, decision in zip(stages, decisions):
             unread = [block for block in stage.blocks if block not in states]
             states |= featurizer.encode([read[position] for position in pending.tolist()], unread, chunk)
-            features, early = with_word_scores(featurizer, states, reader.words), stage is not stages[-1]
-            probabilities = stage.head.logits(features).exp()
-            decision = stage.head.decide(probabilities)
-            unsure = decision.confidence < threshold
-            done = (decision.lead >= stage.margin) & ~unsure | (not early)
+            features = with_word_scores(featurizer, states, reader.words)
+            logits = stage.head.logits(features)
+            choice = decision.choose(logits)
+            is_doubtful = decision.is_doubtful(choice)
+            is_decisive = (choice.lead >= stage.margin) & ~is_doubtful
+            is_last_stage = stage is stages[-1]
+            done = is_decisive | is_last_stage
             if done.any():
-                novelty = stage.head.novelty(own := features[done], probabilities[done])
-                unsure = unsure[done] | (novelty > max_novelty)
-                unfamiliar += int((novelty > HIGH_NOVELTY).sum())
                 positions = pending[done].tolist()
-                seen = [read[each] for each in positions]
-                yield Answers(positions, seen, stage, own, probabilities[done], novelty, unsure, early)
+                novelty = stage.head.novelty.of(features[done].views, logits[done])
+                unfamiliar += int((novelty > HIGH_NOVELTY).sum())
+                yield StageResult(
+                    positions=positions,
+                    texts=[read[position] for position in positions],
+                    stage=stage,
+                    decision=decision,
+                    features=features[done],
+                    choice=choice.of_rows(done),
+                    novelty=novelty,
+                    is_unsure=is_doubtful[done] | (novelty > decision.max_novelty),
+                    is_early=not is_last_stage,
+                )
             if done.all():
                 break
-            pending, states = pending[~done], {block: state[~done] for block, state in states.items()}
-    if caution.max_novelty is None:
+            pending = pending[~done]
+            states = {block: state[~done] for block, state in states.items()}
+    if settings.max_novelty is None:
         note_unfamiliar(unfamiliar, len(texts))
 
 
-def collected(answers: Iterable[Answers], texts: int, classes: int) -> tuple[Tensor, Tensor]:
-    """The (texts, classes) probabilities, and which texts are unsure."""
-    probabilities, unsure = torch.zeros(texts, classes, dtype=torch.float64), torch.zeros(texts, dtype=torch.bool)
-    for some in answers:
-        probabilities[some.positions], unsure[some.positions] = some.probabilities, some.unsure
-    return probabilities, unsure
+def _decisions(stages: Sequence[Stage], settings: DecisionSettings, classes: Sequence[Label]) -> list[Decision]:
+    """Each stage's decision. None may promise a precision for a class for which the whole classifier cannot."""
+    *early, last = (settings.decision(stage.head, classes) for stage in stages)
+    settings.note_limits(stages[-1].head, last, classes)
+    is_withheld = torch.as_tensor(last.least_probabilities).isinf()
+    bounded = [
+        replace(decision, least_probabilities=torch.where(is_withheld, torch.inf, decision.least_probabilities))
+        for decision in early
+    ]
+    return [*bounded, last]
+
+
+def collected(results: Iterable[StageResult], texts: int, classes: int) -> Collected:
+    whole = Collected(
+        probabilities=torch.zeros(texts, classes, dtype=torch.float64),
+        preferences=torch.zeros(texts, classes, dtype=torch.float64),
+        chosen=torch.zeros(texts, classes, dtype=torch.bool),
+        is_unsure=torch.zeros(texts, dtype=torch.bool),
+    )
+    for result in results:
+        whole.probabilities[result.positions] = result.choice.probabilities
+        whole.preferences[result.positions] = result.choice.preferences
+        whole.chosen[result.positions] = result.choice.chosen
+        whole.is_unsure[result.positions] = result.is_unsure
+    return whole

@@ -77,7 +77,8 @@ classify = pipeline("text-classification", model="FOLDER", truncation=True{tags}
 classify({example})
 ```
 
-{meaning}{joining}
+{meaning} Like its teacher's answers, the scores may favour rare classes, so with uneven classes they are not
+probabilities.{joining}
 
 ## How well it follows its teacher
 
@@ -97,7 +98,9 @@ It reads only the first {length} tokens of a text. It answers for every text, ev
 
 def model_card(result: Distillation, student: str, length: int, teacher: Snapshot) -> str:
     """The classes' names are in a code block, where they stay text. A local model's path is cut to its last part."""
-    teachers, pairs, tags = [own.name for own in teacher.featurizer.checkpoints], teacher.has_pairs, teacher.has_tags
+    teachers = [checkpoint.name for checkpoint in teacher.featurizer.checkpoints]
+    pairs = teacher.featurizer.has_pairs
+    tags = teacher.task.has_tags
     columns = len(teacher.columns["text"]) - pairs
     student, *teachers = (
         Path(name).name if Path(name).expanduser().is_dir() else name for name in [student, *teachers]
@@ -112,7 +115,7 @@ def model_card(result: Distillation, student: str, length: int, teacher: Snapsho
         version=__version__,
         tags=", top_k=None" * tags,
         example='{"text": "One text.", "text_pair": "Another."}' if pairs else '"Some text."',
-        meaning="A text has each tag whose score is 0.5 or more." if tags else "The score is the class's probability.",
+        meaning="A text has each tag whose score is 0.5 or more." if tags else "The highest score is the answer.",
         joining=f" A text joins the teacher's {columns} columns in their order, with line breaks." * (columns > 1),
         summary=result,
         classes=textwrap.indent("\n".join(classes), "    "),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..core.decision import preferred
 from ..features.copies import copy_groups
 from ..features.joined import Parts
 from ..features.presets import student_for
@@ -21,7 +22,7 @@ from ..student import onnx
 from ..student.model import Student
 from ..student.training import train
 from . import cascade
-from .caution import Caution
+from .decision_settings import DecisionSettings
 from .distillation import ClassAgreement, Distillation, Export, model_card
 from .snapshot import Snapshot
 
@@ -37,25 +38,31 @@ class Teacher(NamedTuple):
     """A fitted classifier, and its arguments of these names."""
 
     snapshot: Snapshot
+    decision_settings: DecisionSettings
     early: bool
     language: str | None
     cache: str | Path | None
     progress: bool
 
     def answering(self, cache: str | Path | None) -> Callable[[Sequence[Parts]], Tensor]:
-        """A function from texts to their probabilities, which keeps their states in this cache or in none."""
-        snapshot, featurizer = self.snapshot, self.snapshot.featurizer
-        featurizer = replace(featurizer, cache=cache, loaded=[own.model for own in featurizer.featurizers])
-        reader = snapshot.reader._replace(featurizer=featurizer)
+        """A function from texts to the preferences that choose their answers. It keeps states in this cache, if any.
 
-        def probabilities(texts: Sequence[Parts]) -> Tensor:
-            answers = cascade.answer(snapshot.stages(self.early), reader, texts, Caution(), self.progress)
-            return cascade.collected(answers, len(texts), len(snapshot.classes))[0]
+        A student learns those, since a standard model answers by its largest score.
+        """
+        snapshot = self.snapshot
+        classes = snapshot.task.classes
+        models = [featurizer.model for featurizer in snapshot.featurizer.featurizers]
+        reader = snapshot.reader._replace(featurizer=replace(snapshot.featurizer, cache=cache, loaded=models))
 
-        return probabilities
+        def preferences(texts: Sequence[Parts]) -> Tensor:
+            stages = snapshot.stages(self.early)
+            results = cascade.answer(stages, reader, texts, self.decision_settings, classes, self.progress)
+            return cascade.collected(results, len(texts), len(classes)).preferences
 
-    def chosen(self, probabilities: Tensor) -> Tensor:
-        return self.snapshot.last_stage.head.decide(probabilities.double()).chosen
+        return preferences
+
+    def chosen(self, preferences: Tensor) -> Tensor:
+        return preferred(preferences, self.snapshot.task.has_tags)
 
 
 def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | None, to_onnx: bool) -> Distillation:
@@ -67,11 +74,11 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     if to_onnx:
         onnx.require_onnx()
     examples = [row.key for row in snapshot.store.labelled.rows]
-    held_out, further = _split(texts, examples, len(snapshot.classes))
+    held_out, further = _split(texts, examples, len(snapshot.task.classes))
     unlabelled = [*held_out, *further]
     name = name or student_for(teacher.language, [*examples, *further])
     length = featurizer.max_length * featurizer.windows.most
-    student = Student.load(name, snapshot.classes, snapshot.has_tags, length)
+    student = Student.load(name, snapshot.task.classes, snapshot.task.has_tags, length)
     rows, length = student.tokenized([*examples, *further]), student.tokenizer.model_max_length
     if long := sum(len(row["input_ids"]) >= length for row in rows):
         note(f"The student reads only the first {length} tokens of a text, and {long} of its texts fill those.")
@@ -79,16 +86,17 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     states = folder.resolve().with_name(f".{folder.resolve().name}.states")
     taught = teacher.answering(teacher.cache or states)(unlabelled)
     answers = teacher.chosen(taught)
-    is_taught = snapshot.targets.any(dim=0) | answers[len(held_out) :].any(dim=0)
-    if unseen := ", ".join(map(repr, compress(snapshot.classes, ~is_taught))):
+    targets = snapshot.head.labelled.targets
+    is_taught = targets.any(dim=0) | answers[len(held_out) :].any(dim=0)
+    if unseen := ", ".join(map(repr, compress(snapshot.task.classes, ~is_taught))):
         note(f"No example and no text has the class {unseen:.200}, so the student cannot learn it.")
-    if not snapshot.is_calibrated:  # Such probabilities may be so even that they teach next to nothing.
+    if not snapshot.head.is_calibrated:  # Such probabilities may be so even that they teach next to nothing.
         taught = (taught + answers) / 2
-    train(student, rows, torch.cat([snapshot.targets, taught[len(held_out) :]]), teacher.progress)
+    train(student, rows, torch.cat([targets, taught[len(held_out) :]]), teacher.progress)
     wanted, given = answers[: len(held_out)], teacher.chosen(student.probabilities(held_out))
     by_class = {
         label: ClassAgreement(int(own.sum()), float(same[own].double().mean()) if own.any() else None)
-        for label, own, same in zip(snapshot.classes, wanted.T, given.T)
+        for label, own, same in zip(snapshot.task.classes, wanted.T, given.T)
     }
     sample = unlabelled[:_STUDENTS_SAMPLE]
     _, teacher_speed = _timed(teacher.answering(None), sample[:_TEACHERS_SAMPLE])
@@ -148,7 +156,7 @@ def _exports(
     """The ONNX files that answer as the student does. A failure here must not cost the student."""
     kept = {}
     try:
-        for path in onnx.export(student, draft / "onnx", teacher.snapshot.has_pairs):
+        for path in onnx.export(student, draft / "onnx", teacher.snapshot.featurizer.has_pairs):
             found, speed = _timed(partial(student.probabilities, read=onnx.reader_of(path)), texts)
             name = path.relative_to(draft).as_posix()
             agreement = _agreement(teacher.chosen(expected), teacher.chosen(found))

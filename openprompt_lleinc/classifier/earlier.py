@@ -7,11 +7,12 @@ from typing import Any
 
 from ..core.store import Origin, Row
 from ..messages import note
+from ..saved.folder import current_index
+from ..saved.index import INDEX, NewerFormat, reading_index
 from ..tables.values import Label, label_key, labels_in
-from . import legacy, storage
-from .index import INDEX, NewerFormat, reading_index
+from . import storage
 from .inputs import like_classes, read_answers
-from .snapshot import has_tags
+from .task import has_tags
 
 _AFRESH = "--force starts afresh."
 
@@ -27,7 +28,7 @@ class Earlier:
     folder: Path
     settings: Mapping[str, Any] = field(default_factory=dict)
     declared: Mapping[Label, str | None] = field(default_factory=dict)
-    matrix: Sequence[Label] = ()
+    tag_columns: Sequence[Label] = ()
     rows: Sequence[Row] = ()
     columns: dict[str, list[str]] = field(default_factory=lambda: {"text": [], "label": []})
 
@@ -38,13 +39,13 @@ class Earlier:
             return cls(folder)
         try:
             with reading_index(folder) as index:
-                index = legacy.upgraded(index)
-                recipe = index["recipe"]
+                index = current_index(index)
+                settings = storage.saved_settings(index)
                 return cls(
                     folder,
-                    settings=storage.saved_settings(index),
-                    declared=dict(recipe["declared"]),
-                    matrix=recipe["matrix"],
+                    settings=settings,
+                    declared=settings["declared"],
+                    tag_columns=settings["tag_columns"],
                     rows=storage.saved_rows(index),
                     columns=index["columns"],
                 )
@@ -131,7 +132,7 @@ def note_overwritten(folder: Path, rows: Sequence[Row]) -> None:
     """Tell of the added examples that are lost if an unrelated classifier of these rows is saved over the folder."""
     try:
         with reading_index(folder) as index:
-            saved = storage.saved_rows(legacy.upgraded(index))
+            saved = storage.saved_rows(current_index(index))
     except (OSError, ValueError):
         return
     lost = {row.key for row in saved if row.origin is Origin.ADDED} - {row.key for row in rows if row.label is not None}

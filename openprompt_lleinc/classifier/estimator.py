@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -14,23 +14,29 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
+from ..core.decision import DEFAULT_BALANCE, Decision
 from ..core.scorer import METHODS
 from ..core.store import Origin, Row
 from ..features import presets
-from ..messages import refuse_unknown
-from ..tables.values import UNSURE, Label, Text, labels_in, public, text_key
-from . import cascade, evaluation, held_out, refitting, storage, suggestions
-from .caution import Caution
+from ..messages import note, refuse_unknown
+from ..saved import folder as saved_folder
+from ..saved.index import INDEX, check_replaceable
+from ..saved.locking import locked, version_of
+from ..tables.values import UNSURE, Label, Text, public, text_key
+from . import cascade, evaluation, fitting, refitting, storage, suggestions
+from .audit import audit
+from .decision_settings import DecisionSettings
 from .distillation import Distillation
 from .earlier import Earlier, note_overwritten
-from .index import INDEX, check_replaceable
-from .inputs import column_names, matrix_columns, read_answers, read_classes, read_texts, rows_of
+from .estimate import Estimate, estimate
+from .inputs import columns_of, declared_classes, matrix_columns, read_answers, read_rows, read_texts, rows_of
 from .label_words import note_unused_words
-from .locking import locked, version_of
+from .model_checks import check_models
 from .predictions import Explanation, Prediction, predictions
-from .snapshot import Snapshot, classes_of, has_tags, words_of
+from .snapshot import Setup, Snapshot
+from .summary import Summary
+from .task import Declared, Task, has_tags
 
 
 class PromptClassifier(ClassifierMixin, BaseEstimator):
@@ -52,18 +58,24 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             English, for Chinese and for any other language.
         question: What you want to know of each text, in plain words, such as ``"Is this message a complaint?"``.
         language: A code such as ``"de"``, which chooses among those. By default it is read from the examples.
+        class_mix: How common each class is among the texts to be classified; the probabilities are true for that mix.
+            By default it is as among the examples, smoothed. It may be ``"even"``, or a map such as
+            ``{"fraud": 0.02}``, in which the other classes divide the rest. It may be changed after fitting.
+        balance: The answer is the class whose probability, divided by its share to this power, is largest. 0 answers
+            the likeliest class, and 1 makes every class's recall count equally. It may be changed after fitting.
         threshold: Below this confidence, :meth:`predict` answers ``"unsure"``; by default it never does. It may be
             changed after fitting.
         max_novelty: A text that is stranger than this share of the held-out examples, such as 0.95, is answered
             ``"unsure"``. It may be changed after fitting.
-        precision: The share of the answers that should be right, such as 0.95. The held-out examples set a threshold
-            for it. If they are too few, a note says so and every text is ``"unsure"``. It may be changed after fitting.
+        precision: The share of the answers that should be right, such as 0.95, or a map from some labels to such
+            shares. The held-out examples set thresholds for it. Where they cannot show it, a note says so and the
+            answers are ``"unsure"``. It may be changed after fitting.
         early: Whether a text is answered as soon as the models and templates that have read it are sure, as it is
             by default. ``False`` has all of them read every text. It may be changed after fitting.
         max_length: The most tokens in a prompt, 256 by default. An instruction-tuned model's question and options
             come on top.
         max_windows: A longer text is read in up to this many windows, and the rest of it is left out. By default it
-            is 16, or 1 if ``max_length`` is given. A pair always has one.
+            is 16. A pair always has one.
         dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, or ``"auto"`` for the model's own. By default
             ``"auto"`` on a CUDA GPU and float32 elsewhere.
         device_map: As for transformers and Accelerate, for a model larger than one device. By default the whole
@@ -73,9 +85,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: (classes,), the sorted labels, in the order of ``predict_proba``'s columns.
-        estimate_: The leave-one-out accuracy, ``overall`` and ``by_class``, each with ``examples``, ``accuracy``
-            and a 95% ``interval``. The last two are ``None`` where the examples are too few. It also has the
-            ``balanced_accuracy``, and the classes with ``too_few`` examples to judge. It prints as a summary.
+        estimate_: What the held-out examples show: the accuracy ``overall``, and each class's recall (``by_class``) and
+            ``precision``. Each has ``examples``, ``accuracy`` and a 95% ``interval``, and the last two are ``None``
+            where the examples are too few. It also has the ``balanced_accuracy``, the ``baseline`` of always giving
+            the commonest answer, the share to be ``answered``, and the classes with ``too_few`` examples to judge.
+            It prints as a summary.
     """
 
     snapshot_: Snapshot
@@ -92,9 +106,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         preset: str | None = None,
         question: str | None = None,
         language: str | None = None,
+        class_mix: str | Mapping[Any, float] | None = None,
+        balance: float = DEFAULT_BALANCE,
         threshold: float | None = None,
         max_novelty: float | None = None,
-        precision: float | None = None,
+        precision: float | Mapping[Any, float] | None = None,
         early: bool = True,
         max_length: int | None = None,
         max_windows: int | None = None,
@@ -110,6 +126,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.preset = preset
         self.question = question
         self.language = language
+        self.class_mix = class_mix
+        self.balance = balance
         self.threshold = threshold
         self.max_novelty = max_novelty
         self.precision = precision
@@ -148,16 +166,17 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
                 past a stated limit.
             OSError: If the model cannot be loaded.
         """
-        texts, labels = X if texts is None else texts, y if labels is None else labels
+        texts = X if texts is None else texts
+        labels = y if labels is None else labels
         if texts is None and labels is None and classes is not None:
             texts = labels = []
         if texts is None or labels is None:
             raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
-        examples, further = _read_rows(texts, labels, unlabeled)
-        matrix = matrix_columns(labels)
-        columns = _columns_of(texts if examples else unlabeled, None if matrix else labels)
+        examples, further = read_rows(texts, labels, unlabeled)
+        tag_columns = matrix_columns(labels)
+        columns = columns_of(texts if examples else unlabeled, None if tag_columns else labels)
         with self._lock:
-            self._fit(examples + further, _declared(examples, classes, matrix), matrix, columns)
+            self._fit(examples + further, declared_classes(examples, classes, tag_columns), tag_columns, columns)
             self._versions = {}
         return self
 
@@ -182,14 +201,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             columns: The names of the table's ``text`` and ``label`` columns, for later commands to look for.
             settings: Those of the constructor's arguments that the user gave.
         """
-        examples, further = _read_rows(texts, labels, unlabeled)
+        examples, further = read_rows(texts, labels, unlabeled)
 
         def fitted(earlier: Earlier) -> "PromptClassifier":
             classifier = cls(**earlier.kept_settings(cls().get_params(), settings), **settings)
             rows = examples + further + earlier.kept_rows(examples, further)
-            matrix = earlier.matrix if has_tags(rows) and not classes else ()
-            declared = _declared(rows, classes or earlier.kept_classes(), matrix)
-            return classifier._fit(rows, declared, matrix, columns or earlier.columns, refitting.classifier_in(folder))
+            tag_columns = earlier.tag_columns if has_tags(rows) and not classes else ()
+            declared = declared_classes(rows, classes or earlier.kept_classes(), tag_columns)
+            return classifier._fit(rows, declared, tag_columns, columns or earlier.columns, refitting.setup_in(folder))
 
         if not (folder / INDEX).exists():  # Taking the lock now would leave a new folder behind if the fit failed.
             classifier = fitted(Earlier(folder))
@@ -214,26 +233,35 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def _fit(
         self,
         rows: list[Row],
-        declared: Mapping[Label, str | None],
-        matrix: Sequence[Label],
+        declared: Declared,
+        tag_columns: Sequence[Label],
         columns: dict[str, list[str]],
-        earlier: Snapshot | None = None,
+        earlier: Setup | None = None,
     ) -> "PromptClassifier":
         """Choose the models and fit to these rows, labelled or not. ``earlier`` may have states to reuse."""
         examples = [row for row in rows if row.label is not None]
-        names = classes_of(examples, declared)
         refuse_unknown([self.method], list(METHODS), "the methods")
-        note_unused_words(names, self.label_words)
-        self._caution(names)
-        words = words_of(examples, declared, self.label_words)
-        featurizer = presets.choose(self, [row.key for row in examples or rows], words)
-        task = self.question, declared, presets.choice_of(self), matrix
+        task = Task.of(examples, self.question, copy.deepcopy(self.label_words), declared, tag_columns)
+        note_unused_words(task.classes, self.label_words)
+        settings = self.decision_settings(task)
+        featurizer = presets.choose(self, [row.key for row in examples or rows], task.words)
         store = refitting.reusable_store(earlier, featurizer)
-        start = Snapshot(featurizer, store, self.method, copy.deepcopy(self.label_words), columns, *task)
+        setup = Setup(task, featurizer, store, self.method, columns, presets.choice_of(self))
         with self._lock:
-            self.snapshot_, self._models_are_checked = start.fitted(rows, words, self.progress), True
-            self._caution(names).note_limits(self.snapshot_.last_stage.head)
+            snapshot = fitting.fit(setup, rows, self.progress)
+            self.snapshot_ = snapshot
+            self._models_are_checked = True
+        settings.note_limits(snapshot.head, self._decision(snapshot), task.classes)
         return self
+
+    def decision_settings(self, task: Task) -> DecisionSettings:
+        """The arguments that may change after fitting, checked against a task's classes."""
+        settings = DecisionSettings(self.class_mix, self.balance, self.threshold, self.max_novelty, self.precision)
+        settings.check(task.classes, task.has_tags)
+        return settings
+
+    def _decision(self, snapshot: Snapshot) -> Decision:
+        return self.decision_settings(snapshot.task).decision(snapshot.head, snapshot.task.classes)
 
     @property
     def _lock(self) -> Any:
@@ -244,27 +272,33 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "snapshot_", msg="This %(name)s is not fitted. Call fit(texts, labels) first.")
         snapshot = self.snapshot_
         if with_models and not self._models_are_checked:
-            snapshot.check_models()
+            check_models(snapshot, snapshot.word_scores)
             self._models_are_checked = True
         return snapshot
 
     @property
     def classes_(self) -> NDArray[Any]:
-        snapshot = self._current(with_models=False)
-        return np.array(snapshot.classes)[snapshot.columns_order]
+        task = self._current(with_models=False).task
+        return np.array(task.classes)[task.shown_order]
 
     @property
-    def estimate_(self) -> held_out.Estimate:
-        return held_out.estimate(self._current(with_models=False))
+    def estimate_(self) -> Estimate:
+        snapshot = self._current(with_models=False)
+        return estimate(snapshot, self.decision_settings(snapshot.task))
 
-    def _read(self, texts: Any) -> tuple[Snapshot, list[Text], Iterator[cascade.Answers]]:
-        """The snapshot that a call keeps throughout, its checked texts, and their answers, which come on demand."""
+    def summary(self) -> Summary:
+        """What the commands show of this classifier."""
+        return Summary(self._current(with_models=False))
+
+    def _read(self, texts: Any) -> tuple[Snapshot, list[Text], Iterator[cascade.StageResult]]:
+        """The snapshot that a call keeps throughout, its checked texts, and their results, which come on demand."""
         snapshot = self._current()
-        texts = read_texts(texts, snapshot.has_pairs)
-        caution = self._caution(snapshot.classes)
-        stages, keys = snapshot.stages(self.early), list(map(text_key, texts))
-        answers = cascade.answer(stages, snapshot.reader, keys, caution, self.progress)
-        return snapshot, texts, answers
+        texts = read_texts(texts, snapshot.featurizer.has_pairs)
+        settings = self.decision_settings(snapshot.task)
+        keys = list(map(text_key, texts))
+        stages = snapshot.stages(self.early)
+        results = cascade.answer(stages, snapshot.reader, keys, settings, snapshot.task.classes, self.progress)
+        return snapshot, texts, results
 
     def classify(self, texts: Any, explain: bool = False) -> list[Prediction]:
         """Each text's ``label``, ``confidence``, ``probabilities``, ``novelty``, ``unsure`` and ``early``.
@@ -282,40 +316,37 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Raises:
             ValueError: For an empty text or label, or if their numbers differ.
         """
-        snapshot, texts, answers = self._read(texts)
-        truth = evaluation.true_labels(snapshot, texts, _answers_for(snapshot, labels, len(texts), known=False))
-        answered = predictions(snapshot, texts, answers, lambda position, label: label != truth[position])
+        snapshot, texts, results = self._read(texts)
+        truth = evaluation.true_labels(snapshot, texts, _labels_for(snapshot, labels, len(texts), known=False))
+        answered = predictions(snapshot, texts, results, lambda position, label: label != truth[position])
         return evaluation.measure(texts, truth, answered)
 
-    def _arrays(self, texts: Any) -> tuple[Snapshot, Tensor, NDArray[np.bool_]]:
-        """The snapshot, the probabilities, and which texts are unsure, without a record for each text."""
-        snapshot, texts, answers = self._read(texts)
-        probabilities, unsure = cascade.collected(answers, len(texts), len(snapshot.classes))
-        return snapshot, probabilities, unsure.numpy()
+    def _collect(self, texts: Any) -> tuple[Snapshot, cascade.Collected]:
+        """The results as arrays, without a record for each text."""
+        snapshot, texts, results = self._read(texts)
+        return snapshot, cascade.collected(results, len(texts), len(snapshot.task.classes))
 
     def predict_proba(self, texts: Any) -> NDArray[np.float64]:
-        """(texts, classes) calibrated probabilities, in the order of ``classes_``. Raises as :meth:`classify`."""
-        snapshot, probabilities, _ = self._arrays(texts)
-        return probabilities[:, snapshot.columns_order].numpy()
+        """(texts, classes) probabilities in the ``class_mix``, ordered as ``classes_``. Raises as :meth:`classify`."""
+        snapshot, results = self._collect(texts)
+        return results.probabilities[:, snapshot.task.shown_order].numpy()
 
     def predict(self, texts: Any) -> Any:
-        """(texts,), the most probable labels, or ``"unsure"`` where it is withheld. Raises as :meth:`classify`.
+        """(texts,), the labels that ``balance`` chooses, or ``"unsure"`` if withheld. Raises as :meth:`classify`.
 
         Tags come as they were given to :meth:`fit`: as a list for each text, or as a 0/1 array.
         """
-        snapshot, probabilities, unsure = self._arrays(texts)
-        chosen = snapshot.last_stage.head.decide(probabilities).chosen
-        if snapshot.matrix:
-            labels, unsure = chosen[:, snapshot.columns_order].long().numpy(), unsure[:, None]
-        elif snapshot.has_tags:
-            return [UNSURE if own else tags for own, tags in zip(unsure, snapshot.answers(chosen))]
+        snapshot, results = self._collect(texts)
+        task = snapshot.task
+        is_unsure = results.is_unsure.numpy()
+        if task.tag_columns:
+            labels = results.chosen[:, task.shown_order].long().numpy()
+            is_unsure = is_unsure[:, None]
+        elif task.has_tags:
+            return [UNSURE if withheld else tags for withheld, tags in zip(is_unsure, task.labels(results.chosen))]
         else:
-            labels = np.array(snapshot.classes)[probabilities.argmax(dim=1).numpy()]
-        return np.where(unsure, UNSURE, labels.astype(object)) if unsure.any() else labels
-
-    def _caution(self, classes: list[Any]) -> Caution:
-        (caution := Caution.of(self)).check(classes)
-        return caution
+            labels = np.array(task.classes)[results.preferences.argmax(dim=1).numpy()]
+        return np.where(is_unsure, UNSURE, labels.astype(object)) if is_unsure.any() else labels
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of :meth:`predict` on texts ``X`` with labels ``y``, in which "unsure" counts as wrong.
@@ -323,10 +354,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Raises:
             ValueError: For an empty text or label, or if their numbers differ.
         """
-        snapshot, probabilities, unsure = self._arrays(X)
-        answers = snapshot.answers(snapshot.last_stage.head.decide(probabilities).chosen)
-        right = [answer == public(label) for answer, label in zip(answers, _answers_for(snapshot, y, len(answers)))]
-        return float(np.average(np.array(right, dtype=bool) & ~unsure, weights=sample_weight))
+        snapshot, results = self._collect(X)
+        answers = snapshot.task.labels(results.chosen)
+        right = [answer == public(label) for answer, label in zip(answers, _labels_for(snapshot, y, len(answers)))]
+        return float(np.average(np.array(right, dtype=bool) & ~results.is_unsure.numpy(), weights=sample_weight))
 
     def explain(self, texts: Any, top: int | None = 3) -> list[Explanation]:
         """For each text, the ``top`` examples (3; ``None`` for all) that carried its prediction, and their shares.
@@ -348,12 +379,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         Returns:
             The columns ``text``, ``label``, ``label_probability``, ``rival`` (the likeliest other class),
-            ``rival_probability`` and ``suspect`` (whether the rival wins).
+            ``rival_probability`` and ``suspect`` (whether the rival wins, both in the ``class_mix`` and among even
+            classes).
 
         Raises:
             ValueError: If most classes have fewer than four examples.
         """
-        return held_out.audit(self._current(with_models=False))
+        snapshot = self._current(with_models=False)
+        return audit(snapshot, self._decision(snapshot))
 
     def suggest(self, texts: Any = None, count: int = 10) -> list[Text]:
         """Up to ``count`` texts (10) whose labels would teach the most, best first; by default among ``unlabeled``.
@@ -362,8 +395,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             ValueError: If there is no unlabelled text to choose from.
         """
         snapshot = self._current()
-        offered = [row.text for row in snapshot.store.rows] if texts is None else read_texts(texts, snapshot.has_pairs)
-        return suggestions.suggest(snapshot, offered, count, self.progress)
+        if texts is None:
+            offered = [row.text for row in snapshot.store.rows]
+        else:
+            offered = read_texts(texts, snapshot.featurizer.has_pairs)
+        return suggestions.suggest(snapshot, self._decision(snapshot), offered, count, self.progress)
 
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
         """Add examples, of old or new classes, and return this classifier. The result equals a fresh fit.
@@ -375,14 +411,21 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         with self._lock:
             snapshot = self._current()
-            examples = read_texts(texts, snapshot.has_pairs if snapshot.store.rows else None, len(snapshot.store.rows))
-            answers = _answers_for(snapshot, labels, len(examples))
-            rows = rows_of(examples, answers, Origin.ADDED)
-            if not snapshot.store.rows:  # The first texts tell the language, and whether texts are pairs.
-                return self._fit(rows, _declared(rows, snapshot.declared), (), _columns_of(examples, answers))
-            self._caution(list(chain(*map(labels_in, answers))))
-            self.snapshot_ = snapshot.with_rows([*snapshot.store.rows, *rows], self.progress)
+            held = snapshot.store.rows
+            examples = read_texts(texts, snapshot.featurizer.has_pairs if held else None, len(held))
+            answers = _labels_for(snapshot, labels, len(examples))
+            rows = [*held, *rows_of(examples, answers, Origin.ADDED)]
+            if not held:  # The first texts tell the language, and whether texts are pairs.
+                declared = declared_classes(rows, snapshot.task.declared)
+                return self._fit(rows, declared, (), columns_of(examples, answers))
+            self.refit(snapshot, rows)
         return self
+
+    def refit(self, setup: Setup, rows: Sequence[Row]) -> None:
+        """Replace the snapshot by a fit to exactly these rows, as the labelling loop does."""
+        task = setup.task.for_rows(rows)
+        self.decision_settings(task)
+        self.snapshot_ = fitting.fit(replace(setup, task=task), rows, self.progress)
 
     def remove(self, texts: Any = None, classes: Sequence[Any] | None = None) -> "PromptClassifier":
         """Remove these texts, and all examples of these classes, and return this classifier.
@@ -395,9 +438,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         with self._lock:
             snapshot = self._current()
-            gone = read_texts([] if texts is None else texts, snapshot.has_pairs)
+            gone = read_texts([] if texts is None else texts, snapshot.featurizer.has_pairs)
             names = [] if classes is None else np.atleast_1d(classes).tolist()
-            self.snapshot_ = refitting.without(snapshot, gone, names, self.progress)
+            self.refit(*refitting.without(snapshot, gone, names))
         return self
 
     def distil(
@@ -424,8 +467,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         from .distilling import Teacher, distil  # Training needs slow imports that predicting does not.
 
-        teacher = Teacher(snapshot := self._current(), self.early, self.language, self.cache, self.progress)
-        texts = list(map(text_key, read_texts(unlabeled, snapshot.has_pairs, held=0)))
+        snapshot = self._current()
+        settings = self.decision_settings(snapshot.task)._replace(threshold=None, max_novelty=None, precision=None)
+        teacher = Teacher(snapshot, settings, self.early, self.language, self.cache, self.progress)
+        texts = list(map(text_key, read_texts(unlabeled, snapshot.featurizer.has_pairs, held=0)))
         return distil(teacher, texts, Path(folder), None if student is None else str(student), onnx)
 
     def save(self, folder: str | Path) -> None:
@@ -442,7 +487,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         with self._lock:
             snapshot = self._current()
             check_replaceable(folder)
-            files = storage.files_for(folder, snapshot, self._caution(snapshot.classes), bool(self.early))
+            content = storage.content_of(snapshot, self.decision_settings(snapshot.task), bool(self.early))
+            files = saved_folder.files_for(folder, content)
             with locked(folder):
                 if folder.resolve() not in self._versions:
                     note_overwritten(folder, snapshot.store.rows)
@@ -451,7 +497,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
                         f"Another writer has changed {folder} since this classifier was loaded or saved, and saving "
                         "would undo that. Load it again and repeat your change, or save to another folder."
                     )
-                storage.write(folder, files)
+                saved_folder.write(folder, files)
                 self._versions = {**self._versions, folder.resolve(): version_of(folder)}
 
     @classmethod
@@ -476,18 +522,31 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             OSError: If the folder or the model cannot be found.
         """
         version = version_of(Path(folder))
-        snapshot, caution, early = storage.read(Path(folder))
-        featurizer, store = presets.relocated(snapshot.featurizer, model, device_map, dtype), snapshot.store
-        snapshot = replace(snapshot, featurizer=featurizer.as_saved([row.key for row in store.rows], store.features))
-        snapshot.check_models()
-        arguments = {"label_words": snapshot.label_words, "method": snapshot.method, **caution._asdict()}
+        saved = storage.read(Path(folder))
+        store = saved.setup.store
+        featurizer = presets.relocated(saved.setup.featurizer, model, device_map, dtype)
+        featurizer = featurizer.as_saved([row.key for row in store.rows], store.features)
+        choice = saved.setup.choice if model is None else presets.with_saved_models(saved.setup.choice)
+        setup = replace(saved.setup, featurizer=featurizer, choice=choice)
+        check_models(setup, saved.word_scores)
+        if saved.stages:
+            snapshot = Snapshot.of(setup, saved.word_scores, saved.stages[-1], partial(list, saved.stages[:-1]))
+        else:
+            note(
+                f"{folder} holds no head that this release can use, so one was fitted to its stored states. Its "
+                "answers and confidences may differ from the earlier release's. Save it again to keep this fit."
+            )
+            snapshot = fitting.with_heads(setup)
         classifier = cls(
-            **arguments, question=snapshot.question, early=early, **presets.arguments_for(snapshot.featurizer)
+            label_words=setup.task.label_words,
+            method=setup.method,
+            question=setup.task.question,
+            early=saved.early,
+            **saved.decision_settings._asdict(),
+            **presets.arguments_for(featurizer),
         )
-        if model is not None:
-            snapshot = replace(snapshot, choice=presets.with_saved_models(snapshot.choice))
-        elif not store.rows:
-            classifier.set_params(**snapshot.choice)
+        if model is None and not store.rows:
+            classifier.set_params(**choice)
         classifier.snapshot_ = snapshot
         classifier._versions = {Path(folder).resolve(): version}
         return classifier
@@ -499,30 +558,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.one_d_array = True, True
+        tags.input_tags.string = True
+        tags.input_tags.one_d_array = True
         return tags
 
 
-def _read_rows(texts: Any, labels: Any, unlabeled: Any) -> tuple[list[Row], list[Row]]:
-    """The examples, and the unlabelled rows."""
-    examples = read_texts(texts, held=0)
-    rows = rows_of(examples, read_answers(labels, len(examples)))
-    pairs = len(rows[0].key) > 1 if rows else None
-    return rows, rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
-
-
-def _declared(rows: Sequence[Row], classes: Any, matrix: Sequence[Label] = ()) -> dict[Label, str | None]:
-    """The classes that need no example, spelt as the rows' labels are."""
-    labels = [label for row in rows if row.label is not None for label in labels_in(row.label)]
-    return dict.fromkeys(matrix) | read_classes(classes, [*matrix, *labels])
-
-
-def _columns_of(texts: Any, labels: Any) -> dict[str, list[str]]:
-    return {"text": column_names(texts), "label": column_names(labels)}
-
-
-def _answers_for(snapshot: Snapshot, labels: Any, count: int, known: bool = True) -> list[Any]:
+def _labels_for(snapshot: Snapshot, labels: Any, count: int, known: bool = True) -> list[Any]:
     """Labels of the kind that the examples have. With ``known``, they must also be of the classes' type."""
-    tags = snapshot.has_tags if snapshot.store.labelled.rows else None
-    columns = [snapshot.classes[index] for index in snapshot.columns_order]
-    return read_answers(labels, count, snapshot.classes if known else (), tags, columns)
+    task = snapshot.task
+    tags = task.has_tags if snapshot.store.labelled.rows else None
+    columns = [task.classes[index] for index in task.shown_order]
+    return read_answers(labels, count, task.classes if known else (), tags, columns)

@@ -9,6 +9,7 @@ import numpy as np
 from ..messages import note
 from ..tables.values import Label, Text, label_key, labels_in, spellings, text_key
 from .predictions import Prediction
+from .shares import Interval, wilson_interval
 from .snapshot import Snapshot
 
 
@@ -31,6 +32,8 @@ class Evaluation:
         coverage: The share of the texts that were not answered "unsure".
         out_of_scope_caught: The share of the texts whose label is not a class that were; ``None`` if there are none.
         by_class: The figures of each class that is a true label or an answer. ``macro_f1`` is their mean F1.
+        precision_intervals, recall_intervals: The 95% Wilson intervals of those classes' figures.
+        baseline: The accuracy of always giving the commonest true label, or set of tags.
         labels: Each text's true label, as the classifier spells it.
         predictions: Each text's prediction. A wrong one has its explanation, if the method gives any.
     """
@@ -41,6 +44,9 @@ class Evaluation:
     coverage: float
     out_of_scope_caught: float | None
     by_class: dict[Any, ClassFigures]
+    baseline: float
+    precision_intervals: dict[Any, Interval] = field(repr=False)
+    recall_intervals: dict[Any, Interval] = field(repr=False)
     texts: list[Text] = field(repr=False)
     labels: list[Label | list[Label]] = field(repr=False)
     predictions: list[Prediction] = field(repr=False)
@@ -50,13 +56,13 @@ def true_labels(snapshot: Snapshot, texts: list[Text], given: list[Any]) -> list
     """Labels match classes by their spelling, so a file's ``1`` is a workbook's 1. Notes tell of what is amiss."""
     if not texts:
         raise ValueError("There is nothing to evaluate. Give some texts and their labels.")
-    known = spellings(snapshot.classes)
+    known = spellings(snapshot.task.classes)
     if unknown := sorted({str(label) for own in given for label in labels_in(own) if label_key(label) not in known}):
         note(f"The classifier has no class {', '.join(map(repr, unknown[:10]))}, so those rows count as wrong.")
     if seen := sum(map({row.key for row in snapshot.store.labelled.rows}.__contains__, map(text_key, texts))):
         note(f"{seen} of these texts are among the training examples, so the figures are too good.")
     spelt = [[known.get(label_key(label), str(label)) for label in labels_in(own)] for own in given]
-    return [_in_order(own) if snapshot.has_tags else own[0] for own in spelt]
+    return [_in_order(own) if snapshot.task.has_tags else own[0] for own in spelt]
 
 
 def _in_order(names: Any) -> list[Label]:
@@ -74,13 +80,23 @@ def measure(texts: list[Text], labels: list[Any], predictions: list[Prediction])
     answered = Counter(name for _, answer in given for name in answer)
     rows = Counter(name for label in labels for name in labels_in(label))
     by_class = {name: _figures(right[name], answered[name], rows[name]) for name in _in_order(rows | answered)}
-    accuracy = float(np.mean([each.label == label and not each.unsure for label, each in pairs]))
-    macro_f1 = sum(own.f1 for own in by_class.values()) / (len(by_class) or 1)
-    micro_f1 = _figures(right.total(), answered.total(), rows.total()).f1
     strangers = [
-        each.unsure for own, each in pairs if own != [] and each.probabilities.keys().isdisjoint(labels_in(own))
+        prediction.unsure
+        for label, prediction in pairs
+        if label != [] and prediction.probabilities.keys().isdisjoint(labels_in(label))
     ]
-    caught = float(np.mean(strangers)) if strangers else None
+    answer_counts = Counter(tuple(labels_in(label)) for label in labels)
     return Evaluation(
-        accuracy, macro_f1, micro_f1, len(given) / len(pairs), caught, by_class, texts, labels, predictions
+        accuracy=float(np.mean([prediction.label == label and not prediction.unsure for label, prediction in pairs])),
+        macro_f1=sum(figures.f1 for figures in by_class.values()) / (len(by_class) or 1),
+        micro_f1=_figures(right.total(), answered.total(), rows.total()).f1,
+        coverage=len(given) / len(pairs),
+        out_of_scope_caught=float(np.mean(strangers)) if strangers else None,
+        by_class=by_class,
+        baseline=max(answer_counts.values()) / len(labels),
+        precision_intervals={name: wilson_interval(right[name], answered[name]) for name in by_class},
+        recall_intervals={name: wilson_interval(right[name], rows[name]) for name in by_class},
+        texts=texts,
+        labels=labels,
+        predictions=predictions,
     )

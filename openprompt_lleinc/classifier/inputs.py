@@ -11,7 +11,17 @@ from scipy.sparse import issparse
 
 from ..core.store import Origin, Row
 from ..limits import CHARACTERS, ROWS
-from ..tables.values import Label, Text, is_missing, label_key, merge_spellings, number_key, spellings, text_key
+from ..tables.values import (
+    Label,
+    Text,
+    is_missing,
+    label_key,
+    labels_in,
+    merge_spellings,
+    number_key,
+    spellings,
+    text_key,
+)
 
 _BITS = {"0", "1", "0.0", "1.0", "False", "True"}
 _LISTS = list | tuple | set | np.ndarray
@@ -162,7 +172,25 @@ def rows_of(texts: Sequence[Text], labels: Sequence[Any] | None = None, origin: 
     return [Row(text_key(text), label, text, origin) for text, label in zip(texts, labels or [None] * len(texts))]
 
 
-def column_names(values: Any) -> list[str]:
+def read_rows(texts: Any, labels: Any, unlabeled: Any) -> tuple[list[Row], list[Row]]:
+    """The examples, and the unlabelled rows."""
+    examples = read_texts(texts, held=0)
+    rows = rows_of(examples, read_answers(labels, len(examples)))
+    pairs = len(rows[0].key) > 1 if rows else None
+    return rows, rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
+
+
+def declared_classes(rows: Sequence[Row], classes: Any, tag_columns: Sequence[Label] = ()) -> dict[Label, str | None]:
+    """The classes that need no example, spelt as the rows' labels are."""
+    labels = [label for row in rows if row.label is not None for label in labels_in(row.label)]
+    return dict.fromkeys(tag_columns) | read_classes(classes, [*tag_columns, *labels])
+
+
+def columns_of(texts: Any, labels: Any) -> dict[str, list[str]]:
+    return {"text": _column_names(texts), "label": _column_names(labels)}
+
+
+def _column_names(values: Any) -> list[str]:
     """The names of pandas columns, by which the command finds them again in a later file."""
     names: list[Any] = list(values.columns) if isinstance(values, pd.DataFrame) else [getattr(values, "name", None)]
     return names if all(isinstance(name, str) for name in names) else []

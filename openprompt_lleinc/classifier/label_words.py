@@ -8,9 +8,11 @@ from ..features.language import HAN
 from ..messages import note, refuse_unknown
 from ..tables.values import Label, label_key
 
+GivenWords = Mapping[Any, str | Sequence[str]] | bool | None
+
 
 def words_for(
-    classes: Sequence[Label], given: Mapping[Any, Any] | bool | None, descriptions: Mapping[Label, Any] | None = None
+    classes: Sequence[Label], given: GivenWords, descriptions: Mapping[Label, Any] | None = None
 ) -> list[list[str]] | None:
     """A list for each class, which ends with its description and may be empty; ``None`` if no words are to be used."""
     if given is False:

@@ -2,13 +2,14 @@
 
 import random
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..core.store import ExampleStore, Origin
+from ..features.joined import Parts
 from ..tables.values import Label, Text, text_key
-from .caution import Caution
+from .estimate import Estimate
 from .estimator import PromptClassifier
-from .held_out import Estimate
 from .inputs import like_classes, read_labels, read_texts, rows_of
 from .suggestions import encoded, ranked
 
@@ -35,22 +36,30 @@ class Labeller:
     """Changes a classifier as answers are given or taken back. Only one thread may use it at a time."""
 
     def __init__(self, classifier: PromptClassifier, texts: Sequence[Text]) -> None:
-        self.classifier, self._start = classifier, classifier.snapshot_
-        if self._start.has_tags:
+        self.classifier = classifier
+        self._start = classifier.snapshot_
+        if self._start.task.has_tags:
             raise ValueError("One key cannot give a text its tags. Use lleinc suggest and lleinc add.")
-        rows = rows_of(read_texts(texts, self._start.has_pairs))
-        self._offered, self._excerpts = list({row.key: row for row in rows}.values()), dict[Any, Any]()
+        rows = rows_of(read_texts(texts, self._start.featurizer.has_pairs))
+        self._offered = list({row.key: row for row in rows}.values())
         random.Random(0).shuffle(self._offered)
-        self._candidates, self._featurizer, self._size = ExampleStore(), self._start.featurizer, _FIRST_CANDIDATES
+        self._excerpts: dict[Parts, Parts] = {}
+        self._candidates = ExampleStore()
+        self._featurizer = self._start.featurizer
+        self._size = _FIRST_CANDIDATES
 
-    def check_classes(self, classes: list[Label]) -> None:
-        Caution.of(self.classifier).check(classes)
+    def check_classes(self, labels: list[Label]) -> None:
+        """Raise a ``ValueError`` if the classifier's settings would not allow these classes beside its own."""
+        task = self._start.task
+        self.classifier.decision_settings(replace(task, classes=sorted({*task.classes, *labels})))
 
     def refit(self, answers: Sequence[tuple[Text, Any]]) -> None:
         """Fit to the first examples and these answers. An answer replaces the label that its text had."""
-        start, now = self._start, self.classifier.snapshot_
-        texts = read_texts([text for text, _ in answers], start.has_pairs, len(start.store.rows))
-        labels = read_labels(like_classes([label for _, label in answers], start.classes), len(texts), start.classes)
+        start = self._start
+        now = self.classifier.snapshot_
+        classes = start.task.classes
+        texts = read_texts([text for text, _ in answers], start.featurizer.has_pairs, len(start.store.rows))
+        labels = read_labels(like_classes([label for _, label in answers], classes), len(texts), classes)
         self.check_classes(labels)
         answered = set(map(text_key, texts))
         rows = [row for row in start.store.rows if row.key not in answered]
@@ -62,19 +71,25 @@ class Labeller:
         elif not now.store.rows:
             self.classifier.add(texts, labels)
         elif set(rows) != set(now.store.rows):
-            self.classifier.snapshot_ = now.with_rows(rows, self.classifier.progress)
+            self.classifier.refit(now, rows)
 
     def next_round(self, answers: Sequence[tuple[Text, Any]], skipped: Collection[Text]) -> Round:
         self.refit(answers)
-        snapshot, done = self.classifier.snapshot_, set(map(text_key, [*(text for text, _ in answers), *skipped]))
-        if not (rows := [row for row in self._offered if row.key not in done][: self._size]):
+        snapshot = self.classifier.snapshot_
+        done = set(map(text_key, [*(text for text, _ in answers), *skipped]))
+        rows = [row for row in self._offered if row.key not in done][: self._size]
+        if not rows:
             return Round(self.classifier.estimate_, [])
+        classes = snapshot.task.classes
+        decision = self.classifier.decision_settings(snapshot.task).decision(snapshot.head, classes)
         earlier = self._candidates if snapshot.featurizer == self._featurizer else ExampleStore()
-        candidates = encoded(snapshot, rows, earlier, self.classifier.progress, self._excerpts)
-        self._candidates, self._featurizer = candidates, snapshot.featurizer
+        self._candidates = encoded(snapshot, decision, rows, earlier, self.classifier.progress, self._excerpts)
+        self._featurizer = snapshot.featurizer
         self._size = min(self._size + _FURTHER_CANDIDATES, _MOST_CANDIDATES)
-        (best, probabilities), questions = ranked(snapshot, candidates, _RANKED), []
+        best, choice = ranked(snapshot, decision, self._candidates, _RANKED)
+        questions = []
         for index in best:
-            guesses = zip(snapshot.classes, probabilities[index].tolist())
-            questions.append(Question(candidates.rows[index].text, sorted(guesses, key=lambda guess: -guess[1])))
+            columns = choice.probabilities[index].argsort(descending=True, stable=True).tolist()
+            guesses = [(classes[column], float(choice.probabilities[index, column])) for column in columns]
+            questions.append(Question(self._candidates.rows[index].text, guesses))
         return Round(self.classifier.estimate_, questions)

@@ -1,11 +1,10 @@
 """The record of one answer, and of why it was given."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from ..tables.values import Label, Text, public, text_key
-from .cascade import Answers
+from .cascade import StageResult
 from .snapshot import Snapshot
 
 
@@ -26,10 +25,11 @@ class Explanation:
     For tags, it tells of all the given ones together, and the examples are those that have any of them.
 
     Attributes:
-        prediction: The most probable class, whatever the threshold.
+        prediction: The class that was chosen, whatever the threshold.
         confidence: Its probability.
         score: Its score, before the scores become probabilities.
         examples: The examples of that class with the largest shares, largest first. A declared class may have none.
+            What the class gains or loses by being common or rare is divided equally among all its examples.
         other_examples: The total share of the class's remaining examples.
         label_words: The label words' share.
         early: Whether the text was answered before all models and templates had read it.
@@ -52,7 +52,7 @@ class Prediction:
     """One text's answer.
 
     Attributes:
-        label: The likeliest class, even when ``unsure`` is true; or the list of tags.
+        label: The class that was chosen, even when ``unsure`` is true; or the list of tags.
         confidence: Its probability; for tags, that of the least sure one being right, whether given or not.
         probabilities: Each class's probability, in the order of ``classes_``.
         novelty: From 0 to 1, the share of held-out examples that are less strange than this text.
@@ -73,46 +73,76 @@ class Prediction:
 def predictions(
     snapshot: Snapshot,
     texts: list[Text],
-    answers: Iterable[Answers],
-    explain: bool | Callable[[int, Any], bool],
+    results: Iterable[StageResult],
+    explain: bool | Callable[[int, Label | list[Label]], bool],
     top: int | None = 3,
 ) -> list[Prediction]:
     """In the texts' order. ``explain`` may be a test of a text's position and label, which picks those to explain."""
+    task = snapshot.task
     found = {}
-    for some in answers:
-        decision = some.stage.head.decide(some.probabilities)
-        labels = snapshot.answers(decision.chosen)
-        wanted = [explain(*pair) if callable(explain) else explain for pair in zip(some.positions, labels)]
-        reasons = _explanations(snapshot, texts, some, [row for row, own in enumerate(wanted) if own], top)
-        if explain is True and not reasons:
+    for result in results:
+        labels = task.labels(result.choice.chosen)
+        rows_to_explain = [
+            row
+            for row, position in enumerate(result.positions)
+            if (explain(position, labels[row]) if callable(explain) else explain)
+        ]
+        explanations = _explanations(snapshot, texts, result, rows_to_explain, top)
+        if explain is True and not explanations:
             raise ValueError(f"The method {snapshot.method!r} has no exact share for each example. Fit with 'lleinc'.")
-        for row, (position, shares) in enumerate(zip(some.positions, some.probabilities.tolist())):
-            by_class = {snapshot.classes[index]: shares[index] for index in snapshot.columns_order}
-            answer = labels[row], float(decision.confidence[row]), by_class, float(some.novelty[row])
-            found[position] = Prediction(*answer, bool(some.unsure[row]), some.early, reasons.get(row))
+        for row, probabilities in enumerate(result.choice.probabilities.tolist()):
+            found[result.positions[row]] = Prediction(
+                label=labels[row],
+                confidence=float(result.choice.confidence[row]),
+                probabilities={task.classes[column]: probabilities[column] for column in task.shown_order},
+                novelty=float(result.novelty[row]),
+                unsure=bool(result.is_unsure[row]),
+                early=result.is_early,
+                explanation=explanations.get(row),
+            )
     return [found[position] for position in range(len(texts))]
 
 
 def _explanations(
-    snapshot: Snapshot, texts: list[Text], some: Answers, rows: list[int], top: int | None
+    snapshot: Snapshot, texts: list[Text], result: StageResult, rows: list[int], top: int | None
 ) -> dict[int, Explanation]:
-    head, probabilities, labelled = some.stage.head, some.probabilities[rows], snapshot.store.labelled.rows
-    if not rows or (reasons := head.reasons(some.features[rows], probabilities)) is None:
+    choice = result.choice.of_rows(rows)
+    reasons = result.stage.head.reasons(result.features[rows], choice, result.decision) if rows else None
+    if reasons is None:
         return {}
-    known = [(row.text, public(row.label)) for row in labelled]
-    known += zip(snapshot.guessed, (snapshot.classes[index] for index in head.guesses[:, 1].tolist()))
-    decision, explanations = head.decide(probabilities), {}
-    answers = zip(snapshot.answers(decision.chosen), decision.confidence.tolist())
-    for row, (label, confidence), amounts, words, agrees in zip(rows, answers, *reasons):
-        score, members = float(amounts.sum() + words), agrees.nonzero()[:, 0]
-        shares, listed = amounts / (score or 1.0), members[amounts[members].argsort(descending=True)][:top]
-        examples = [
-            Evidence(known[n][0], known[n][1], float(shares[n]), guessed=n >= len(labelled)) for n in listed.tolist()
-        ]
-        causes = examples, float(shares.index_fill(0, listed, 0).sum()), float(words / (score or 1.0))
-        text, passage = texts[some.positions[row]], None
-        chosen = head.decide(some.probabilities[row, None]).chosen[0]
-        if chosen.any() and snapshot.featurizer.windows.is_long(text_key(text)[0]):
-            passage = snapshot.reader.deciding(some.texts[row][0], some.stage.blocks, head, chosen)
-        explanations[row] = Explanation(text, label, confidence, score, *causes, some.early, passage)
+    examples = _examples(snapshot)
+    labels = snapshot.task.labels(choice.chosen)
+    explanations = {}
+    for index, row in enumerate(rows):
+        amounts = reasons.amounts[index]
+        score = float(amounts.sum() + reasons.words[index])
+        shares = amounts / (score or 1.0)
+        agreeing = reasons.agrees[index].nonzero()[:, 0]
+        named = agreeing[amounts[agreeing].argsort(descending=True)][:top]
+        text = texts[result.positions[row]]
+        passage = None
+        if choice.chosen[index].any() and snapshot.featurizer.windows.is_long(text_key(text)[0]):
+            passage = snapshot.reader.deciding(
+                result.texts[row][0], result.stage, result.decision, choice.chosen[index]
+            )
+        explanations[row] = Explanation(
+            text=text,
+            prediction=labels[index],
+            confidence=float(choice.confidence[index]),
+            score=score,
+            examples=[replace(examples[number], share=float(shares[number])) for number in named.tolist()],
+            other_examples=float(shares.index_fill(0, named, 0).sum()),
+            label_words=float(reasons.words[index] / (score or 1.0)),
+            early=result.is_early,
+            passage=passage,
+        )
     return explanations
+
+
+def _examples(snapshot: Snapshot) -> list[Evidence]:
+    """The labelled rows and then the guessed ones, as a head has them, with no share yet."""
+    examples = [Evidence(row.text, public(row.label), 0.0) for row in snapshot.store.labelled.rows]
+    for row, column in snapshot.head.guesses.tolist():
+        text = snapshot.store.unlabelled.rows[row].text
+        examples.append(Evidence(text, snapshot.task.classes[column], 0.0, guessed=True))
+    return examples

@@ -3,43 +3,46 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from ..core.store import ExampleStore
+from ..core.store import ExampleStore, Row
 from ..features.joined import JoinedFeaturizer
 from ..messages import refuse_unknown
-from ..tables.values import Text, label_key, text_key
+from ..saved.index import NewerFormat
+from ..tables.values import Label, Text, label_key, text_key
 from . import storage
-from .index import NewerFormat
-from .snapshot import Snapshot
+from .snapshot import Setup
 
 
-def classifier_in(folder: Path) -> Snapshot | None:
-    """The classifier that a fit into this folder would replace, if there is one that can be read."""
+def setup_in(folder: Path) -> Setup | None:
+    """That of the classifier that a fit into this folder would replace, if there is one that can be read."""
     try:
-        return storage.read(folder)[0]
+        return storage.read(folder).setup
     except NewerFormat:
         raise
     except (OSError, ValueError):
         return None
 
 
-def reusable_store(earlier: Snapshot | None, featurizer: JoinedFeaturizer) -> ExampleStore:
+def reusable_store(earlier: Setup | None, featurizer: JoinedFeaturizer) -> ExampleStore:
     """The earlier states, if this featurizer still gives them; or else none."""
-    if not earlier or earlier.featurizer != featurizer or not (store := earlier.store).rows:
+    if not earlier or earlier.featurizer != featurizer or not earlier.store.rows:
         return ExampleStore()
-    return store if featurizer.agrees([row.key for row in store.rows[:2]], store.features) else ExampleStore()
+    first_texts = [row.key for row in earlier.store.rows[:2]]
+    return earlier.store if featurizer.agrees(first_texts, earlier.store.features) else ExampleStore()
 
 
-def without(snapshot: Snapshot, texts: Sequence[Text], classes: Sequence[Any], progress: bool) -> Snapshot:
-    """A fresh fit without these texts and classes. A tag is taken off its examples, which stay."""
-    gone, names = {text_key(text): text for text in texts}, list(map(label_key, classes))
-    if unknown := gone.keys() - {row.key for row in snapshot.store.rows}:
-        raise ValueError(f"{gone[unknown.pop()]!r:.60} is not among the examples.")
-    refuse_unknown(names, list(map(label_key, snapshot.classes)), "the classes")
-    labels = {label for label in snapshot.classes if label_key(label) in names}
-    kept = [row for row in snapshot.store.rows if row.key not in gone and row.label not in labels]
-    if snapshot.has_tags:
-        kept = [row._replace(label=row.label and tuple(tag for tag in row.label if tag not in labels)) for row in kept]
-    declared = {label: text for label, text in snapshot.declared.items() if label not in labels}
-    return replace(snapshot, declared=declared).with_rows(kept, progress)
+def without(setup: Setup, texts: Sequence[Text], classes: Sequence[Label]) -> tuple[Setup, list[Row]]:
+    """The setup and the rows that remain without these texts and classes. A tag is taken off its examples."""
+    task = setup.task
+    gone_texts = {text_key(text): text for text in texts}
+    unknown = gone_texts.keys() - {row.key for row in setup.store.rows}
+    if unknown:
+        raise ValueError(f"{gone_texts[unknown.pop()]!r:.60} is not among the examples.")
+    names = list(map(label_key, classes))
+    refuse_unknown(names, list(map(label_key, task.classes)), "the classes")
+    gone_labels = {label for label in task.classes if label_key(label) in names}
+    rows = [row for row in setup.store.rows if row.key not in gone_texts and row.label not in gone_labels]
+    if task.has_tags:
+        rows = [row._replace(label=row.label and tuple(sorted(set(row.label) - gone_labels))) for row in rows]
+    declared = {label: text for label, text in task.declared.items() if label not in gone_labels}
+    return replace(setup, task=replace(task, declared=declared)), rows

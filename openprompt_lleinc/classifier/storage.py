@@ -1,20 +1,15 @@
-"""The saved folder. ``docs/saved-format.md`` describes it, and every released format must stay readable."""
+"""A snapshot as a saved folder's content, and back."""
 
-import json
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors.torch
-import xxhash
 from torch import Tensor
 
-from .. import __version__
+from ..core.examples import Examples
 from ..core.features import Features
-from ..core.fitting import restore_head
-from ..core.head import HeadSettings, section
+from ..core.head import Head, prefixed, section
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore, Origin, Row
 from ..features import OUTPUTS, View
@@ -24,200 +19,114 @@ from ..features.modernbert import RAW
 from ..features.presets import CHOOSING
 from ..features.templates import check_literal
 from ..features.wording import Wording
-from ..files import replacing, write_text
-from ..limits import INDEX_BYTES, STATES_BYTES
+from ..saved import folder as saved_folder
+from ..saved.folder import Content
+from ..saved.index import Index, has_pairs
 from ..tables.values import labels_in, text_key
-from . import legacy
-from .cascade import Stage
-from .caution import Caution
-from .index import FORMAT, INDEX, has_pairs, reading_index
+from .decision_settings import DecisionSettings
 from .inputs import read_answers, read_classes, read_texts
-from .locking import locked
-from .snapshot import Snapshot
+from .snapshot import Setup, Snapshot
+from .stages import Stage
+from .task import Task, classes_of, has_tags
 
 _LABELLED_ORIGINS = {Origin.FIT: "labelled", Origin.ADDED: "added", Origin.UNKNOWN: "unknown"}
+# These may map labels to values. They are saved as lists of pairs, since JSON's keys are always strings.
+_BY_LABEL = ("label_words", "declared", "class_mix", "precision")
 
 
-class Files(NamedTuple):
-    """The text of a folder's index, and the path and content of its states."""
+class SavedClassifier(NamedTuple):
+    """What a folder holds, before any model is loaded. If it has no ``stages``, they have to be fitted."""
 
-    text: str
-    states: Path
-    tensors: bytes
+    setup: Setup
+    word_scores: list[list[float]]
+    stages: list[Stage]
+    decision_settings: DecisionSettings
+    early: bool
 
 
-def files_for(folder: Path, snapshot: Snapshot, caution: Caution, early: bool) -> Files:
-    """What :func:`write` is to write. A ``ValueError`` tells of a file that would be past its limit."""
-    featurizer, rows, words = snapshot.featurizer, snapshot.store.rows, snapshot.label_words
+def content_of(snapshot: Snapshot, decision_settings: DecisionSettings, early: bool) -> Content:
+    task = snapshot.task
+    featurizer = snapshot.featurizer
+    stages = snapshot.stages(early=True)
     tensors = {str(position): block for position, block in enumerate(snapshot.store.features.views)}
-    for position, stage in enumerate(stages := snapshot.stages(early=True)):
-        tensors |= {f"stage{position}.{name}": own.contiguous().clone() for name, own in stage.head.tensors().items()}
-    content = safetensors.torch.save(tensors)
-    digest = xxhash.xxh3_64_hexdigest(content)
-    index = {
-        "format": FORMAT,
-        "written_by": __version__,
+    for position, stage in enumerate(stages):
+        head_tensors = {name: tensor.contiguous().clone() for name, tensor in stage.head.tensors().items()}
+        tensors |= prefixed(head_tensors, f"stage{position}")
+    settings: dict[str, Any] = {
+        "method": snapshot.method,
+        "max_length": featurizer.max_length,
+        "max_windows": featurizer.max_windows,
+        "label_words": task.label_words,
+        "question": task.question,
+        "declared": task.declared,
+        "choice": snapshot.choice,
+        "tag_columns": task.tag_columns,
+        **decision_settings._asdict(),
+        "early": early,
+    }
+    settings |= {name: list(settings[name].items()) for name in _BY_LABEL if isinstance(settings[name], Mapping)}
+    entries = {
         "models": [model._asdict() for model in featurizer.checkpoints],
-        "blocks": [
-            {
-                "model": model,
-                "template": template,
-                **(asdict(view) if isinstance(view, View) else {"output": view.name}),
-            }
-            for model, template, view in featurizer.blocks
-        ],
+        "blocks": list(map(_block_entry, featurizer.blocks)),
         "wording": featurizer.wording._asdict(),
         "pairs": featurizer.has_pairs,
-        "recipe": {
-            "method": snapshot.method,
-            "max_length": featurizer.max_length,
-            "max_windows": featurizer.max_windows,
-            "label_words": list(words.items()) if isinstance(words, Mapping) else words,
-            "question": snapshot.question,
-            "declared": list(snapshot.declared.items()),
-            "choice": snapshot.choice,
-            "matrix": snapshot.matrix,
-            **caution._asdict(),
-            "early": early,
-            "adaptive": snapshot.adaptive,
-        },
+        "settings": settings,
         "stages": [{"blocks": stage.blocks, "margin": stage.margin} for stage in stages],
-        **{name: getattr(snapshot, name) for name in ("classes", "words", "word_scores", "columns")},
-        "states": digest,
-        "texts": _digest([row.text for row in rows]),
-        "labels": _digest([row.label for row in rows]),
-        "rows": [{"text": row.text, "label": row.label, "origin": _origin_name(row)} for row in rows],
+        "classes": task.classes,
+        "words": task.words,
+        "word_scores": snapshot.word_scores,
+        "columns": snapshot.columns,
+        "rows": list(map(_row_entry, snapshot.store.rows)),
     }
-    text = _json(index | {"task": _task_digest(index)}, indent=1)
-    states = folder / f"states-{digest}.safetensors"
-    INDEX_BYTES.check(len(text) + 1, folder / INDEX)
-    STATES_BYTES.check(len(content), states)
-    return Files(text + "\n", states, content)
+    return Content(entries, tensors)
 
 
-def write(folder: Path, files: Files) -> None:
-    """The tensors get a new name and the index then switches to them, so a crash leaves one whole version."""
-    with locked(folder):
-        with replacing(files.states) as draft:
-            draft.write_bytes(files.tensors)
-        write_text(folder / INDEX, files.text)
-        for stale in set(folder.glob(f"states-{'[0-9a-f]' * 16}.safetensors")) - {files.states}:
-            with suppress(PermissionError):  # Windows keeps a file that a reader has open. The next save removes it.
-                stale.unlink()
+def _block_entry(block: Block) -> dict[str, Any]:
+    view = asdict(block.view) if isinstance(block.view, View) else {"output": block.view.name}
+    return {"model": block.model, "template": block.template, **view}
 
 
-def _origin_name(row: Row) -> str:
-    return "unlabelled" if row.label is None else _LABELLED_ORIGINS[row.origin]
+def _row_entry(row: Row) -> dict[str, Any]:
+    origin = "unlabelled" if row.label is None else _LABELLED_ORIGINS[row.origin]
+    return {"text": row.text, "label": row.label, "origin": origin}
 
 
-def _json(content: Any, indent: int | None = None) -> str:
-    return json.dumps(content, indent=indent, default=lambda number: number.item())  # Some may be numpy's scalars.
+def read(folder: Path) -> SavedClassifier:
+    return saved_folder.read(folder, _classifier)
 
 
-def _digest(values: list[Any]) -> str:
-    return xxhash.xxh3_64_hexdigest(_json(values).encode())
+def _classifier(content: Content) -> SavedClassifier:
+    index, tensors = content
+    settings = saved_settings(index)
+    if settings["method"] not in METHODS:
+        raise LookupError(f"its method {settings['method']!r} is not known")
+    store = _store(index, tensors)
+    setup = Setup(
+        task=_task(index, store),
+        featurizer=_featurizer(index),
+        store=store,
+        method=settings["method"],
+        columns=index["columns"],
+        choice={name: settings["choice"][name] for name in CHOOSING if name in settings["choice"]},
+    )
+    stages = [
+        Stage(entry["blocks"], _head(setup, entry["blocks"], section(tensors, f"stage{position}")), entry["margin"])
+        for position, entry in enumerate(index["stages"])
+    ]
+    decision_settings = DecisionSettings(**{name: settings[name] for name in DecisionSettings._fields})
+    return SavedClassifier(setup, index["word_scores"], stages, decision_settings, settings["early"])
 
 
-def _task_digest(index: dict[str, Any]) -> str:
-    """The fitted heads hold only for these classes, in this order, under these words."""
-    given = [index["recipe"][name] for name in ("label_words", "question", "declared", "matrix")]
-    return _digest([index["classes"], index["words"], index["wording"], *given])
-
-
-def _read_tensors(folder: Path, digest: str) -> dict[str, Tensor]:
-    """The file is opened once, so a writer may remove it while it is read."""
-    path = folder / f"states-{int(digest, 16):016x}.safetensors"
-    found = xxhash.xxh3_64()
-    if path.is_file():
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            STATES_BYTES.check(path.stat().st_size, path)
-            # It is read in parts, so that a large file that is not ours fills no memory.
-            for part in iter(lambda: file.read(2**20), b""):
-                found.update(part)
-            if found.hexdigest() == digest:
-                file.seek(0)
-                return safetensors.torch.load(file.read())
-    raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")
-
-
-def read(folder: Path) -> tuple[Snapshot, Caution, bool]:
-    """What :func:`files_for` was given. Nothing in the folder is run, and no model is loaded.
-
-    A writer may replace the index, and remove the states that it named, between the reading of one and of the other.
-    The new classifier is then read.
-    """
-    while True:
-        stamp = _index_stamp(folder)
-        try:
-            return _read_once(folder)
-        except ValueError:
-            if _index_stamp(folder) == stamp:
-                raise
-
-
-def _index_stamp(folder: Path) -> tuple[int, int] | None:
-    """It changes whenever the index is replaced, even by an equal one."""
-    if not (folder / INDEX).is_file():
-        return None
-    status = (folder / INDEX).stat()
-    return status.st_ino, status.st_mtime_ns
-
-
-def _read_once(folder: Path) -> tuple[Snapshot, Caution, bool]:
-    with reading_index(folder) as index:
-        index = legacy.upgraded(index)
-        recipe, tensors = index["recipe"], _read_tensors(folder, index["states"])
-        if recipe["method"] not in METHODS:
-            raise LookupError(f"its method {recipe['method']!r} is not known")
-        words = saved_settings(index)["label_words"]
-        store = _store(index, tensors)
-        kept = {name: index[name] for name in ("columns", "words", "word_scores")}
-        kept |= {"question": recipe["question"], "adaptive": recipe["adaptive"], "matrix": list(recipe["matrix"])}
-        kept["choice"] = {name: recipe["choice"][name] for name in CHOOSING if name in recipe["choice"]}
-        declared = read_classes(
-            dict(recipe["declared"]), [own for row in store.labelled.rows for own in labels_in(row.label)]
-        )
-        snapshot = Snapshot(_featurizer(index), store, recipe["method"], words, declared=declared, **kept)
-        if snapshot.classes != index["classes"]:
-            raise LookupError("its classes have been edited")
-        if index["task"] not in (None, _task_digest(index)):
-            raise LookupError("its classes, their words or its question have been edited")
-        stages = [_stage(snapshot, section(tensors, f"stage{n}"), **own) for n, own in enumerate(index["stages"])]
-        return replace(snapshot, restored=stages), Caution(*(recipe[name] for name in Caution._fields)), recipe["early"]
-
-
-def _featurizer(index: dict[str, Any]) -> JoinedFeaturizer:
-    blocks = tuple(Block(own["model"], own["template"], _view(own)) for own in index["blocks"])
-    for block in blocks:
-        check_literal(block.template, has_pairs(index))
-    if {block.model for block in blocks} != set(range(len(index["models"]))):
-        raise LookupError("its blocks do not match its models")
-    checkpoints = tuple(Checkpoint(**model) for model in index["models"])
-    if any(own.loader not in (None, RAW, *LOADERS) for own in checkpoints):
-        raise LookupError("a model's loader is not known")
-    wording = Wording(**{**index["wording"], "answers": tuple(index["wording"]["answers"])})
-    recipe = index["recipe"]
-    return JoinedFeaturizer(checkpoints, blocks, int(recipe["max_length"]), wording, max(1, int(recipe["max_windows"])))
-
-
-def _view(block: dict[str, Any]) -> Any:
-    return OUTPUTS[block["output"]] if "output" in block else View(block["layers"], block["pooling"])
-
-
-def saved_settings(index: dict[str, Any]) -> dict[str, Any]:
-    """An upgraded index's ``recipe``, in which each of the classifier's arguments is as the user gave it.
+def saved_settings(index: Index) -> dict[str, Any]:
+    """An index's ``settings``, in which each of the classifier's arguments is as the user gave it.
 
     A later fit into the folder keeps every argument that is here, so a new one only needs saving under its name.
     """
-    recipe = index["recipe"]
-    settings = recipe | {"model": [model["name"] for model in index["models"]]} | recipe["choice"]
-    if isinstance(recipe["label_words"], list):
-        settings["label_words"] = dict(recipe["label_words"])
-    return settings
+    settings = index["settings"] | {"model": [model["name"] for model in index["models"]]} | index["settings"]["choice"]
+    return settings | {name: dict(settings[name]) for name in _BY_LABEL if isinstance(settings[name], list)}
 
 
-def saved_rows(index: dict[str, Any]) -> list[Row]:
-    """An upgraded index's rows."""
+def saved_rows(index: Index) -> list[Row]:
     texts = read_texts([row["text"] for row in index["rows"]])
     saved = [row["label"] for row in index["rows"] if row["origin"] != "unlabelled"]
     # Every saved spelling counts as known, so that none is merged with another now.
@@ -233,23 +142,55 @@ def saved_rows(index: dict[str, Any]) -> list[Row]:
     return rows
 
 
-def _store(index: dict[str, Any], tensors: dict[str, Tensor]) -> ExampleStore:
+def _store(index: Index, tensors: dict[str, Tensor]) -> ExampleStore:
     rows = saved_rows(index)
     states = [tensors[str(position)] for position in range(len(index["blocks"]))]
     if any(block.shape[:-1] != (len(rows),) for block in states):
         raise LookupError("its rows do not match its states")
-    texts = _digest([row.text for row in rows])
-    labels = _digest([row.label for row in rows])
-    if index["texts"] != texts or index["labels"] not in (None, labels):
-        raise LookupError("its texts or its labels have been edited")
     return ExampleStore(rows, Features(states))
 
 
-def _stage(snapshot: Snapshot, tensors: dict[str, Tensor], blocks: list[int], margin: float) -> Stage:
-    parts = snapshot.store.labelled.features, snapshot.store.unlabelled.features
-    views = snapshot.featurizer.views_among(blocks)
-    examples, unlabelled = (Features([own.views[block] for block in views]) for own in parts)
-    head = restore_head(
-        examples, snapshot.targets, HeadSettings(snapshot.method, tags=snapshot.has_tags), unlabelled, tensors
+def _task(index: Index, store: ExampleStore) -> Task:
+    settings = saved_settings(index)
+    labels = [label for row in store.labelled.rows for label in labels_in(row.label)]
+    declared = read_classes(settings["declared"], labels)
+    if classes_of(store.rows, declared) != index["classes"]:
+        raise LookupError("its classes have been edited")
+    return Task(
+        classes=index["classes"],
+        has_tags=has_tags(store.rows),
+        words=index["words"],
+        question=settings["question"],
+        label_words=settings["label_words"],
+        declared=declared,
+        tag_columns=settings["tag_columns"],
     )
-    return Stage(blocks, head, margin)
+
+
+def _featurizer(index: Index) -> JoinedFeaturizer:
+    blocks = tuple(map(_block, index["blocks"]))
+    for block in blocks:
+        check_literal(block.template, has_pairs(index))
+    if {block.model for block in blocks} != set(range(len(index["models"]))):
+        raise LookupError("its blocks do not match its models")
+    checkpoints = tuple(Checkpoint(**model) for model in index["models"])
+    if any(checkpoint.loader not in (None, RAW, *LOADERS) for checkpoint in checkpoints):
+        raise LookupError("a model's loader is not known")
+    wording = Wording(**index["wording"] | {"answers": tuple(index["wording"]["answers"])})
+    max_length = int(index["settings"]["max_length"])
+    max_windows = max(1, int(index["settings"]["max_windows"]))
+    return JoinedFeaturizer(checkpoints, blocks, max_length, wording, max_windows)
+
+
+def _block(entry: dict[str, Any]) -> Block:
+    view = OUTPUTS[entry["output"]] if "output" in entry else View(entry["layers"], entry["pooling"])
+    return Block(entry["model"], entry["template"], view)
+
+
+def _head(setup: Setup, blocks: list[int], tensors: dict[str, Tensor]) -> Head:
+    def views_of(store: ExampleStore) -> Features:
+        return Features([store.features.views[block] for block in setup.featurizer.views_among(blocks)])
+
+    targets = setup.task.targets(setup.store.labelled.rows)
+    examples = Examples(views_of(setup.store.labelled), targets, tensors["groups"], setup.task.has_tags)
+    return Head.from_tensors(tensors, METHODS[setup.method], examples, views_of(setup.store.unlabelled))

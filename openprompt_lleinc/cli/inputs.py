@@ -1,16 +1,17 @@
 """What a command is given. All of it can be checked before torch loads, which takes seconds."""
 
 import gc
+import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..classifier.index import INDEX, check_replaceable, reading_index, saved_columns
 from ..messages import note
+from ..saved.index import INDEX, check_replaceable, reading_index, saved_columns
 from ..tables.columns import Columns, find_columns
 from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
@@ -27,9 +28,7 @@ class SavedFolder:
     model: list[str] | None
     device_map: str | None
     dtype: str | None
-    threshold: float | None = None
-    max_novelty: float | None = None
-    precision: float | None = None
+    decision_settings: dict[str, Any] = field(default_factory=dict)
     thorough: bool = False
 
     @cached_property
@@ -58,8 +57,7 @@ class SavedFolder:
             gc.freeze()
             gc.enable()
         classifier.early = classifier.early and not self.thorough
-        given = {"threshold": self.threshold, "max_novelty": self.max_novelty, "precision": self.precision}
-        return classifier.set_params(**{name: value for name, value in given.items() if value is not None})
+        return classifier.set_params(**self.decision_settings)
 
 
 @dataclass
@@ -133,6 +131,45 @@ def assignments(values: list[str], flag: str) -> dict[str, str]:
             raise ValueError(f"{flag} needs a different name each time, before any '='. It was given {name!r}.")
         found[name.strip()] = text.strip()
     return found
+
+
+def decision_settings(
+    class_mix: list[str] | None,
+    balance: float | None,
+    threshold: float | None,
+    max_novelty: float | None,
+    precision: list[str] | None,
+) -> dict[str, Any]:
+    """Those of the classifier's arguments of these names that the flags give."""
+    settings: dict[str, Any] = {"balance": balance, "threshold": threshold, "max_novelty": max_novelty}
+    if class_mix:
+        settings["class_mix"] = "even" if class_mix == ["even"] else _shares(class_mix, "--class-mix")
+    if precision and not any("=" in value for value in precision):
+        settings["precision"] = _share(precision[-1], "--precision")
+    elif precision:
+        settings["precision"] = _shares(precision, "--precision")
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _shares(values: list[str], flag: str) -> dict[str, float]:
+    """The values of a repeated ``LABEL=SHARE`` flag. A label may itself hold an equals sign."""
+    shares = {}
+    for value in values:
+        label, _, share = value.rpartition("=")
+        if not label.strip() or label.strip() in shares:
+            raise ValueError(f"{flag} needs a different label each time, as in {flag} fraud=0.02. It got {value!r}.")
+        shares[label.strip()] = _share(share, flag)
+    return shares
+
+
+def _share(text: str, flag: str) -> float:
+    try:
+        share = float(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise ValueError(f"{flag} takes a share between 0 and 1, such as 0.9, not {text!r}.")
+    return share
 
 
 def label_words(values: list[str]) -> dict[str, list[str]] | None:

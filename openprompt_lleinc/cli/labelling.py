@@ -12,8 +12,8 @@ from prompt_toolkit.input import Input
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings
 
-from ..classifier.locking import locked, version_of
 from ..messages import printable
+from ..saved.locking import locked, version_of
 from ..tables.appending import GrowingTable
 from ..tables.reading import TableFile
 from ..tables.values import Label, Text, joined, label_key, text_key
@@ -44,7 +44,7 @@ def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -
         tell(f"{into} already has {len(train.examples)} labels in {train.columns.label!r}, which are learned too.")
     version = version_of(folder.path)
     classifier = folder.load()
-    known = {row.key for row in classifier.snapshot_.store.labelled.rows}
+    known = set(map(text_key, classifier.summary().examples))
     stored = (text for text, given in zip(train.texts, columns.texts(table)) if given and text_key(given) not in known)
     labeller = Labeller(classifier, list(filter(None, stored)))
     session = _Session(labeller, train)

@@ -51,7 +51,7 @@ def predict(
 
     with sharing(work) as share, tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None) as bar:
         write_table(frames(), out, verbatim, like=source.file)
-    from ..classifier.caution import note_unfamiliar
+    from ..classifier.unfamiliar import note_unfamiliar
 
     note_shortened(counts["shortened"], counts["rows"])
     if classifier.max_novelty is None:
@@ -64,7 +64,7 @@ def predict(
 
 def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[str, list[Any]], Counter[str]]:
     """The new columns, and the counts for the notes that are given once for the whole table."""
-    from ..classifier.caution import HIGH_NOVELTY
+    from ..classifier.unfamiliar import HIGH_NOVELTY
 
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", Note)
@@ -75,8 +75,9 @@ def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[st
             counts["shortened"] += message.args[0]
         elif not isinstance(message, Unfamiliar):
             note(message)
-    separators = classifier.snapshot_.columns.get("separator", [])
-    labels = [separators[0].join(map(str, each.label)) if separators else each.label for each in predictions]
+    summary = classifier.summary()
+    separator = summary.separator
+    labels = [separator.join(map(str, each.label)) if separator else each.label for each in predictions]
     columns = {
         "prediction": [UNSURE if each.unsure else label for each, label in zip(predictions, labels)],
         "confidence": [round(each.confidence, 4) for each in predictions],
@@ -88,11 +89,11 @@ def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[st
         examples = [next(iter(each.explanation.examples), None) for each in predictions]
         columns["example"] = [example and joined(example.text) for example in examples]
         columns["example_share"] = [example and round(example.share, 4) for example in examples]
-        if classifier.early and classifier.snapshot_.early_stages:
+        if classifier.early and summary.has_early_stages:
             columns["early"] = [each.early for each in predictions]
-        if classifier.snapshot_.guessed:
+        if summary.guessed:
             columns["example_guessed"] = [example and example.guessed for example in examples]
-        if classifier.snapshot_.featurizer.windows.most > 1:
+        if summary.reads_windows:
             columns["passage"] = [each.explanation.passage for each in predictions]
     return columns, counts
 

@@ -12,7 +12,7 @@ from ..tables.values import UNSURE, joined, shown
 if TYPE_CHECKING:
     from ..classifier.evaluation import Evaluation
 
-BY_CLASS = ("Class", "Rows", "Precision", "Recall", "F1")
+BY_CLASS = ("Class", "Rows", "Precision", "95% interval", "Recall", "95% interval", "F1")
 _MOST_POINTS, _MOST_MISTAKES = 2000, 20
 _MOST_ON_A_PLANE, _NEIGHBOURS = 4, 20
 _WIDTH, _HEIGHT, _MARGIN = 800, 440, 14
@@ -23,6 +23,7 @@ _COLOURS, _SHAPES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d5
 
 def headline(result: "Evaluation") -> dict[str, Any]:
     figures = {"Rows": len(result.texts), "Accuracy": f"{result.accuracy:.1%}", "Macro-F1": f"{result.macro_f1:.1%}"}
+    figures["Always giving the commonest answer"] = f"{result.baseline:.1%}"
     if _has_tags(result):
         figures["Micro-F1"] = f"{result.micro_f1:.1%}"
     if unsure := sum(each.unsure for each in result.predictions):
@@ -34,7 +35,19 @@ def headline(result: "Evaluation") -> dict[str, Any]:
 
 
 def by_class(result: "Evaluation") -> list[list[Any]]:
-    return [[name, rows, *(f"{rate:.1%}" for rate in rates)] for name, (rows, *rates) in result.by_class.items()]
+    """The rows under ``BY_CLASS``."""
+    return [
+        [
+            name,
+            figures.rows,
+            f"{figures.precision:.1%}",
+            "{:.0%} to {:.0%}".format(*result.precision_intervals[name]),
+            f"{figures.recall:.1%}",
+            "{:.0%} to {:.0%}".format(*result.recall_intervals[name]),
+            f"{figures.f1:.1%}",
+        ]
+        for name, figures in result.by_class.items()
+    ]
 
 
 def _has_tags(result: "Evaluation") -> bool:

@@ -21,7 +21,24 @@ MaxNovelty = Annotated[
     float | None, Option(min=0, max=1, help="Answer 'unsure' if a text is stranger than this share of the examples.")
 ]
 Precision = Annotated[
-    float | None, Option(min=0, max=1, help="Answer 'unsure' often enough for this share of answers to be right.")
+    list[str] | None,
+    Option(
+        metavar="[LABEL=]SHARE",
+        help="Answer 'unsure' often enough for this share of answers to be right. Repeat it to name classes.",
+    ),
+]
+ClassMix = Annotated[
+    list[str] | None,
+    Option(
+        metavar="even|LABEL=SHARE",
+        help="How common a class is among the texts to classify. May be repeated. [default: as among the examples]",
+    ),
+]
+Balance = Annotated[
+    float | None,
+    Option(
+        min=0, max=1, help="0 answers the likeliest class, and 1 counts each class's recall equally. [default: 0.5]"
+    ),
 ]
 Moved = Annotated[list[str] | None, Option(help="Where the language model is now, if it has moved. May be repeated.")]
 Dtype = Annotated[str | None, Option(help="float32, bfloat16, float16, or auto for the model's own.")]
@@ -69,12 +86,14 @@ def fit(
     label_separator: Separator = None,
     template: Annotated[list[str] | None, Option(help="Such as '{text} It was {mask}.' May be repeated.")] = None,
     method: Annotated[str | None, Option(help="lleinc or proto. [default: lleinc]")] = None,
+    class_mix: ClassMix = None,
+    balance: Balance = None,
     threshold: Threshold = None,
     max_novelty: MaxNovelty = None,
     precision: Precision = None,
     max_length: Annotated[int | None, Option(help="The most tokens in a prompt. [default: 256]")] = None,
     max_windows: Annotated[
-        int | None, Option(help="Read a long text in up to this many prompts. [default: 16, or 1 with --max-length]")
+        int | None, Option(help="Read a long text in up to this many prompts. [default: 16]")
     ] = None,
     force: Annotated[
         bool, Option("--force", help="Start afresh: keep no setting and no added example that the folder holds.")
@@ -101,11 +120,11 @@ def fit(
         source = inputs.InputTable(train, *columns, label_column, label_separator) if train else None
         further = inputs.InputTable(unlabeled, *columns) if unlabeled else None
         options = {"templates": template, "method": method, "max_length": max_length, "max_windows": max_windows}
-        caution = {"threshold": threshold, "max_novelty": max_novelty, "precision": precision}
+        deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
         models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
         task = {"question": question, "label_words": inputs.label_words(label_words or [])}
         declared = inputs.assignments(classes or [], "--class")
-        workflows.fit(source, further, declared, out, force, **models, **options, **caution, **task)
+        workflows.fit(source, further, declared, out, force, **models, **options, **deciding, **task)
 
 
 @commands.command()
@@ -115,6 +134,8 @@ def predict(
     out: Annotated[Path | None, Option(help=f"{_TABLE} to write. [default: CSV on standard output]")] = None,
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
+    class_mix: ClassMix = None,
+    balance: Balance = None,
     threshold: Threshold = None,
     max_novelty: MaxNovelty = None,
     precision: Precision = None,
@@ -132,7 +153,8 @@ def predict(
         from . import inputs, predicting
 
         source = inputs.InputTable(texts, encoding, text_column, text_b_column)
-        saved = inputs.SavedFolder(folder, model, device_map, dtype, threshold, max_novelty, precision, thorough)
+        deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype, deciding, thorough)
         predicting.predict(saved, source, out, explain, verbatim, force)
 
 
@@ -145,6 +167,8 @@ def evaluate(
     text_b_column: SecondColumn = None,
     label_column: LabelColumn = None,
     label_separator: Separator = None,
+    class_mix: ClassMix = None,
+    balance: Balance = None,
     threshold: Threshold = None,
     max_novelty: MaxNovelty = None,
     precision: Precision = None,
@@ -154,12 +178,13 @@ def evaluate(
     dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
-    """Measure the accuracy and macro-F1 on labelled texts, overall and by class."""
+    """Measure the accuracy and macro-F1 on labelled texts, and each class's precision and recall."""
     with reporting():
         from . import inputs, workflows
 
         source = inputs.InputTable(test, encoding, text_column, text_b_column, label_column, label_separator)
-        saved = inputs.SavedFolder(folder, model, device_map, dtype, threshold, max_novelty, precision, thorough)
+        deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype, deciding, thorough)
         workflows.evaluate(saved, source, html)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import typer
 
-from ..classifier.index import check_replaceable
-from ..classifier.locking import locked
 from ..files import check_new_folder, write_text
 from ..messages import note, printable
+from ..saved.index import check_replaceable
+from ..saved.locking import locked
 from ..tables.columns import Columns, find_columns, note_combinations
 from ..tables.reading import TableFile
 from ..tables.values import Text, joined, shown, text_key
@@ -54,7 +54,8 @@ def fit(
     given = {name: value for name, value in settings.items() if value is not None}
     names = columns.names if columns else None
     classifier = PromptClassifier.fit_into(out, texts, labels, further, classes, names, given, force)
-    if guessed := len(classifier.snapshot_.guessed):
+    guessed = classifier.summary().guessed
+    if guessed:
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     show_estimate(classifier, out)
 
@@ -66,21 +67,23 @@ def add(folder: SavedFolder, source: InputTable) -> None:
 
     with locked(folder.path):
         classifier = _for_labels(folder, labels)
-        before, classes = len(classifier.snapshot_.store.labelled.rows), classifier.snapshot_.classes
+        before = len(classifier.summary().examples)
+        classes = classifier.classes_.tolist()
         note_combinations(labels, classes)
         classifier.add(texts, like_classes(labels, classes))
         classifier.remember_columns(columns.names).save(folder.path)
-    tell(f"{len(classifier.snapshot_.store.labelled.rows) - before} of the {len(texts)} rows are new examples.")
+    tell(f"{len(classifier.summary().examples) - before} of the {len(texts)} rows are new examples.")
     show_estimate(classifier, folder.path)
 
 
 def _for_labels(folder: SavedFolder, labels: list[Any]) -> Any:
     """The saved classifier. One that learned its tags from lists remembers no separator."""
     classifier = folder.load()
-    snapshot, are_tags = classifier.snapshot_, isinstance(labels[0], list)
-    if are_tags and snapshot.store.labelled.rows and not snapshot.has_tags:
+    summary = classifier.summary()
+    are_tags = isinstance(labels[0], list)
+    if are_tags and summary.examples and not summary.has_tags:
         raise ValueError("These are tags, but this classifier gives a text one label. Fit it again with tags.")
-    if snapshot.has_tags and not are_tags:
+    if summary.has_tags and not are_tags:
         raise ValueError("This classifier gives tags. Say what parts them in a cell, as in --label-separator ','.")
     return classifier
 
@@ -88,8 +91,12 @@ def _for_labels(folder: SavedFolder, labels: list[Any]) -> Any:
 def show_estimate(classifier: Any, out: Path) -> None:
     estimate = classifier.estimate_
     typer.echo(printable(estimate.headline))
-    show_table(["Class", "Examples", "Recall"], ([name, own.examples, own] for name, own in estimate.by_class.items()))
-    typer.echo(f"Saved to {out}, with {classifier.snapshot_.featurizer.names}.")
+    rows = []
+    for name, recall in estimate.by_class.items():
+        precision = estimate.precision[name]
+        rows.append([name, recall.examples, recall, "" if precision.accuracy is None else precision])
+    show_table(["Class", "Examples", "Recall", "Precision"], rows)
+    typer.echo(f"Saved to {out}, with {classifier.summary().models}.")
 
 
 def _unlabelled_texts(source: InputTable, trained: Columns | None) -> tuple[list[Text], Columns]:
@@ -151,7 +158,7 @@ def suggest(folder: SavedFolder, source: InputTable, count: int, out: Path | Non
     folder.check_output(out, source.path, [], force)
     table = source.file.whole(any_number=True)
     columns, classifier = source.columns(table, False, folder), folder.load()
-    known = {row.key for row in classifier.snapshot_.store.labelled.rows}
+    known = set(map(text_key, classifier.summary().examples))
     # An earlier suggestion may have been written to a CSV file with an escape, and added from there.
     texts, written = columns.texts(table), columns.texts(table[columns.names["text"]].astype(object).map(escaped))
     offered = [text for text, own in zip(texts, written) if text and own and text_key(own) not in known]

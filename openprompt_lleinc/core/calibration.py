@@ -1,44 +1,127 @@
-"""Turning scores into probabilities that mean what they say."""
+"""Turning a method's scores and the label words' into logits that mean what they say."""
 
-import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
-from scipy.optimize import minimize_scalar
-from scipy.stats import beta
 from torch import Tensor
 
-_RISK = 0.05  # The true precision above a threshold may be below the wanted one with this probability.
+from .decision import to_probabilities
+from .examples import Examples, balanced_weights
+from .recipe import Recipe
+
+_STEPS = 8  # A fixed number of Newton steps makes the result a smooth function of the examples.
 
 
-def default_sharpness(classes: int, word_weight: float) -> float:
-    """The factor from scores on a 0-to-1 scale to logits, where there is nothing to fit one to.
+class Calibration(NamedTuple):
+    """A class's logit is ``sharpness * (method's score + weighted label-word scores - word_offset) + bias``.
 
-    The constants approximate the best factors on tasks of 2 to 44 classes at one and four shots.
+    ``word_weights`` is (sources of label-word scores, classes), and the last two have a number for each class.
     """
-    return (7 + 1.2 * math.log2(classes)) / (1 + 5 * word_weight)
+
+    sharpness: Tensor
+    word_weights: Tensor
+    word_offsets: Tensor
+    bias: Tensor
+
+    @classmethod
+    def prior(cls, examples: Examples, word_kinds: Sequence[str | None], recipe: Recipe) -> "Calibration":
+        """What the recipe expects, before any label is looked at."""
+        zeros = torch.zeros_like(examples.sizes)
+        one = zeros.new_ones(1)
+        weights = torch.cat([one[:0], *(one * (recipe.word_weights[kind] if kind else 0) for kind in word_kinds)])
+        sharpness = one[0] * recipe.sharpness * (len(zeros) / 2) ** recipe.class_power
+        word_weights = weights[:, None].expand(-1, len(zeros))
+        return cls(sharpness, word_weights, weights @ _word_centres(examples, len(weights)), zeros)
+
+    def word_scores(self, words: Tensor | None, has_tags: bool) -> Tensor:
+        """What the label words add to the method's scores, as (rows, classes); or (classes,) zeros without any."""
+        if words is None or not len(self.word_weights):
+            return torch.zeros_like(self.bias)
+        sources = _by_source(words, len(self.bias), has_tags)
+        return (self.word_weights[:, None] * sources).sum(dim=0) - self.word_offsets
+
+    def logits(self, method_scores: Tensor, words: Tensor | None, has_tags: bool) -> Tensor:
+        return self.sharpness * (method_scores + self.word_scores(words, has_tags)) + self.bias
+
+    def fitted(self, examples: Examples, held_out_scores: Tensor, recipe: Recipe) -> "Calibration":
+        """This calibration, moved to explain the examples' labels by their held-out scores and their label words."""
+        centres = _word_centres(examples, len(self.word_weights))
+        terms = held_out_scores[None]
+        if examples.features.words is not None:
+            sources = _by_source(examples.features.words, len(self.bias), examples.has_tags) - centres[:, None]
+            terms = torch.cat([terms, sources])
+        start = self.sharpness * torch.cat([self.bias.new_ones(1), self.word_weights[:, 0]])
+        weights, bias = _most_probable(terms, start, self.bias, examples, recipe)
+        sharpness = weights[0]
+        word_weights = weights[1:, None].expand_as(self.word_weights)
+        if not examples.is_scored.all():
+            # A class without examples has only its label words, so they get the weight that they earn alone. It
+            # wins a text to which no other class gives half the score that it gives its own examples.
+            alone, _ = _most_probable(terms[1:], start[1:], torch.zeros_like(bias), examples, recipe)
+            word_weights = word_weights.where(examples.is_scored, alone[:, None])
+            own_score = balanced_weights(examples.labels) @ (held_out_scores * examples.targets).sum(dim=1)
+            bias = bias.where(examples.is_scored, sharpness * own_score.clamp(min=0) / 2)
+        word_weights = word_weights / sharpness
+        return Calibration(sharpness, word_weights, (word_weights * centres).sum(dim=0), bias)
 
 
-def fit_sharpness(held_out: Tensor, labels: Tensor, default: float) -> float:
-    """The inverse temperature under which held-out scores best explain the labels.
+def _by_source(words: Tensor, classes: int, has_tags: bool) -> Tensor:
+    """(sources, rows, classes). Classes compete, so only the differences among a row's scores count."""
+    sources = words.unflatten(1, (-1, classes)).transpose(0, 1)
+    return sources if has_tags else sources - sources.mean(dim=2, keepdim=True)
 
-    A weak prior around the default keeps it finite when every example is right.
+
+def _word_centres(examples: Examples, sources: int) -> Tensor:
+    """(sources, classes), the scores that say nothing. A tag has no rival, so it is compared with its mean score."""
+    words = examples.features.words
+    if examples.has_tags and words is not None:
+        return words.mean(dim=0).view(sources, -1)
+    return examples.targets.new_zeros(sources, examples.targets.shape[1])
+
+
+def _most_probable(
+    terms: Tensor, start: Tensor, start_bias: Tensor, examples: Examples, recipe: Recipe
+) -> tuple[Tensor, Tensor]:
+    """The weights of (terms, rows, classes) scores and each class's bias, by logistic regression under normal priors.
+
+    The weights' logarithms and the biases take Newton steps by turns. The examples' own mix is part of the
+    likelihood, so the result holds for even classes.
     """
-    centre = math.log(default)
+    has_tags = examples.has_tags
+    _, group_of_row, group_sizes = examples.groups.unique(return_inverse=True, return_counts=True)
+    row_weights = 1 / group_sizes[group_of_row, None].double()  # Near copies count once.
+    sizes = (row_weights * examples.targets).sum(dim=0)
+    own_mix = ((sizes + 0.5) / (len(group_sizes) + 1)).logit() if has_tags else sizes.log()
+    weight_precision = recipe.weight_spread**-2
+    bias_precision = recipe.bias_spread**-2
 
-    def loss(log_sharpness: float) -> float:
-        misfit = torch.nn.functional.cross_entropy(held_out * math.exp(log_sharpness), labels, reduction="sum")
-        return float(misfit) + (log_sharpness - centre) ** 2
+    log_factors = torch.zeros_like(start)
+    bias = start_bias
+    scores = torch.tensordot(start, terms, 1)
+    for _ in range(_STEPS):
+        weights = start * log_factors.exp()
+        probabilities = to_probabilities(scores + bias + own_mix, has_tags)
+        slope = weights * torch.tensordot(terms, row_weights * (examples.targets - probabilities), 2)
+        information = weights[:, None] * _covariance(terms, probabilities, row_weights, has_tags) * weights
+        information = information + weight_precision * torch.eye(len(start))
+        # Far from the optimum a step may be wild, so tanh bounds it.
+        log_factors = log_factors + torch.linalg.solve(information, slope - weight_precision * log_factors).tanh()
+        scores = torch.tensordot(start * log_factors.exp(), terms, 1)
 
-    return math.exp(minimize_scalar(loss, bounds=(centre - 5, centre + 5), options={"xatol": 1e-9}).x)
+        probabilities = to_probabilities(scores + bias + own_mix, has_tags)
+        slope = sizes - (row_weights * probabilities).sum(dim=0) - bias_precision * (bias - start_bias)
+        variances = (row_weights * probabilities * (1 - probabilities)).sum(dim=0)
+        # Competing classes move at once, so each takes half a step.
+        bias = bias + (slope / (variances * (1 if has_tags else 2) + bias_precision)).tanh()
+    return start * log_factors.exp(), bias
 
 
-def threshold_for(precision: float, confidences: Tensor, is_right: Tensor) -> float:
-    """The least confidence from which the held-out answers show this precision, or infinity if they never do.
-
-    They show it if the lower end of their Clopper-Pearson interval reaches it.
-    """
-    confidences, order = confidences.sort(descending=True, stable=True)
-    right, answered = is_right[order].cumsum(dim=0), torch.arange(1, len(order) + 1)
-    bounds = torch.from_numpy(beta.ppf(_RISK, right.numpy(), (answered - right + 1).numpy()))
-    shown = confidences[bounds >= precision]
-    return float(shown[-1]) if len(shown) else math.inf
+def _covariance(terms: Tensor, probabilities: Tensor, row_weights: Tensor, has_tags: bool) -> Tensor:
+    """(terms, terms), the covariance of the true answer's terms under these probabilities, summed over the rows."""
+    variances = probabilities * (1 - probabilities) if has_tags else probabilities
+    products = torch.stack([torch.tensordot(terms, term * variances * row_weights, 2) for term in terms])
+    if has_tags:
+        return products
+    means = torch.stack([(term * probabilities).sum(dim=1) for term in terms])
+    return products - (means * row_weights.T) @ means.T

@@ -1,34 +1,95 @@
-"""From probabilities to answers."""
+"""From a head's logits, which are for even classes, to probabilities and answers in a given mix."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from .examples import one_hot
 
+DEFAULT_BALANCE = 0.5
 
-class Decision(NamedTuple):
-    """Some rows' answers.
+
+class Choice(NamedTuple):
+    """What some rows' logits come to.
 
     Attributes:
+        probabilities: (rows, classes), which are true for texts in the decision's mix.
+        preferences: (rows, classes), the probabilities with rare classes raised by the balance. They choose.
         chosen: (rows, classes), true for the classes that a row is given.
-        confidence: (rows,), the probability of the answer, or of its least sure part.
-        lead: (rows,), how far that is above the probability of the nearest other answer.
+        confidence: (rows,), the probability of the answer, or of its least sure tag, whether given or not.
+        lead: (rows,), how far the answer's preference is above that of the nearest other answer.
     """
 
+    probabilities: Tensor
+    preferences: Tensor
     chosen: Tensor
     confidence: Tensor
     lead: Tensor
+
+    def of_rows(self, rows: Tensor | list[int]) -> "Choice":
+        return Choice(*(values[rows] for values in self))
 
     def is_right(self, targets: Tensor) -> Tensor:
         return (self.chosen == targets.bool()).all(dim=1)
 
 
-def likeliest_class(probabilities: Tensor) -> Decision:
-    first, second = probabilities.topk(2, dim=1).values.T
-    return Decision(one_hot(probabilities.argmax(dim=1), probabilities.shape[1]).bool(), first, first - second)
+@dataclass(frozen=True)
+class Decision:
+    """Answers the class with the largest probability divided by its share to the power ``balance``.
+
+    A tag is a choice between two classes: the texts that have it, and the rest.
+
+    Attributes:
+        mix: (classes,), each class's or tag's share of the texts.
+        shares: (classes,), what the balance divides by. They are the mix, or a smoother one.
+        least_confidence: An answer whose confidence is lower is withheld.
+        least_probabilities: (classes,). An answer is withheld if it gives a class at a lower probability.
+        max_novelty: The answer for a stranger text is withheld.
+    """
+
+    mix: Tensor
+    shares: Tensor
+    has_tags: bool = False
+    balance: float = DEFAULT_BALANCE
+    least_confidence: float = 0.0
+    least_probabilities: Tensor | float = 0.0
+    max_novelty: float = 1.0
+
+    @property
+    def leaning(self) -> Tensor:
+        """(classes,), what the mix and the balance add to the logits before the largest is chosen."""
+        return prior_logits(self.mix, self.has_tags) - self.balance * prior_logits(self.shares, self.has_tags)
+
+    def choose(self, logits: Tensor) -> Choice:
+        probabilities = to_probabilities(logits + prior_logits(self.mix, self.has_tags), self.has_tags)
+        preferences = to_probabilities(logits + self.leaning, self.has_tags)
+        chosen = preferred(preferences, self.has_tags)
+        if self.has_tags:
+            confidence = probabilities.where(chosen, 1 - probabilities).amin(dim=1)
+            lead = (2 * preferences - 1).abs().amin(dim=1)
+        else:
+            confidence = probabilities[chosen]
+            first, second = preferences.topk(2, dim=1).values.T
+            lead = first - second
+        return Choice(probabilities, preferences, chosen, confidence, lead)
+
+    def is_doubtful(self, choice: Choice) -> Tensor:
+        """(rows,), the answers that are withheld whatever their novelty."""
+        is_too_unlikely = choice.chosen & (choice.probabilities < self.least_probabilities)
+        return (choice.confidence < self.least_confidence) | is_too_unlikely.any(dim=1)
 
 
-def likely_tags(probabilities: Tensor) -> Decision:
-    confidence = probabilities.maximum(1 - probabilities).amin(dim=1)
-    return Decision(probabilities >= 0.5, confidence, 2 * confidence - 1)
+def preferred(preferences: Tensor, has_tags: bool) -> Tensor:
+    """(rows, classes), true for each row's answer."""
+    return preferences >= 0.5 if has_tags else one_hot(preferences.argmax(dim=1), preferences.shape[1]).bool()
+
+
+def prior_logits(mix: Tensor, has_tags: bool) -> Tensor:
+    """What turns logits for even classes into logits for this mix."""
+    return mix.logit() if has_tags else mix.log()
+
+
+def to_probabilities(logits: Tensor, has_tags: bool) -> Tensor:
+    return logits.sigmoid() if has_tags else torch.softmax(logits, dim=1)

@@ -1,9 +1,8 @@
 """The rows that a head is fitted to, and how they are held out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,33 +11,71 @@ from torch import Tensor
 from ..limits import CLASSES, ROWS
 from .features import Features
 
-MIN_SHOTS = 4  # With fewer, held-out scores say more about the holding out than about the classifier.
+MIN_SHOTS = 4  # With fewer, held-out answers say too little to be reported.
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Features with (rows, classes) targets. Rows with the same number in ``groups`` are held out together."""
+    """Features with (rows, classes) targets. Rows with the same number in ``groups`` are held out together.
+
+    With ``has_tags``, a row may have several classes or none.
+    """
 
     features: Features
     targets: Tensor
     groups: Tensor
+    has_tags: bool = False
+
+    @classmethod
+    def of(cls, features: Features, targets: Tensor, has_tags: bool = False) -> "Examples":
+        """Examples that are each a group of their own."""
+        return cls(features, targets, torch.arange(len(targets)), has_tags)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Examples":
+        return Examples(self.features[rows], self.targets[rows], self.groups[rows], self.has_tags)
 
     @cached_property
     def labels(self) -> Tensor:
-        return self.targets.argmax(dim=1)
+        """Each row's class. Tags do not divide the rows, so with tags they all count as one class here."""
+        return self.labels_for(self.targets)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Examples":
-        return Examples(self.features[rows], self.targets[rows], self.groups[rows])
+    def labels_for(self, scores: Tensor) -> Tensor:
+        """The :attr:`labels` that (rows, classes) scores favour."""
+        if self.has_tags:
+            return torch.zeros(len(scores), dtype=torch.long)
+        return scores.argmax(dim=1)
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        """(classes,), how many examples each class or tag has."""
+        return self.targets.sum(dim=0)
+
+    @cached_property
+    def shots(self) -> float:
+        """The geometric mean size of the classes or tags that have examples."""
+        sizes = self.sizes[self.sizes > 0]
+        return float(sizes.log().mean().exp()) if len(sizes) else 1.0
 
     def extended(self, features: Features, labels: Tensor) -> "Examples":
         """These examples, followed by more rows that each form a group of their own."""
+        if not len(labels):
+            return self
         targets = torch.cat([self.targets, one_hot(labels, self.targets.shape[1])])
-        groups = torch.cat([self.groups, max(self.groups.tolist(), default=0) + 1 + torch.arange(len(labels))])
-        return Examples(self.features + features, targets, groups)
+        new_groups = max(self.groups.tolist(), default=0) + 1 + torch.arange(len(labels))
+        return Examples(self.features + features, targets, torch.cat([self.groups, new_groups]))
 
-    def of_present_classes(self) -> "Examples":
-        present = self.targets.any(dim=0)
-        return Examples(self.features.of_classes(present), self.targets[:, present], self.groups)
+    @cached_property
+    def is_scored(self) -> Tensor:
+        """(classes,), those that a method scores: every tag, and every class that has an example."""
+        return (self.sizes > 0) | self.has_tags
+
+    def of_scored_classes(self) -> "Examples":
+        if self.is_scored.all():
+            return self
+        return replace(self, features=self.features.of_classes(self.is_scored), targets=self.targets[:, self.is_scored])
 
     @cached_property
     def order(self) -> Tensor:
@@ -56,17 +93,23 @@ class Examples:
         A row that left alone would be judged by a fit in which its own class is the smallest, which is badly
         pessimistic at few shots.
         """
+        if not len(self):
+            return self.labels
         labels = self.labels[self.order]
-        _, firsts, members = np.unique(self.groups[self.order].numpy(), return_index=True, return_inverse=True)
-        leaders, is_leader = torch.from_numpy(firsts[members]), torch.from_numpy(np.isin(range(len(labels)), firsts))
+        _, firsts, group_of_row = np.unique(self.groups[self.order].numpy(), return_index=True, return_inverse=True)
+        leaders = torch.from_numpy(firsts[group_of_row])
+        is_leader = leaders == torch.arange(len(labels))
         folds = torch.zeros_like(labels).masked_scatter(is_leader, rank_in_class(labels[is_leader]))[leaders]
-        needed = (_count_by_class(folds, labels) == 1)[labels]
-        return folds.masked_fill(torch.isin(leaders, leaders[needed]), -1)[self.order.argsort()]
+        is_needed = (_count_by_class(folds, labels) == 1)[labels]
+        return folds.masked_fill(torch.isin(leaders, leaders[is_needed]), -1)[self.order.argsort()]
 
     @cached_property
     def can_hold_out(self) -> bool:
-        """Whether the typical class has groups enough for held-out scores to be believed."""
-        return float(_count_by_class(self.groups, self.labels).double().quantile(0.5)) >= MIN_SHOTS
+        """Whether most examples are of classes with groups enough for held-out answers to be reported."""
+        if not len(self):
+            return False
+        group_counts = _count_by_class(self.groups, self.labels)
+        return 2 * int(group_counts[group_counts >= MIN_SHOTS].sum()) > int(group_counts.sum())
 
 
 def _count_by_class(values: Tensor, labels: Tensor) -> Tensor:
@@ -75,7 +118,7 @@ def _count_by_class(values: Tensor, labels: Tensor) -> Tensor:
     return ((values * classes + labels).unique() % classes).bincount()
 
 
-def check_classes(labels: Tensor, names: Sequence[Any]) -> None:
+def check_classes(labels: Tensor, names: Sequence[object]) -> None:
     """Raise a ``ValueError`` unless there are two classes or more, each with an example, within the limits."""
     ROWS.check(len(labels), "The training set")
     CLASSES.check(len(names), "The training set")

@@ -1,6 +1,6 @@
 """What a featurizer gives and a head takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ Views = Sequence[Tensor]
 
 They may be in float32, to save memory. Whatever computes on them widens them to float64.
 """
+_BLOCK = 2**21  # The largest temporary array holds this many numbers.
+_ROWS = 128  # These are enough for a fast matrix product, and few enough to stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,12 @@ def finite(vectors: Tensor) -> Tensor:
             "The vectors contain NaN or infinity. If they come from a model in float16, load it in bfloat16 or float32."
         )
     return vectors.cpu()
+
+
+def blocks(rows: int, numbers_per_row: int) -> Iterator[slice]:
+    """Slices of the rows, small enough to keep memory bounded."""
+    size = max(1, min(_ROWS, _BLOCK // numbers_per_row))
+    return (slice(start, start + size) for start in range(0, rows, size))
 
 
 def side_by_side(views: Views) -> Tensor:

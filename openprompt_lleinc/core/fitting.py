@@ -1,72 +1,139 @@
 """The one function through which every door fits."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from . import prototypes, reembedding  # noqa: F401 (Importing a method registers it.)
+from .calibration import Calibration
 from .examples import Examples
 from .features import Features
-from .head import Head, HeadSettings
-from .partial_head import AnyHead, PartialHead
-from .recipe import MOST_FOR_KERNEL, Recipe, adapt
-from .tag_head import TagHead
-from .uneven_head import head_for
-from .unlabelled import guess
+from .head import NO_GUESSES, Head
+from .mix import default_mix, default_shares
+from .novelty import Novelty
+from .papers import prototypes, reembedding  # noqa: F401 (Importing a method registers it.)
+from .recipe import RECIPE, Recipe
+from .scorer import METHODS, Scorer, Start
+from .unlabelled import debiased_logits, guess
+from .view_weights import weigh_views
+
+
+class HeadSettings(NamedTuple):
+    """All in which one door's head may differ from another's.
+
+    Attributes:
+        method: A name in ``METHODS``. A method that is never saved may be given as its class.
+        options: The method's own settings, or ``None`` for its defaults.
+        view_models: For each view, a number for the model that gave it. By default one model gave them all.
+        word_kinds: For each source of label-word scores, its key in the recipe's ``word_weights``, or ``None`` if
+            it means nothing. Without any, label words are not used.
+    """
+
+    method: str | type[Scorer] = "lleinc"
+    options: Any = None
+    view_models: Sequence[int] = ()
+    word_kinds: Sequence[str | None] = ()
 
 
 def fit_head(
-    features: Features,
-    targets: Tensor,
+    examples: Examples,
     settings: HeadSettings,
     unlabelled: Features | None = None,
-    groups: Tensor | None = None,
     guesses: Tensor | None = None,
-) -> Any:
-    """Weigh the views, fit the method, add the label words, calibrate, and learn from unlabelled rows.
+    recipe: Recipe = RECIPE,
+) -> Head:
+    """Weigh the views, fit the method, calibrate it beside the label words, and learn from unlabelled rows.
 
     Args:
-        features: The examples.
-        targets: (examples, classes), 1 where an example has a class and 0 elsewhere. A class that has no example
-            needs label words and ``settings.word_sharpness``, and may make the result a ``PartialHead``.
+        examples: Any number, in any mix. A class that has none is known by its label words.
         unlabelled: Further rows, the surest of which join the examples with guessed labels. Tags make no use of them.
-        groups: (examples,) numbers. Examples that share one, such as near copies, are held out together.
         guesses: Another head's guesses at the same unlabelled rows, to use in place of new ones.
     """
-    features = Features(features.views) if settings.fusion == "none" else features
-    examples = Examples(features, targets, torch.arange(len(targets)) if groups is None else groups)
-    if settings.tags:
-        return TagHead(examples, settings, Recipe(settings.view_weights, len(targets) <= MOST_FOR_KERNEL))
-    can_adapt = settings.adaptive and targets.any(dim=0).sum() > 1
-    recipe = adapt(examples.of_present_classes(), settings.view_weights) if can_adapt else Recipe(settings.view_weights)
-    plain = _head(examples, settings, recipe)
-    if unlabelled is None:
-        return plain
-    guesses = guess(plain, unlabelled) if guesses is None else guesses
-    if not len(guesses):
-        return plain
-    head = _head(examples.extended(unlabelled[guesses[:, 0]], guesses[:, 1]), settings, recipe, guesses)
-    # A guessed label always looks right, so it cannot calibrate. The new logits get the spread that the plain
-    # ones have on the unlabelled rows, if those were calibrated.
-    sharpness = torch.tensor(head.default_sharpness, dtype=torch.float64)
-    if isinstance(plain, Head) and isinstance(head, Head):
-        before, after = (float(each.scores(unlabelled).var(dim=1).mean()) for each in (plain, head))
-        sharpness = plain.calibration.sharpness * ((before / after) ** 0.5 if after else 1)
-    head.recalibrate(plain.calibration._replace(sharpness=sharpness))
-    return head
+    if not settings.word_kinds:
+        examples = replace(examples, features=Features(examples.features.views))
+    view_weights = weigh_views(examples, settings.view_models, recipe)
+    scorer, calibration, held_out = _fit_scores(examples, settings, view_weights, recipe)
+    if not examples.can_hold_out:
+        held_out = held_out[:0]
+    head = Head(
+        labelled=examples,
+        guesses=NO_GUESSES,
+        examples=examples,
+        scorer=scorer,
+        calibration=calibration,
+        mix=default_mix(examples, recipe),
+        shares=default_shares(examples, recipe),
+        held_out=held_out,
+        novelty=Novelty.fit(examples, held_out, view_weights, recipe),
+    )
+    if unlabelled is None or examples.has_tags:
+        return head
+    if guesses is None:
+        # The default method guesses, whatever the head's own is.
+        guessing = settings._replace(method="lleinc", options=None)
+        guesser = head if settings == guessing else fit_head(examples, guessing, recipe=recipe)
+        guesses = guess(guesser, unlabelled, partial(_with_guesses, guesser, unlabelled, guessing, recipe), recipe)
+    return _with_guesses(head, unlabelled, settings, recipe, guesses) if len(guesses) else head
 
 
-def _head(examples: Examples, *arguments: Any) -> AnyHead:
-    return (head_for if examples.targets.any(dim=0).all() else PartialHead)(examples, *arguments)
+def _fit_scores(
+    examples: Examples, settings: HeadSettings, view_weights: Tensor, recipe: Recipe
+) -> tuple[Scorer | None, Calibration, Tensor]:
+    """The method, its calibration, and the examples' held-out logits, which have no rows if the method has none."""
+    prior = Calibration.prior(examples, settings.word_kinds, recipe)
+    no_rows = examples.targets[:0]
+    if not len(examples):
+        return None, prior, no_rows
+
+    is_scored = examples.is_scored
+    words = examples.features.words
+    method = METHODS[settings.method] if isinstance(settings.method, str) else settings.method
+    start = Start(recipe, view_weights, prior.word_scores(words, examples.has_tags)[..., is_scored])
+    scorer = method.fitted(examples.of_scored_classes(), settings.options, start)
+    prior = prior._replace(bias=prior.bias.masked_scatter(is_scored, scorer.bias()))
+
+    # A row that cannot be held out scores nothing here, and still shows how far the label words are right.
+    scores = torch.zeros_like(examples.targets)
+    held_out_scores = scorer.held_out_scores()
+    if held_out_scores is not None:
+        # Leaving a row out lowers all its scores alike, which would favour any class that has none.
+        shifts = 0.0 if examples.has_tags else held_out_scores.mean(dim=1, keepdim=True)
+        scores[:, is_scored] = held_out_scores - shifts
+    calibration = prior.fitted(examples, scores, recipe)
+    if held_out_scores is None:
+        return scorer, calibration, no_rows
+
+    is_needed = examples.folds < 0
+    if is_needed.any():
+        scores = scores.clone()
+        scores[is_needed[:, None] & is_scored] = scorer.scores(examples.features[is_needed].views).flatten()
+    return scorer, calibration, calibration.logits(scores, words, examples.has_tags)
 
 
-def restore_head(
-    features: Features, targets: Tensor, settings: HeadSettings, unlabelled: Features, saved: dict[str, Tensor]
-) -> Any:
-    """The head whose ``tensors()`` were saved. Nothing is fitted, so it answers as it did then."""
-    examples, guesses = Examples(features, targets, saved["groups"]), saved["guesses"]
-    if len(guesses):
-        examples = examples.extended(unlabelled[guesses[:, 0]], guesses[:, 1])
-    kind = TagHead if settings.tags else _head
-    return kind(examples, settings, Recipe(saved["view_weights"].tolist(), bool(saved["exponential"])), guesses, saved)
+def _with_guesses(head: Head, unlabelled: Features, settings: HeadSettings, recipe: Recipe, guesses: Tensor) -> Head:
+    """The head, fitted to the guessed rows too. Its mix, its estimate and its novelty stay those of the labelled ones.
+
+    Guessed labels always look right, and their mix is the head's own opinion, so they can set neither how sure it is
+    nor how it leans. On the unlabelled rows, its logits get back the spread and the mean that they had.
+    """
+    examples = head.labelled.extended(unlabelled[guesses[:, 0]], guesses[:, 1])
+    scorer, calibration, _ = _fit_scores(examples, settings, head.view_weights, recipe)
+    extended = replace(head, guesses=guesses, examples=examples, scorer=scorer, calibration=calibration)
+    before = debiased_logits(head, unlabelled)
+    after = extended.logits(unlabelled)
+    factor = _spread(before) / _spread(after) if _spread(after) else 1.0
+    bias = factor * (calibration.bias - after.mean(dim=0)) + before.mean(dim=0)
+    return replace(extended, calibration=calibration._replace(sharpness=factor * calibration.sharpness, bias=bias))
+
+
+def _spread(logits: Tensor) -> float:
+    """How far the differences among the classes vary from row to row."""
+    return float((logits - logits.mean(dim=0)).var(dim=1).mean().sqrt())
+
+
+def bytes_to_fit(examples: int, classes: int) -> int:
+    """Roughly the peak memory that many classes take. The factors count the copies of each kind of matrix."""
+    return 8 * (4 * min(examples, classes) ** 2 + 14 * examples * classes)

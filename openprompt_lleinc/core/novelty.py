@@ -1,7 +1,8 @@
 """How unlike the examples a row is: what is left of it when it is rebuilt from one class's examples."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,65 +11,133 @@ from torch.nn.functional import normalize
 
 from .examples import Examples
 from .features import Views
+from .recipe import Recipe
 
-RESIDUAL_REG = 0.1
-MOST_EXAMPLES = 200  # A row is rebuilt from at most this many examples of a class.
+MOST_EXAMPLES = 200  # A row is rebuilt from at most this many examples of a class, which bounds the cost.
+_LEAST_RESIDUAL = 1e-9
 
 
-class Reconstruction:
-    """A residual is the least value of ridge's objective. It is 1 for a row that no example helps to rebuild."""
+class _Basis(NamedTuple):
+    """A class's examples: their positions, their rows, and the inverse of those rows' penalised products."""
 
-    def __init__(self, examples: Examples, view_weights: Sequence[float] | None) -> None:
-        self.examples, self._weights = examples, view_weights or [1.0] * len(examples.features.views)
-        self._bases: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+    members: Tensor
+    rows: Tensor
+    inverse: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """A row's residual is the least value of ridge's objective. It is 1 if no example helps to rebuild the row.
+
+    Attributes:
+        penalty: The ridge's.
+        factors: For each class, what multiplies the odds of a residual, since small classes leave larger ones.
+        usual: The held-out examples' residuals after those factors, in order. There are none until a class has two.
+    """
+
+    examples: Examples
+    view_weights: Tensor
+    penalty: Tensor
+    factors: Tensor
+    usual: Tensor
+    _bases: dict[int, _Basis] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def fit(cls, examples: Examples, held_out: Tensor, view_weights: Tensor, recipe: Recipe) -> "Novelty":
+        """``held_out`` has the examples' held-out logits, or no rows. Each is judged as the class that those favour."""
+        ones = torch.ones(1 if examples.has_tags else examples.targets.shape[1], dtype=torch.float64)
+        novelty = cls(examples, view_weights, ones.new_tensor(recipe.novelty_penalty), ones, ones[:0])
+        rows, residuals = novelty.held_out_residuals()
+        if not len(rows):
+            return novelty
+
+        labels = examples.labels[rows]
+        sizes = examples.labels.bincount(minlength=len(ones))
+        class_excesses, row_excesses = _excesses(residuals.logit(_LEAST_RESIDUAL), labels, sizes, recipe)
+        novelty = replace(novelty, factors=(-class_excesses).exp())
+        usual = _rescaled(residuals, (-row_excesses).exp())
+
+        favoured = examples.labels_for(held_out[rows]) if len(held_out) else labels
+        is_mistaken = (favoured != labels) & (sizes[favoured] > 0)
+        usual[is_mistaken] = novelty.residuals(examples.features[rows[is_mistaken]].views, favoured[is_mistaken])
+        return replace(novelty, usual=usual.sort().values)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            "view_weights": self.view_weights,
+            "penalty": self.penalty,
+            "factors": self.factors,
+            "usual": self.usual,
+        }
+
+    def of(self, views: Views, logits: Tensor) -> Tensor:
+        """(rows,), the share of held-out examples that are less strange. It is 0 where there are none to compare.
+
+        A row is judged as the class that it resembles most, however common that class is.
+        """
+        if not len(self.usual):
+            return torch.zeros(len(logits), dtype=torch.float64)
+        residuals = self.residuals(views, self.examples.labels_for(logits))
+        # Some models' residuals are all small, so 1 is reached a little past the largest, by their own spread.
+        largest = float(self.usual[-1])
+        end = min(1, largest + max(largest - float(self.usual.median()), 0.1 * largest))
+        shares = np.linspace(0, 1, len(self.usual) + 2)
+        return torch.from_numpy(np.interp(residuals.numpy(), [0, *self.usual.tolist(), end], shares))
 
     def _joined(self, views: Views) -> Tensor:
         """Rows of length 1. They are not centred, since what all the examples share is what a stranger lacks."""
-        total = sum(self._weights)
-        return torch.cat([normalize(own.double()) * (n / total) ** 0.5 for own, n in zip(views, self._weights)], dim=1)
+        return torch.cat([normalize(view.double()) * weight**0.5 for view, weight in zip(views, self.view_weights)], 1)
 
-    def _basis(self, label: int) -> tuple[Tensor, Tensor, Tensor]:
-        """A class's examples, their rows, and the inverse of those rows' regularised products."""
+    def _basis(self, label: int) -> _Basis:
         if label not in self._bases:
             order = self.examples.order
             members = order[self.examples.labels[order] == label]
             members = members[:: math.ceil(len(members) / MOST_EXAMPLES) or 1]
             rows = self._joined(self.examples.features[members].views)
-            inverse = torch.linalg.inv(rows @ rows.T + RESIDUAL_REG * torch.eye(len(rows), dtype=rows.dtype))
-            self._bases[label] = members, rows.float(), inverse
+            inverse = torch.linalg.inv(rows @ rows.T + self.penalty * torch.eye(len(rows), dtype=rows.dtype))
+            self._bases[label] = _Basis(members, rows.float(), inverse)
         return self._bases[label]
 
-    def residuals(self, views: Views, classes: Tensor) -> Tensor:
-        """(rows,), each by the examples of its class in ``classes``. A class that has none leaves 0."""
-        found, queries = torch.zeros(len(classes), dtype=torch.float64), self._joined(views)
-        for label in classes.unique().tolist():
-            (members, rows, inverse), own = self._basis(label), classes == label
-            if len(members):
-                products = queries[own] @ rows.T.double()
-                found[own] = 1 - (products @ inverse * products).sum(dim=1)
-        return found
+    def residuals(self, views: Views, labels: Tensor) -> Tensor:
+        """(rows,), each by the examples of its class in ``labels``, after its factor. A class with none leaves 0."""
+        residuals = torch.zeros(len(labels), dtype=torch.float64)
+        for label in labels.unique().tolist():
+            basis = self._basis(label)
+            if len(basis.members):
+                products = self._joined([view[labels == label] for view in views]) @ basis.rows.T.double()
+                residuals[labels == label] = 1 - (products @ basis.inverse * products).sum(dim=1)
+        return _rescaled(residuals, self.factors[labels])
 
-    def held_out(self, predicted: Tensor) -> Tensor:
-        """The examples' sorted residuals by their predicted classes, each without its own group."""
-        found = []
+    def held_out_residuals(self) -> tuple[Tensor, Tensor]:
+        """The positions of the examples that their class can spare, and what each leaves without its group."""
+        rows = [torch.zeros(0, dtype=torch.long)]
+        residuals = [torch.zeros(0, dtype=torch.float64)]
         for label in self.examples.labels.unique().tolist():
-            members, _, inverse = self._basis(label)
-            groups = self.examples.groups[members]
+            basis = self._basis(label)
+            groups = self.examples.groups[basis.members]
             if len(groups.unique()) > 1:
                 # The inverse of a group's block is the covariance that the other examples leave within that group.
-                own = torch.linalg.inv(inverse * (groups[:, None] == groups)).diagonal() - RESIDUAL_REG
-                mistaken = members[is_mistaken := predicted[members] != label]
-                own[is_mistaken] = self.residuals(self.examples.features[mistaken].views, predicted[mistaken])
-                found.append(own)
-        return torch.cat([torch.zeros(0, dtype=torch.float64), *found]).sort().values
+                covariance = torch.linalg.inv(basis.inverse * (groups[:, None] == groups))
+                rows.append(basis.members)
+                residuals.append(covariance.diagonal() - self.penalty)
+        return torch.cat(rows), torch.cat(residuals)
 
 
-def rank_among(residuals: Tensor, usual: Tensor) -> Tensor:
-    """The share of the sorted ``usual`` residuals that lie below each, interpolated between them.
+def _excesses(log_odds: Tensor, labels: Tensor, sizes: Tensor, recipe: Recipe) -> tuple[Tensor, Tensor]:
+    """How far each class's residuals lie above the overall mean; and the same for each row's class, without that row.
 
-    Some models' residuals are all small, so 1 is reached a little past the largest, by a measure of their own spread.
+    A line in the logarithm of the classes' sizes gives a first guess, which a class's own residuals then correct.
     """
-    largest = float(usual[-1])
-    end = min(1, largest + max(largest - float(usual.median()), 0.1 * largest))
-    steps = np.linspace(0, 1, len(usual) + 2)
-    return torch.from_numpy(np.interp(residuals.numpy(), [0, *usual.tolist(), end], steps))
+    log_sizes = sizes.clamp(1, MOST_EXAMPLES).double().log()
+    log_sizes = log_sizes - log_sizes[labels].mean()
+    excesses = log_odds - log_odds.mean()
+    by_size = log_sizes * (log_sizes[labels] @ excesses) / (log_sizes[labels].square().sum() + 1)
+    remainders = excesses - by_size[labels]
+    totals = labels.bincount(remainders, minlength=len(sizes))
+    counts = labels.bincount(minlength=len(sizes)) + recipe.novelty_pooling
+    return by_size + totals / counts, by_size[labels] + (totals[labels] - remainders) / (counts[labels] - 1)
+
+
+def _rescaled(residuals: Tensor, factors: Tensor) -> Tensor:
+    """The residuals with their odds multiplied by the factors, so that they stay between 0 and 1."""
+    return residuals * factors / (residuals * factors + 1 - residuals)

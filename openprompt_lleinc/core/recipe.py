@@ -1,73 +1,76 @@
-"""What the held-out examples choose: how much each view counts, and whether the kernel is exponential."""
+"""Every constant of the statistical model. ``benchmarks/fit_recipe.py`` fits them, and writes ``recipe.json``."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
-import torch
-from torch import Tensor
-
-from .examples import MIN_SHOTS, Examples, balanced_weights
-from .ridge import EXPONENTIAL_REG, LINEAR_REG, KernelRidge, exponential_kernel
-from .scaling import ViewScaler
-
-MOST_FOR_KERNEL = 4000  # The exponential kernel costs the cube of this many examples.
-_MOST_JUDGES = 1500  # The choices are made on at most this many examples.
-_MANY_EXAMPLES = 400
+RECIPE_FILE = Path(__file__).with_suffix(".json")
 
 
-class Recipe(NamedTuple):
-    """By default, the views count equally and the kernel is linear."""
+@dataclass(frozen=True)
+class Recipe:
+    """``docs/methods.md`` has the formulas. Here "shots" is the geometric mean size of the classes with examples.
 
-    weights: Sequence[float] | None = None
-    exponential: bool = False
+    Attributes:
+        variance_prior: Each feature's variance is pulled toward the mean one, as if by this many more examples.
+        view_independence: A view's weight starts as 1 over this plus the number of its model's views.
+        view_selection: How far the views' weights follow how well each tells the examples' classes apart.
+        curvature, curvature_power: The kernel's curvature grows as this power of the classes times the shots.
+        penalty, penalty_power: The ridge's penalty grows as this power of the shots.
+        size_gain, size_bias: A large class rebuilds any row better. Its scores are divided by this power of its
+            relative size, and its logit falls by this multiple of that size's logarithm.
+        sharpness, class_power: The factor from scores to logits grows as this power of half the number of classes.
+        word_weights: The label words' weight beside the method's scores, for each kind of score.
+        word_overlap: The share of an example's label-word scores that is taken off what the example teaches.
+        weight_spread, bias_spread: The priors' standard deviations when held-out examples move the weights'
+            logarithms, and each class's bias.
+        mix_prior, mix_power: The examples that each class gets on top of its own in the default mix, when the sizes'
+            coefficient of variation is 1. They fall as this power of that coefficient.
+        tag_penalty, tag_size_bias, tag_bias: For tags, what stands in place of ``penalty`` and ``size_bias``, and
+            the multiple of a typical tag's log-odds that is every tag's bias.
+        tag_caution: For ``balance``, a tag's default share is smoothed by this many examples for each tag there is.
+        novelty_penalty: The penalty of the ridge that rebuilds a row from one class.
+        novelty_pooling: A class's typical residual is pulled toward the overall one, as if by this many examples.
+        guess_share: The share of the unlabelled rows that a class wins which join it in the last round.
+        guess_odds: To guess, held-out examples must get their own class this many times as often as a given other.
+        guess_novelty: Unlabelled rows with a higher mean novelty are set aside.
+        guess_lead: They are also set aside if one class's share goes this far from an even one toward all of them,
+        guess_accuracy: unless the held-out examples are right this often.
+    """
 
-    def tensors(self) -> dict[str, Tensor]:
-        weights = torch.tensor(self.weights or [], dtype=torch.float64)
-        return {"view_weights": weights, "exponential": torch.tensor(self.exponential)}
+    variance_prior: float
+    view_independence: float
+    view_selection: float
+    curvature: float
+    curvature_power: float
+    penalty: float
+    penalty_power: float
+    size_gain: float
+    size_bias: float
+    sharpness: float
+    class_power: float
+    word_weights: Mapping[str, float]
+    word_overlap: float
+    weight_spread: float
+    bias_spread: float
+    mix_prior: float
+    mix_power: float
+    tag_penalty: float
+    tag_size_bias: float
+    tag_bias: float
+    tag_caution: float
+    novelty_penalty: float
+    novelty_pooling: float
+    guess_share: float
+    guess_odds: float
+    guess_novelty: float
+    guess_lead: float
+    guess_accuracy: float
+
+    @classmethod
+    def read(cls, path: Path) -> "Recipe":
+        return cls(**json.loads(path.read_text("utf-8")))
 
 
-def adapt(examples: Examples, weights: Sequence[float] | None = None) -> Recipe:
-    """The recipe for these examples, starting from ``weights``. Too few examples change nothing."""
-    if not examples.can_hold_out:
-        return Recipe(weights)
-    count, classes = examples.targets.shape
-    kept = examples.folds < max(MIN_SHOTS, _MOST_JUDGES // classes)
-    targets, labels, folds = examples.targets[kept], examples.labels[kept], examples.folds[kept]
-
-    def error(kernel: Tensor) -> Tensor:
-        """The mean squared error, apart from a constant in each row. Every class counts equally."""
-        misfit = KernelRidge(kernel, targets, LINEAR_REG).held_out(folds) - targets
-        return balanced_weights(labels) @ misfit.var(dim=1).nan_to_num() + 1e-12
-
-    def is_right(kernel: Tensor, reg: float) -> Tensor:
-        return KernelRidge(kernel, targets, reg).held_out(folds).argmax(dim=1) == labels
-
-    kernels = [_cosines(view[kept], labels) for view in examples.features.views]
-    errors = torch.stack(list(map(error, kernels)))
-    # With two classes an example tells little about a view, so the weights stay near their start.
-    merits = (errors.min() / errors) ** min(2 * (classes - 1), 8) * errors.new_tensor(weights or 1.0)
-    shares = (merits / merits.sum()).tolist()
-    if count > MOST_FOR_KERNEL:
-        return Recipe(shares)
-    kernel = torch.stack([share * each for share, each in zip(shares, kernels)]).sum(dim=0)
-    linear, exponential = is_right(kernel, LINEAR_REG), is_right(exponential_kernel(kernel), EXPONENTIAL_REG)
-    # On most tasks the exponential kernel does a little harm, so it must pass a sign test. With many examples,
-    # a false win costs less.
-    return Recipe(shares, is_better(exponential, linear, 2 if len(labels) < _MANY_EXAMPLES else 1))
-
-
-def bytes_to_fit(examples: int, classes: int) -> int:
-    """Roughly the peak memory that many classes take. The factors count the copies of each kind of matrix."""
-    judged = min(examples, max(MIN_SHOTS * classes, _MOST_JUDGES)) if examples >= MIN_SHOTS * classes / 2 else 0
-    return 8 * (5 * judged**2 + 8 * examples * classes)
-
-
-def is_better(is_right: Tensor, rival_is_right: Tensor, deviations: float) -> bool:
-    """Whether one classifier beats another on the same rows by that many standard deviations of a sign test."""
-    wins, losses = int((is_right & ~rival_is_right).sum()), int((rival_is_right & ~is_right).sum())
-    return wins - losses > deviations * (wins + losses) ** 0.5
-
-
-def _cosines(view: Tensor, labels: Tensor) -> Tensor:
-    rows = ViewScaler.fit([view], labels)([view]).float()  # float32 is precise enough to choose by, and twice as fast.
-    return (rows @ rows.T).double()
+RECIPE = Recipe.read(RECIPE_FILE)

@@ -1,6 +1,5 @@
 """Putting views on one scale."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,10 +8,7 @@ from torch.nn.functional import normalize
 
 from .examples import balanced_weights
 from .features import Views
-
-# A few examples estimate a variance badly, so each is pulled toward the mean variance, as if this many
-# further examples had shown it.
-PRIOR_EXAMPLES = 4.0
+from .recipe import RECIPE, Recipe
 
 
 class ViewScaler(NamedTuple):
@@ -23,17 +19,19 @@ class ViewScaler(NamedTuple):
     lengths: Tensor
 
     @classmethod
-    def fit(cls, views: Views, labels: Tensor, weights: Sequence[float] | None = None) -> "ViewScaler":
+    def fit(cls, views: Views, labels: Tensor, weights: Tensor | None = None, recipe: Recipe = RECIPE) -> "ViewScaler":
         """Every class counts equally, and so does every view unless there are ``weights``."""
-        shares = normalize(torch.tensor(weights or [1.0] * len(views), dtype=torch.float64), p=1, dim=0)
+        shares = torch.ones(len(views), dtype=torch.float64) if weights is None else weights
         balance = balanced_weights(labels)
-        centres, scales = [balance @ view.double() for view in views], []
+        centres = [balance @ view.double() for view in views]
+        scales = []
         for view, centre in zip(views, centres):
             variance = balance @ (view - centre).square_()
             # Rounding leaves a constant view a tiny variance, which must not be blown up.
             floor = 1e-20 * centre.square().mean() + 1e-300
-            scales.append((variance + variance.mean() * PRIOR_EXAMPLES / len(view) + floor).sqrt())
-        return cls(torch.cat(centres), torch.cat(scales), shares.sqrt())
+            # A few examples estimate a variance badly, so each is pulled toward the mean one.
+            scales.append((variance + variance.mean() * recipe.variance_prior / len(view) + floor).sqrt())
+        return cls(torch.cat(centres), torch.cat(scales), (shares / shares.sum()).sqrt())
 
     def __call__(self, views: Views) -> Tensor:
         widths = [view.shape[1] for view in views]

@@ -1,19 +1,12 @@
-"""Which examples deserve a second look, and which unlabelled rows deserve a label."""
+"""Which unlabelled rows deserve a label."""
 
 import heapq
 
 import torch
 from torch import Tensor
 
-from .examples import one_hot
 from .features import Views
 from .scaling import ViewScaler
-
-
-def label_margins(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """How far each example's label leads its strongest rival, and that rival. A negative lead is suspect."""
-    rivals = logits.masked_fill(one_hot(labels, logits.shape[1]).bool(), -torch.inf).max(dim=1)
-    return logits.gather(1, labels[:, None])[:, 0] - rivals.values, rivals.indices
 
 
 def most_informative(leads: Tensor, views: Views, count: int) -> list[int]:

@@ -9,18 +9,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeatures
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .examples import check_classes, one_hot
+from .examples import Examples, check_classes, one_hot
 from .features import Features
-from .fitting import fit_head
-from .head import HeadSettings
-from .settings import ManifoldSettings
+from .fitting import HeadSettings, fit_head
+from .papers.settings import ManifoldSettings
 
 
 class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator):
     """Locally linear embedding with the intra-class neighbourhood constraint, on any vectors.
 
     By default the space is the class subspace and a query is rebuilt from all the examples, which amounts to
-    ridge regression on standardised vectors. Setting the first four parameters gives the algorithm of Wang
+    kernel ridge regression on standardised vectors. Setting the first four parameters gives the algorithm of Wang
     et al., "Manifold-Based Verbalizer Space Re-embedding for Tuning-Free Prompt-Based Classification".
 
     Args:
@@ -33,7 +32,7 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
             a class scores the sum of its examples' weights.
         intra_class: ``True`` by default. ``False`` takes neighbours from any class, which is plain LLE.
         reg: The regulariser. With ``query_neighbors`` it is a share of the local trace, by default 0.001.
-            Without, it is a share of an example's squared length, by default 1.
+            Without, it multiplies the recipe's penalty, and is 1 by default.
 
     Attributes:
         classes_: (classes,), the labels in the order of ``predict_proba``'s columns.
@@ -79,7 +78,7 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         views, labels = [torch.tensor(vectors)], torch.tensor(indices)
         check_classes(labels, classes.tolist())
         settings.check(labels)
-        self._head = fit_head(Features(views), one_hot(labels), HeadSettings(options=settings))
+        self._head = fit_head(Examples.of(Features(views), one_hot(labels)), HeadSettings(options=settings))
         self._reembedding: Any = self._head.scorer
         self.classes_ = classes
         self._n_features_out = self.n_components or len(classes) - 1
@@ -97,16 +96,16 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
     def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """(rows, classes), the logarithm of :meth:`predict_proba`."""
         rows = Features(self._views(X))
-        return self._head.logits(rows).numpy()
+        return self._head.logits(rows).log_softmax(dim=1).numpy()
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
-        """(rows, classes) probabilities; with ``n_votes``, the shares of the vote."""
+        """(rows, classes) probabilities for even classes; with ``n_votes``, the shares of the vote."""
         return np.exp(self.predict_log_proba(X))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """(rows,), the most probable label of each row of ``X`` (rows, width)."""
-        views = self._views(X)
-        return self.classes_[self._reembedding.scores(views).argmax(dim=1).numpy()]
+        rows = Features(self._views(X))
+        return self.classes_[self._head.logits(rows).argmax(dim=1).numpy()]
 
     def _views(self, X: ArrayLike) -> list[torch.Tensor]:
         check_is_fitted(self, "classes_")

@@ -1,40 +1,73 @@
 """Guessing the labels of the surest unlabelled rows."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from .examples import canonical_order
 from .features import Features
-from .head import NO_GUESSES, Head, HeadSettings
-from .partial_head import AnyHead, PartialHead
-from .settings import ManifoldSettings
+from .head import NO_GUESSES, Head
+from .recipe import RECIPE, Recipe
 
-SHARES = (0.3, 0.5, 0.7)  # Round by round, a class takes these shares of the rows that it wins.
-MIN_ODDS = 4.0  # A held-out example must get its own class this many times as often as any given other.
+ROUNDS = 3
 MOST_ROWS = 3000  # Each round costs the cube of this.
-NAMED_SHARE = 0.5  # Label words alone make more mistakes, which further rounds would entrench, so they get one round.
-BIAS_SHARE = 0.5  # So much of the words' leaning toward a class is taken for bias. The rest may be the true mix.
-NONE_GUESSED = "No unlabelled text joined the fit: there are too few, or the examples are too often mistaken."
-MOST_NOVELTY = 0.75  # Rows from the examples' own source have a mean novelty of about a half, or less.
-MOST_LEAD = 0.4  # How far one class's share of the rows may go, from an even share toward all of them.
-SAFE_ACCURACY = 0.95  # Examples that are this often right when held out can guess among lopsided rows too.
-_LEAST_TO_CHECK = 50
+_LEAST_TO_CHECK = 50  # Fewer rows cannot show that they are lopsided or from elsewhere.
 
 
-def objection(head: AnyHead, unlabelled: Features) -> str | None:
+def guess(head: Head, unlabelled: Features, refitted: Callable[[Tensor], Head], recipe: Recipe) -> Tensor:
+    """(guessed, 2), the surest rows and their labels. There are none if guessing would probably do harm.
+
+    Round by round, each class takes a growing share of the rows that it wins, however many those are, so nothing
+    assumes even classes. ``refitted`` gives the head that has learned some guesses.
+    """
+    if _objection(head, unlabelled, recipe):
+        return NO_GUESSES
+    offered = _offered(unlabelled)
+    candidates = unlabelled[offered]
+    guesses = NO_GUESSES
+    for number in range(1, ROUNDS + 1):
+        logits = refitted(guesses).logits(candidates) if len(guesses) else debiased_logits(head, candidates)
+        rows, labels = _surest(logits, recipe.guess_share * (number / ROUNDS))
+        guesses = torch.stack([offered[rows], labels], dim=1)
+    return guesses
+
+
+def debiased_logits(head: Head, unlabelled: Features) -> Tensor:
+    """The rows' logits, less their mean as far as that is the head's bias rather than the rows' true mix.
+
+    With no example it is all taken for bias, and each example for every class makes that less likely.
+    """
+    logits = head.logits(unlabelled)
+    return logits - logits.mean(dim=0) / (1 + len(head.labelled) / logits.shape[1])
+
+
+def why_none_joined(head: Head, unlabelled: Features) -> str:
+    reason = _objection(head, unlabelled, RECIPE)
+    return reason or "No unlabelled text joined the fit: there are too few, or the examples are too often mistaken."
+
+
+def _objection(head: Head, unlabelled: Features, recipe: Recipe) -> str | None:
     """Why guesses at these rows would probably do harm, if they would."""
-    if not head.settings.checks_unlabelled or isinstance(head, PartialHead) or len(unlabelled) < _LEAST_TO_CHECK:
-        return None
-    rows, (held_out, targets) = unlabelled[_offered(unlabelled)], head.judged
-    probabilities, even = head.logits(rows).exp(), 1 / targets.shape[1]
-    if head.novelty(rows, probabilities).mean() > MOST_NOVELTY:
-        return "The unlabelled texts were set aside, since they are unlike the examples."
-    is_safe = len(targets) and held_out.is_right(targets).double().mean() >= SAFE_ACCURACY
-    if not is_safe and probabilities.argmax(dim=1).bincount().max() / len(rows) > even + MOST_LEAD * (1 - even):
-        return (
-            "The unlabelled texts were set aside. Most seem to be of one class, so the guesses for the other classes "
-            "would often be wrong."
-        )
+    held_out, targets = head.judged
+    right = int((held_out.argmax(dim=1) == targets.argmax(dim=1)).sum())
+    classes = targets.shape[1]
+    if len(unlabelled) >= _LEAST_TO_CHECK and head.labelled.sizes.all():
+        rows = unlabelled[_offered(unlabelled)]
+        logits = head.logits(rows)
+        if head.novelty.of(rows.views, logits).mean() > recipe.guess_novelty:
+            return "The unlabelled texts were set aside, since they are unlike the examples."
+        largest_share = logits.argmax(dim=1).bincount().max() / len(rows)
+        is_lopsided = largest_share > 1 / classes + recipe.guess_lead * (1 - 1 / classes)
+        is_safe = right > 0 and right >= recipe.guess_accuracy * len(targets)
+        if is_lopsided and not is_safe:
+            return (
+                "The unlabelled texts were set aside. Most seem to be of one class, so the guesses for the other "
+                "classes would often be wrong."
+            )
+    # Where mistakes are common, a large class's mistakes would swamp a small class's guesses.
+    if right * (classes - 1) < recipe.guess_odds * (len(targets) - right):
+        return "No unlabelled text joined the fit, since the examples are too often mistaken."
     return None
 
 
@@ -43,47 +76,11 @@ def _offered(unlabelled: Features) -> Tensor:
     return order[torch.linspace(0, len(order) - 1, min(len(order), MOST_ROWS)).round().long()]
 
 
-def guess(head: AnyHead, unlabelled: Features) -> Tensor:
-    """(guessed, 2), the surest rows and their labels. There are none if the examples do not support guessing.
-
-    The default LLE-INC guesses, whatever the head's method. A class takes a share of the rows that it wins,
-    however many those are, so nothing assumes even classes.
-    """
-    if objection(head, unlabelled):
-        return NO_GUESSES
-    offered = _offered(unlabelled)
-    examples, candidates = head.examples, unlabelled[offered]
-    default = HeadSettings(word_sharpness=head.settings.word_sharpness, trusts_words=head.settings.trusts_words)
-    if not isinstance(head, Head):
-        if isinstance(head, PartialHead):
-            logits = head.logits(candidates, BIAS_SHARE * head.named(candidates).mean(dim=0))
-        else:
-            logits = head.logits(candidates)
-        rows, labels = _surest(logits, NAMED_SHARE)
-        return torch.stack([offered[rows], labels], dim=1)[head.guessable[labels]]
-    if head.settings.method != default.method or head.settings.options not in (None, ManifoldSettings()):
-        head = Head(examples, default, head.recipe)
-    if not _is_reliable(head):
-        return NO_GUESSES
-    for share in SHARES:
-        rows, labels = _surest(head.scores(candidates), share)
-        if share != SHARES[-1]:
-            head = Head(examples.extended(candidates[rows], labels), default, head.recipe)
-    return torch.stack([offered[rows], labels], dim=1)
-
-
-def _is_reliable(head: Head) -> bool:
-    """Where mistakes are common, a large class's mistakes would swamp a small class's guesses."""
-    if head.held_out_scores is None:
-        return True
-    right = (head.held_out_scores.argmax(dim=1) == head.examples.labels)[head.examples.folds >= 0]
-    return bool(right.sum() * head.examples.labels.max() >= MIN_ODDS * (~right).sum())
-
-
-def _surest(scores: Tensor, share: float) -> tuple[Tensor, Tensor]:
-    best = scores.topk(2, dim=1)
+def _surest(logits: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    """That share of the rows that each class wins, by how far it wins them, and their classes."""
+    best = logits.topk(2, dim=1)
     order = (best.values[:, 0] - best.values[:, 1]).argsort(descending=True, stable=True)
     winners = best.indices[:, 0]
-    won = (order[winners[order] == label] for label in range(scores.shape[1]))
-    rows = torch.cat([own[: int(share * len(own))] for own in won])
+    won = (order[winners[order] == label] for label in range(logits.shape[1]))
+    rows = torch.cat([class_rows[: int(share * len(class_rows))] for class_rows in won])
     return rows, winners[rows]

@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from ..core.features import Views, side_by_side
-from ..core.head import HeadSettings
+from ..core.features import Features, Views, side_by_side
+from ..core.fitting import HeadSettings
 from ..core.scorer import Scorer
 from ..features.prompts import MasklessTemplate
 from ..verbalizers.head_verbalizer import HeadVerbalizer
@@ -38,8 +38,8 @@ class _ScikitScorer(Scorer):
     def scores(self, views: Views) -> Tensor:
         return torch.from_numpy(self._classifier.predict_proba(side_by_side(views).detach().numpy()))
 
-    def own_logits(self, scores: Tensor) -> Tensor:
-        return scores.clamp(min=1e-9).log()
+    def own_logits(self, rows: Features) -> Tensor:
+        return self.scores(rows.views).clamp(min=1e-9).log()
 
 
 class KNNVerbalizer(HeadVerbalizer):

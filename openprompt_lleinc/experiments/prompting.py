@@ -13,7 +13,7 @@ from transformers import PretrainedConfig
 
 from ..compat.hub import source_of
 from ..compat.models import get_model_class
-from ..core.reembedding import MOST_NEIGHBORS
+from ..core.papers.reembedding import MOST_NEIGHBORS
 from ..encoding.devices import device_of
 from ..features.models import Checkpoint, LanguageModel, load_model
 from ..features.prompts import as_text, tokenize

@@ -12,7 +12,7 @@ from openprompt import ClassificationRunner, ProtoVerbClassificationRunner
 from openprompt.data_utils import InputFeatures
 from torch import Tensor
 
-from ..core.losses import contrastive_loss
+from ..core.papers.losses import contrastive_loss
 from ..encoding.devices import multiplies_bfloat16
 from ..features import States, View
 from ..features.prompt_models import featurizer_of

@@ -28,7 +28,7 @@ class Featurizer:
         TEMPLATES: The default templates, by language and by whether the texts are pairs.
         ASKING: What follows the text in a further default template, if the user has a question.
         IS_PROMPTED: Whether the user's templates are meant for it, when it is joined with other kinds.
-        WORD_SHARPNESS: The factor from :meth:`word_scores` to logits, where there is no example to fit one to.
+        WORD_KIND: What :meth:`word_scores` gives. The recipe has a scale for each kind.
         answers: Each class's answer, if the prompt lists them as options.
     """
 
@@ -36,7 +36,7 @@ class Featurizer:
     TEMPLATES: Mapping[tuple[str, bool], list[str]] = {}
     ASKING = ""
     IS_PROMPTED = True
-    WORD_SHARPNESS = 0.5
+    WORD_KIND = "vocabulary"
     ENCODER = Encoder
 
     def __init_subclass__(cls) -> None:

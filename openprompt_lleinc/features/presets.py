@@ -115,10 +115,9 @@ def _blocks(models: list[LanguageModel], templates: list[str], code: str, pairs:
 
 def choose(options: Any, texts: Sequence[Parts], words: list[list[str]] | None) -> JoinedFeaturizer:
     """The featurizer that a ``PromptClassifier``'s arguments ask for, given its texts and its classes' words."""
-    question, max_length, max_windows = options.question, options.max_length, options.max_windows
-    if max_windows is None:  # Whoever sets only the length means to bound the whole text.
-        max_windows = DEFAULT_WINDOWS if max_length is None else 1
-    max_length = DEFAULT_LENGTH if max_length is None else max_length
+    question = options.question
+    max_windows = DEFAULT_WINDOWS if options.max_windows is None else options.max_windows
+    max_length = DEFAULT_LENGTH if options.max_length is None else options.max_length
     if not isinstance(max_windows, Integral) or max_windows < 1:
         raise ValueError(f"max_windows must be a positive whole number, not {max_windows!r}.")
     if not isinstance(max_length, Integral) or max_length < 8:

@@ -19,7 +19,7 @@ class SentenceFeaturizer(Featurizer):
     VIEWS: Sequence[Any] = (SENTENCE,)
     TEMPLATES = {("en", False): ["{text}"], ("en", True): ["{text} {text_b}"]}
     IS_PROMPTED = False
-    WORD_SHARPNESS = 15.0
+    WORD_KIND = "cosines"
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:

@@ -31,14 +31,26 @@ def with_word_scores(joined: JoinedFeaturizer, states: Mapping[int, Tensor], wor
     return Features.of(views, torch.cat(sources, dim=1) if sources else None)
 
 
-def word_sharpness(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[tuple[float, bool]]:
-    """For each source of label-word scores, the factor to logits, and whether they are the model's own answers."""
-    # Answers such as yes and no mean nothing to a model that has not read the question.
-    are_bare = bool(joined.wording.answers) and {answer.lower() for answer in joined.wording.answers} <= _BARE_ANSWERS
-    return [
-        (1.0 if is_scored else 0.0 if are_bare and not own.IS_PROMPTED else own.WORD_SHARPNESS, is_scored)
-        for own, _, is_scored in _sources(joined, blocks)
-    ]
+def scored_states(
+    joined: JoinedFeaturizer, states: Features, words: list[list[str]] | None, blocks: Sequence[int] = ()
+) -> Features:
+    """Stored states in these blocks, or in all, with their label words' scores."""
+    blocks = blocks or range(len(states.views))
+    return with_word_scores(joined, {block: states.views[block] for block in blocks}, words)
+
+
+def word_kinds(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[str | None]:
+    """The kind of each source of label-word scores, by which the recipe scales it; ``None`` if it means nothing."""
+    answers = {answer.lower() for answer in joined.wording.answers}
+    kinds: list[str | None] = []
+    for featurizer, _, is_scored in _sources(joined, blocks):
+        if is_scored:
+            kinds.append("options")
+        elif answers and answers <= _BARE_ANSWERS and not featurizer.IS_PROMPTED:
+            kinds.append(None)  # Yes and no mean nothing to a model that has not read the question.
+        else:
+            kinds.append(featurizer.WORD_KIND)
+    return kinds
 
 
 def drops_descriptions(joined: JoinedFeaturizer, words: Sequence[Sequence[str]] | None) -> bool:

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from transformers import get_linear_schedule_with_warmup
 
 from ..compat.loading import seeded
-from ..core.ridge import LINEAR_REG, PrimalRidge
+from ..core.ridge import PrimalRidge
 from ..encoding.batching import Prompt
 from ..encoding.devices import keep_freed_memory, multiplies_bfloat16
 from .model import Student
@@ -78,7 +78,7 @@ def start_head(student: Student, rows: Sequence[Prompt], targets: Tensor) -> Non
     centre, spread = states.mean(dim=0), states.var(dim=0)
     scale = ((spread + spread.mean()) * len(spread) / 2).sqrt() + 1e-9
     units = (states - centre) / scale
-    coefficients = PrimalRidge(units, (targets - targets.mean(dim=0)).double(), LINEAR_REG).coefficients
+    coefficients = PrimalRidge(units, (targets - targets.mean(dim=0)).double(), penalty=1.0).coefficients
     sharpness, bias = _calibration(student, (units @ coefficients).float(), targets)
     weight = sharpness * coefficients.T / scale
     last.load_state_dict({"weight": weight, "bias": bias - weight @ centre})

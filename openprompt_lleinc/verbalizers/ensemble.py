@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from yacs.config import CfgNode
 
 from ..core.features import Features, finite
-from ..core.fusion import ScoreScale, check_scaling, standardise_rows
+from ..core.papers.fusion import ScoreScale, check_scaling, standardise_rows
 from ..core.store import ExampleStore
 from ..features import States, View, evaluating
 from .base import LearningVerbalizer, labels_of

@@ -8,14 +8,14 @@ from openprompt.prompts import ManualVerbalizer
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from ..core.examples import check_classes, one_hot, rank_in_class
+from ..core.examples import Examples, check_classes, one_hot, rank_in_class
 from ..core.features import Features
-from ..core.fitting import fit_head
-from ..core.head import Head, HeadSettings
+from ..core.fitting import HeadSettings, fit_head
+from ..core.head import Head
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore, Row
-from ..core.unlabelled import NONE_GUESSED, objection
-from ..features import ALL_VIEWS, LanguageModel, States, View, same_states
+from ..core.unlabelled import why_none_joined
+from ..features import ALL_VIEWS, Featurizer, LanguageModel, States, View, same_states
 from ..features.states import ViewedOutput, batch_keys
 from ..messages import note, refuse_unknown
 from .base import LearningVerbalizer, keys_of, labels_of
@@ -23,7 +23,6 @@ from .config import from_section
 from .inference import NO_TOKENS, last_layer, outputs_for
 
 GivenViews = Sequence[View | Mapping[str, Any]] | str | None
-_RECIPE = 2  # A state dict with this has even draws and the check of unlabelled text.
 
 
 class HeadVerbalizer(LearningVerbalizer):
@@ -50,12 +49,15 @@ class HeadVerbalizer(LearningVerbalizer):
         self.prefix, self.multi_token_handler, self.post_log_softmax = prefix, multi_token_handler, post_log_softmax
         self.views, self.method = ALL_VIEWS if views == "all" else _views(views or []), method
         self._widths: list[int] = []  # The views are stored end to end, and these widths part them again.
-        self._is_legacy = False  # Examples that release 0.3.0 saved keep its answers until the next fit.
         self.manual: Any = None
         self.label_words = label_words
 
     def _head_settings(self) -> HeadSettings:
         return HeadSettings(self.method)
+
+    def _uses_words(self) -> bool:
+        """Whether the head reads the label words' scores, if there are any."""
+        return True
 
     def _check_settings(self, labels: Tensor) -> None:
         """Raise a ``ValueError`` if the method would have to lower a setting for so few examples."""
@@ -143,10 +145,9 @@ class HeadVerbalizer(LearningVerbalizer):
         self._check_settings(labels_of(store))
         if unlabelled is not None:
             store = store.added([Row(key, None) for key in unlabelled.keys], self._stored_form(unlabelled))
-        self._is_legacy = False
         self._hold(store, self._fit_head(store))
         if unlabelled is not None and not len(self.head.guesses):
-            note(objection(self.head, self._split(store.unlabelled.features)) or NONE_GUESSED)
+            note(why_none_joined(self.head, self._split(store.unlabelled.features)))
         if conflicts := sum(len(rows) - 1 for rows in store.conflicts):
             note(f"{conflicts} examples repeat another's text with a different label.")
 
@@ -174,7 +175,9 @@ class HeadVerbalizer(LearningVerbalizer):
         """The examples' logits, held out where that is cheap, and their labels; ``None`` if a class has none."""
         if not self._covers_classes(self.learned.store):
             return None
-        return self.head.example_logits(), labels_of(self.learned.store)
+        head = self.head
+        logits = head.held_out if len(head.held_out) else head.logits(head.labelled.features)
+        return logits, head.labelled.labels
 
     def _require_fitted(self) -> None:
         if not len(labels := labels_of(self.learned.store)):
@@ -200,15 +203,16 @@ class HeadVerbalizer(LearningVerbalizer):
     # A fit made during an evaluation in inference mode must still serve the next training step.
     @torch.inference_mode(False)
     def _fit_head(self, store: ExampleStore) -> Head:
-        settings = self._head_settings()._replace(adaptive=bool(self.views or self._widths), checks_unlabelled=True)
-        if self._is_legacy:
-            settings = settings._replace(evens_classes=False, checks_unlabelled=False)
+        features = self._split(store.labelled.features)
+        settings = self._head_settings()
+        if features.words is not None and self._uses_words():
+            settings = settings._replace(word_kinds=[Featurizer.WORD_KIND])
         unlabelled = self._split(store.unlabelled.features) if store.unlabelled.rows else None
-        return fit_head(self._split(store.labelled.features), one_hot(labels_of(store)), settings, unlabelled)
+        return fit_head(Examples.of(features, one_hot(labels_of(store))), settings, unlabelled)
 
     @torch.inference_mode(False)
     def _score(self, head: Head, states: Tensor, words: Tensor) -> Tensor:
-        return head.logits(self._split(Features([states], words))).to(states)
+        return head.logits(self._split(Features([states], words))).log_softmax(dim=1).to(states)
 
     def _placeholder(self, states: Tensor, words: Tensor) -> Tensor:
         return (words if words.shape[1] else states.new_zeros(len(states), self.num_classes)).log_softmax(dim=1)
@@ -241,15 +245,11 @@ class HeadVerbalizer(LearningVerbalizer):
     # Views of one width would load into one another's places unnoticed, so the state dict names them.
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        if not self._is_legacy:
-            destination[f"{prefix}recipe"] = torch.tensor(_RECIPE)
         if self.views:
             destination[f"{prefix}views"] = torch.tensor(list(_describe(self.views).encode()), dtype=torch.uint8)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        has_recipe = state.pop(f"{prefix}recipe", None) is not None
-        if f"{prefix}example_labels" in state:
-            self._is_legacy = not has_recipe and len(state[f"{prefix}example_labels"]) > 0
+        state.pop(f"{prefix}recipe", None)  # Release 0.4.0 saved a number here, which says nothing of the examples.
         if f"{prefix}views" in state:
             saved = bytes(state.pop(f"{prefix}views").tolist()).decode()
             if saved != _describe(self.views):

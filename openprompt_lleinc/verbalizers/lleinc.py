@@ -5,9 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ..core.head import HeadSettings
-from ..core.ridge import LINEAR_REG
-from ..core.settings import ManifoldSettings
+from ..core.fitting import HeadSettings
+from ..core.papers.settings import ManifoldSettings
 from .head_verbalizer import GivenViews, HeadVerbalizer
 from .stock_interface import ignoring_model
 
@@ -23,7 +22,7 @@ class LLEINCVerbalizer(HeadVerbalizer):
         classes: The class names, in the order of the labels' indices.
         num_classes: In place of ``classes``.
         label_words: As for ``ManualVerbalizer``; none by default. Their scores are added to LLE-INC's, with a weight
-            that falls as the examples grow in number.
+            that the examples help to set.
         prefix: Put before each label word; a space by default.
         multi_token_handler: How a word of several tokens is scored: ``"mean"`` (the default), ``"max"`` or
             ``"first"``.
@@ -61,8 +60,7 @@ class LLEINCVerbalizer(HeadVerbalizer):
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
 
     def _head_settings(self) -> HeadSettings:
-        is_default = self.settings in (ManifoldSettings(), ManifoldSettings(reg=LINEAR_REG))
-        return HeadSettings("lleinc", self.settings, evens_classes=is_default)
+        return HeadSettings("lleinc", self.settings)
 
     def _check_settings(self, labels: Tensor) -> None:
         self.settings.check(labels)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core.fusion import check_scaling
-from ..core.head import HeadSettings
-from ..core.settings import PrototypeSettings
+from ..core.fitting import HeadSettings
+from ..core.papers.fusion import check_scaling
+from ..core.papers.settings import PrototypeSettings
 from ..features import States
 from .base import accepting_backward
 from .head_verbalizer import GivenViews, HeadVerbalizer
@@ -36,8 +36,8 @@ class ProtoVerbalizer(HeadVerbalizer):
         instance_mean: ``True`` learns nothing and takes the class means as prototypes (the other ablation).
         scaling: How scores are standardised before averaging; see :class:`EnsembleVerbalizer`.
         seed: For the initial weights, 0 by default. The global random state is not used.
-        calibrated: ``True`` standardises the states, weighs the label words as ``LLEINCVerbalizer`` does, and fits a
-            temperature on held-out examples. That is what ``PromptClassifier(method="proto")`` does.
+        calibrated: ``True`` standardises the states, weighs the label words as ``LLEINCVerbalizer`` does, and
+            calibrates on held-out examples. That is what ``PromptClassifier(method="proto")`` does.
         views: As for :class:`LLEINCVerbalizer`.
 
     Raises:
@@ -73,13 +73,16 @@ class ProtoVerbalizer(HeadVerbalizer):
         check_scaling(scaling, self.num_classes)
         if multi_verb not in ("multi", "proto"):
             raise ValueError(f"multi_verb must be 'multi' or 'proto', not {multi_verb!r}.")
-        self.settings = PrototypeSettings(mid_dim, lr, epochs, instance_loss, instance_mean, seed, calibrated)
-        self.multi_verb, self.scaling = multi_verb, scaling
+        self.settings = PrototypeSettings(mid_dim, lr, epochs, instance_loss, instance_mean, seed, calibrated, scaling)
+        self.multi_verb = multi_verb
+        self.scaling = scaling
         self.register_buffer("pinned", torch.tensor(False))
 
     def _head_settings(self) -> HeadSettings:
-        fusion = "none" if self.multi_verb == "proto" else "weighted" if self.settings.calibrated else self.scaling
-        return HeadSettings("proto", self.settings, fusion=fusion)
+        return HeadSettings("proto", self.settings)
+
+    def _uses_words(self) -> bool:
+        return self.multi_verb == "multi"
 
     def learn(self, states: States, unlabelled: States | None = None) -> None:
         super().learn(states, unlabelled)

@@ -115,7 +115,7 @@ def test_a_small_class_beside_a_declared_one_is_explained_and_saved(make, tmp_pa
     classifier.save(tmp_path)
     explanations = PromptClassifier.load(tmp_path).explain(NEW, top=None)
     assert explanations == classifier.explain(NEW, top=None)
-    assert {one.text for one in explanations[-1].examples} == set(texts[-2:])
+    assert {one.text for one in explanations[-1].examples if not one.guessed} == set(texts[-2:])
     assert all(sum(one.share for one in each.examples) + each.label_words == pytest.approx(1) for each in explanations)
 
 

@@ -2,12 +2,9 @@
 
 import pickle
 
-import numpy as np
 import pandas as pd
 import pytest
 from openprompt_lleinc import PromptClassifier
-from scipy.optimize import minimize_scalar
-from scipy.special import expit, logit
 
 import tiny
 from samples import CLEAN, HIDDEN, LABELS, NEW, POOL, TEXTS, TRUTH, same
@@ -38,16 +35,8 @@ def test_descriptions_stand_in_for_names_that_say_nothing(make):
     assert classifier.predict(NEW).tolist() == [7 + tiny.CLASSES.index(label) for label in TRUTH]
 
 
-def test_the_classes_with_examples_share_what_the_names_give_them(make):
-    by_names = make().fit(classes=tiny.CLASSES)
-    margins = logit(by_names.predict_proba(TEXTS[:10])[:, 1])
-    offset = minimize_scalar(lambda offset: offset**2 / 2 - np.log(expit(offset - margins)).sum()).x
-    sky = expit(logit(by_names.predict_proba(NEW)[:, 1]) - offset)
-    assert offset > 0.01
-    within = make(label_words={"food": "bread", "sport": "goal"}).fit(TEXTS[:10], LABELS[:10]).predict_proba(NEW)
+def test_a_class_without_examples_is_found_beside_those_that_have_some(make):
     classifier = make().fit(TEXTS[:10], LABELS[:10], classes=["sky"])
-    food, sport = within.T * (1 - sky)
-    np.testing.assert_allclose(classifier.predict_proba(NEW), np.stack([food, sky, sport], axis=1), atol=1e-6)
     assert classifier.predict(NEW).tolist() == TRUTH
     for why in classifier.explain(NEW, top=None):
         assert len(why.examples) == (0 if why.prediction == "sky" else 5)

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import tiny
+from references import kernel_ridge_scores
 from samples import LABELS, NEW, TEMPLATES, TEXTS, TRUTH, same, table
 
 
@@ -92,13 +93,14 @@ def test_shares_are_those_of_ridge_regression_and_sum_to_one(make):
     assert sum(each.share for each in short.examples) + short.other_examples + short.label_words == pytest.approx(1)
     assert short.confidence == pytest.approx(classifier.predict_proba(NEW[:1]).max())
 
-    snapshot, head = classifier.snapshot_, classifier.snapshot_.last_stage.head
-    X = head.scorer.scaled(snapshot.store.features.views).numpy()
-    rows = snapshot.features(snapshot.featurizer.states([NEW[:1]], progress=False))
-    assert whole.score == pytest.approx(float(head.scores(rows).max()))
-    weights = np.linalg.solve(X @ X.T + np.eye(len(X)), X @ head.scorer.scaled(rows.views)[0].numpy())[:5]
-    expected = dict(zip(TEXTS, weights / weights.sum() * (1 - whole.label_words)))
-    assert {each.text: each.share for each in whole.examples} == pytest.approx(expected)
+    snapshot, scorer = classifier.snapshot_, classifier.snapshot_.head.scorer
+    query = scorer.scaled(snapshot.featurizer.states([NEW[:1]], progress=False).views)
+    each_example = kernel_ridge_scores(scorer, scorer.rows, torch.eye(len(TEXTS)), query)[0, :5]
+    amounts = each_example * scorer.tensors["values"][:5, snapshot.task.classes.index(LABELS[0])].numpy()
+    shares = {each.text: each.share for each in whole.examples}
+    # What the class gains by its bias is the same for each of its examples.
+    assert np.ptp([shares[text] * whole.score for text in TEXTS[:5]] - amounts) < 1e-6
+    assert whole.other_examples == 0
 
 
 def test_audit_puts_a_flipped_label_first(make):

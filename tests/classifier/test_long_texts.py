@@ -38,7 +38,7 @@ def test_a_deciding_sentence_is_found_after_many_others():
     questions = Labeller(PromptClassifier(model).fit(TICKETS.text, TICKETS.label), texts).next_round([], []).questions
     assert {own.text: own.guesses[0][0] for own in questions} == dict(zip(texts, ["billing", "delivery"]))
     with pytest.warns(UserWarning, match="2 texts were longer"):
-        assert len(set(PromptClassifier(model, max_length=256).fit(TICKETS.text, TICKETS.label).predict(texts))) == 1
+        assert len(set(PromptClassifier(model, max_windows=1).fit(TICKETS.text, TICKETS.label).predict(texts))) == 1
 
 
 def test_long_examples_are_read_whole_and_saved(make, tmp_path):

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import torch
 from openprompt_lleinc import PromptClassifier, predict_logits
-from openprompt_lleinc.classifier import cascade, snapshot
-from openprompt_lleinc.classifier.index import FORMAT
-from openprompt_lleinc.core import scaling
+from openprompt_lleinc.classifier import stages
+from openprompt_lleinc.messages import Note
+from openprompt_lleinc.saved.index import FORMAT
 from torch.testing import assert_close
 
 import tiny
@@ -28,53 +28,6 @@ def saved(model_folder, tmp_path):
     classifier = PromptClassifier(tmp_path / "model", TEMPLATES, tiny.WORDS, threshold=0.4)
     classifier.fit(TEXTS, LABELS, unlabeled=POOL).save(tmp_path / "saved")
     return classifier, tmp_path / "saved"
-
-
-def test_a_folder_of_format_1_opens_whole():
-    """Never regenerate this fixture: it stands for what users have saved. Its rows are model-written."""
-    classifier = PromptClassifier.load(FIXTURES / "format-1")
-    texts = ["I was billed twice.", "My parcel is lost."]
-    assert classifier.predict(texts).tolist() == ["billing", "delivery"]
-    np.testing.assert_allclose(classifier.predict_proba(texts)[:, 0], [0.9395, 0.1469], atol=1e-3)
-    assert classifier.suggest() == ["The app crashes."]
-    assert (classifier.threshold, classifier.label_words) == (0.51, {"billing": ["payment"]})
-
-
-def test_format_1_keeps_its_recipe_when_saved_again(tmp_path):
-    texts = ["I was billed twice.", "Hello."]
-    classifier = PromptClassifier.load(FIXTURES / "format-1")
-    classifier.save(tmp_path)
-    same(PromptClassifier.load(tmp_path), classifier, texts)
-    recipe = json.loads((tmp_path / "classifier.json").read_text("utf-8"))["recipe"]
-    assert (recipe["adaptive"], recipe["early"]) == (False, False)
-
-
-def test_a_folder_of_format_2_opens_whole():
-    """Never regenerate this one either. It has two models, unlabelled rows and early answers."""
-    classifier = PromptClassifier.load(FIXTURES / "format-2")
-    texts = ["I was billed twice.", "My parcel is lost.", "Hello."]
-    np.testing.assert_allclose(classifier.predict_proba(texts)[:, 0], [0.9958, 0.0199, 0.3455], atol=1e-3)
-    assert [each.early for each in classifier.explain(texts)] == [True, True, False]
-    assert (len(classifier.suggest()), classifier.threshold) == (6, 0.51)
-
-
-@pytest.mark.parametrize(
-    ("name", "first_column", "last_answer", "last_novelty"),
-    [
-        ("question", [0.9982, 0.0063, 0.8536], "billing", 0.941),
-        ("uneven", [0.9848, 0.0425, 0.0031], "software", 0),
-        ("tags", [0.0582, 0.3803, 0.5063], [1, 0, 0], 0.964),
-        ("names", [0.9957, 0.0643, 0.61], "billing", 0),
-    ],
-)
-def test_a_folder_of_format_3_opens_whole(name, first_column, last_answer, last_novelty, tmp_path):
-    """Never regenerate these. Between them they hold every kind of head. Their rows are model-written."""
-    PromptClassifier.load(FIXTURES / "format-3" / name).save(tmp_path)
-    texts = ["I was billed twice.", "Where is my parcel?", "The app crashes."]
-    for classifier in map(PromptClassifier.load, [FIXTURES / "format-3" / name, tmp_path]):
-        np.testing.assert_allclose(classifier.predict_proba(texts)[:, 0], first_column, atol=1e-3)
-        assert classifier.predict(texts).tolist()[-1] == last_answer
-        assert classifier.classify(texts)[-1].novelty == pytest.approx(last_novelty, abs=2e-3)
 
 
 def test_one_call_restores_everything(saved):
@@ -180,11 +133,11 @@ print(json.dumps([loaded.predict_proba({NEW!r}).tolist(), ours.predict_logits(mo
 @pytest.mark.parametrize("method", ["lleinc", "proto"])
 def test_a_later_recipe_cannot_change_a_saved_classifiers_answers(model_folder, method, tmp_path, monkeypatch):
     models, texts = [model_folder("roberta"), model_folder("sentence")], [*NEW, "bread goal cloud"]
+    monkeypatch.setattr(stages, "SENTENCE_MARGIN", 0.6)
     classifier = PromptClassifier(models, TEMPLATES, method=method).fit(TEXTS, LABELS, unlabeled=POOL)
     classifier.save(tmp_path)
-    monkeypatch.setattr(snapshot, "fit_head", None)
-    monkeypatch.setattr(scaling, "PRIOR_EXAMPLES", 400.0)
-    monkeypatch.setattr(cascade, "SENTENCE_MARGIN", 0.0)
+    monkeypatch.setattr(stages, "fit_head", None)
+    monkeypatch.setattr(stages, "SENTENCE_MARGIN", 0.0)
     loaded = PromptClassifier.load(tmp_path)
     assert loaded.classify(texts, explain=method == "lleinc") == classifier.classify(texts, explain=method == "lleinc")
     assert {each.early for each in loaded.classify(texts)} == {True, False}
@@ -192,12 +145,14 @@ def test_a_later_recipe_cannot_change_a_saved_classifiers_answers(model_folder, 
     assert loaded.audit().equals(classifier.audit())
 
 
-def test_format_2_keeps_its_answers_when_saved_again(tmp_path):
-    texts = ["I was billed twice.", "Hello."]
-    classifier = PromptClassifier.load(FIXTURES / "format-2")
-    classifier.save(tmp_path)
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3/uneven", "format-3/declared-guessed"])
+def test_a_refit_is_noted_until_the_folder_is_saved_again(name, tmp_path, recwarn):
+    with pytest.warns(Note, match="fitted to its stored states"):
+        PromptClassifier.load(FIXTURES / name).save(tmp_path)
     assert read_json(tmp_path / "classifier.json")["format"] == FORMAT
-    same(PromptClassifier.load(tmp_path), classifier, texts)
+    recwarn.clear()
+    PromptClassifier.load(tmp_path)
+    assert not [warning for warning in recwarn if warning.category is Note]
 
 
 def test_an_edited_label_is_noticed(saved):
@@ -208,10 +163,15 @@ def test_an_edited_label_is_noticed(saved):
 
 @pytest.mark.parametrize(
     "change",
-    [{"question": "Is it?"}, {"matrix": ["sky", "food"]}, {"declared": [["sky", "weather"]]}, {"label_words": None}],
+    [
+        {"question": "Is it?"},
+        {"tag_columns": ["sky", "food"]},
+        {"declared": [["sky", "weather"]]},
+        {"label_words": None},
+    ],
 )
 def test_an_edited_task_is_noticed(saved, change):
-    edit(saved[1], lambda index: index["recipe"].update(change))
+    edit(saved[1], lambda index: index["settings"].update(change))
     with pytest.raises(ValueError, match="question have been edited"):
         PromptClassifier.load(saved[1])
 

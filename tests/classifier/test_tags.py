@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from openprompt_lleinc import PromptClassifier
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
@@ -62,11 +63,12 @@ def test_a_matrix_comes_out_in_the_order_of_its_columns(make, tmp_path):
 def test_an_explanation_adds_up_to_the_rise_of_the_tags_logits(make, tmp_path):
     make().fit(TEXTS, TAGS).save(tmp_path)
     classifier = PromptClassifier.load(tmp_path)
-    bias, probabilities = classifier.snapshot_.last_stage.head.tensors()["tags.bias"], classifier.predict_proba(NEW)
-    for why, rises, own in zip(
-        classifier.explain(NEW), np.log(probabilities / (1 - probabilities)) - bias.numpy(), probabilities
-    ):
-        assert why.score == pytest.approx(rises[own >= 0.5].sum() if why.prediction else -rises[own.argmax()], abs=1e-4)
+    head = classifier.snapshot_.head
+    log_odds = torch.tensor(classifier.predict_proba(NEW)).logit()
+    all_rises = (log_odds - head.mix.logit() - head.calibration.bias) / head.calibration.sharpness
+    for why, rises, preferences in zip(classifier.explain(NEW), all_rises, log_odds - head.shares.logit() / 2):
+        expected = rises[preferences >= 0].sum() if why.prediction else -rises[preferences.argmax()]
+        assert why.score == pytest.approx(float(expected), abs=1e-4)
         assert sum(each.share for each in why.examples) + why.other_examples + why.label_words == pytest.approx(1)
         assert all(set(each.label) & set(why.prediction) for each in why.examples if why.prediction)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from openprompt_lleinc import PromptClassifier
-from openprompt_lleinc.classifier import storage
-from openprompt_lleinc.classifier.snapshot import Snapshot
+from openprompt_lleinc.classifier import fitting
 from openprompt_lleinc.cli import workflows
 from openprompt_lleinc.cli.inputs import InputTable, SavedFolder
 from openprompt_lleinc.messages import Note
+from openprompt_lleinc.saved import folder as saved_folder
 
 from children import finish, start
 from samples import LABELS, NEW, TABLE, TEMPLATES, TEXTS, same
@@ -37,7 +37,7 @@ def test_a_fit_and_an_addition_that_overlap_both_count(fit, monkeypatch, first):
         "add": lambda: workflows.add(SavedFolder(saved, None, None, None), InputTable(Path("more.csv"))),
     }
     start_first = jobs.pop(first)
-    stock = Snapshot.fitted
+    stock = fitting.fit
 
     def overtaken(*given):
         if jobs:
@@ -46,7 +46,7 @@ def test_a_fit_and_an_addition_that_overlap_both_count(fit, monkeypatch, first):
         return stock(*given)
 
     others = []
-    monkeypatch.setattr(Snapshot, "fitted", overtaken)
+    monkeypatch.setattr(fitting, "fit", overtaken)
     with ThreadPoolExecutor(1) as pool:
         start_first()
     others[0].result()
@@ -83,14 +83,14 @@ def test_save_refuses_to_undo_another_writers_change(fitted, tmp_path):
 
 def test_a_reader_gets_the_new_classifier_if_its_states_are_removed_meanwhile(fitted, monkeypatch, tmp_path):
     fitted.save(tmp_path)
-    stock = storage._read_tensors
+    stock = saved_folder._read_tensors
 
     def overtaken(*given):
-        monkeypatch.setattr(storage, "_read_tensors", stock)
+        monkeypatch.setattr(saved_folder, "_read_tensors", stock)
         writer = threading.Thread(target=fitted.remove(classes=["sky"]).save, args=[tmp_path])
         writer.start()
         writer.join()
         return stock(*given)
 
-    monkeypatch.setattr(storage, "_read_tensors", overtaken)
+    monkeypatch.setattr(saved_folder, "_read_tensors", overtaken)
     same(PromptClassifier.load(tmp_path), fitted)

@@ -9,7 +9,7 @@ from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.classifier.labelling import Labeller
 
 from samples import LABELS, NEW, POOL, TABLE, TEMPLATES, TEXTS, TICKETS, same
-from workspace import FIXTURES, edit, lleinc, read_json, saved_rows
+from workspace import FIXTURES, lleinc, read_json, saved_rows
 
 
 def refit(*flags, **expected):
@@ -46,11 +46,11 @@ def test_every_saved_argument_is_kept_unless_it_is_given(fit, make, model_folder
     before = read_json("saved/classifier.json")
     refit()
     after = read_json("saved/classifier.json")
-    for key in ("recipe", "models", "blocks", "rows"):
+    for key in ("settings", "models", "blocks", "rows"):
         assert after[key] == before[key]
     refit("--method", "lleinc", "--threshold", 0, "--model", model_folder("bert"), "--class", "food")
     after = read_json("saved/classifier.json")
-    assert after["recipe"] == before["recipe"] | {"method": "lleinc", "threshold": 0, "declared": [["food", None]]}
+    assert after["settings"] == before["settings"] | {"method": "lleinc", "threshold": 0, "declared": [["food", None]]}
     assert after["models"][0]["name"] == str(model_folder("bert"))
 
 
@@ -140,10 +140,9 @@ def test_an_earlier_format_loses_no_example(fit, name):
     after = read_json("saved/classifier.json")
     assert [model["name"] for model in after["models"]] == [model["name"] for model in before["models"]]
     assert {block["template"] for block in after["blocks"]} == {block["template"] for block in before["blocks"]}
-    assert after["recipe"]["threshold"] == before["recipe"]["threshold"]
+    assert after["settings"]["threshold"] == before["recipe"]["threshold"]
 
 
 def test_an_earlier_formats_default_templates_are_not_forced_on_another_model(fit, model_folder):
-    refit("--model", model_folder("roberta"))
-    edit(Path("saved"), lambda index: index.update(format=3, recipe=index["recipe"] | {"choice": {}}))
+    shutil.copytree(FIXTURES / "format-3/question", "saved")
     assert "templates=" not in refit("--model", model_folder("gpt2"))

@@ -8,17 +8,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from openprompt_lleinc import LLEINC
-from openprompt_lleinc.core import ridge
+from openprompt_lleinc.core import kernel, ridge
 from openprompt_lleinc.core.examples import Examples, one_hot
 from openprompt_lleinc.core.features import Features
-from openprompt_lleinc.core.fitting import fit_head
-from openprompt_lleinc.core.head import Head, HeadSettings
-from openprompt_lleinc.core.recipe import Recipe
-from openprompt_lleinc.core.scaling import ViewScaler
-from openprompt_lleinc.core.settings import PrototypeSettings
+from openprompt_lleinc.core.fitting import HeadSettings, fit_head
+from openprompt_lleinc.core.papers.settings import PrototypeSettings
 from scipy.stats import ortho_group
 
-from references import FEW_NEIGHBOURS, PAPER, VARIANTS, blobs, kernel_ridge_scores, ridge_scores, scorer_of
+from references import FEW_NEIGHBOURS, PAPER, VARIANTS, blobs, head_of, kernel_ridge_scores
 
 seeds = st.integers(0, 10**6)
 
@@ -26,7 +23,7 @@ seeds = st.integers(0, 10**6)
 class_sizes = st.lists(st.integers(1, 7), min_size=2, max_size=5)
 shapes = st.sampled_from(["duplicate", "collinear", "constant", "zero"])
 SCORERS = {
-    "exponential": HeadSettings(),
+    "default": HeadSettings(),
     "proto": HeadSettings("proto", PrototypeSettings(mid_dim=8, epochs=3, calibrated=False)),
     "class means": HeadSettings("proto", PrototypeSettings(instance_mean=True, calibrated=False)),
     "calibrated proto": HeadSettings("proto"),
@@ -38,12 +35,10 @@ def features(rows, words):
 
 
 def probabilities(name, examples, labels, queries):
-    """One method with label words; the recipe learns from the queries too."""
-    if name == "recipe":
-        head = fit_head(examples, one_hot(labels), HeadSettings(adaptive=True), queries)
-    else:
-        head = Head(Examples(examples, one_hot(labels), torch.arange(len(labels))), SCORERS[name], Recipe(None, True))
-    return head.logits(queries).exp().numpy()
+    """One method with label words, or the default one after it has learned from the queries too."""
+    settings = SCORERS.get(name, HeadSettings())._replace(word_kinds=["vocabulary"])
+    head = fit_head(Examples.of(examples, one_hot(labels)), settings, None if name in SCORERS else queries)
+    return head.logits(queries).softmax(dim=1).numpy()
 
 
 def degenerate(X, shape):
@@ -61,7 +56,7 @@ def test_the_order_of_rows_and_classes_does_not_matter_to_lleinc(seed, settings,
     np.testing.assert_allclose(second.predict_proba(Q)[:, names], first.predict_proba(Q), atol=1e-6)
 
 
-@given(seeds, class_sizes, st.sampled_from(["recipe", *SCORERS]))
+@given(seeds, class_sizes, st.sampled_from(["with guesses", *SCORERS]))
 def test_nor_to_any_other_method(seed, counts, name):
     X, y, Q, truth = blobs(counts, seed=seed)
     random = np.random.default_rng(seed)
@@ -85,18 +80,19 @@ def test_the_papers_method_ignores_rotation_translation_and_scale(seed, settings
 
 
 @given(seeds, class_sizes, st.sampled_from([3, 60]), st.booleans(), st.sampled_from([1, 7, 256]))
-def test_held_out_scores_equal_refits_with_the_same_scaling(seed, counts, width, exponential, together):
+def test_held_out_scores_equal_refits_with_the_same_scaling(seed, counts, width, is_curved, together):
     X, y, _, _ = map(torch.tensor, blobs(counts, width, seed))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ridge, "_ROWS_TOGETHER", together)
-        scorer = scorer_of([X], y, recipe=Recipe(exponential=exponential))
+        patch.setattr(kernel, "MOST_FOR_CURVATURE", 5000 if is_curved else 1)
+        scorer = head_of([X], y).scorer
         held_out = scorer.held_out_scores()
-    scaled, folds = ViewScaler.fit([X], y)([X]), scorer.examples.folds
-    assert held_out.isnan().all(dim=1).tolist() == [counts[label] == 1 for label in y]
+    scaled, folds, values = scorer.scaled([X]), scorer.examples.folds, scorer.tensors["values"]
+    assert (folds < 0).tolist() == [counts[label] == 1 for label in y]
+    assert not held_out[folds < 0].any()
     for out in (folds == fold for fold in range(int(folds.max()) + 1)):
         assert y[out].bincount().max() == 1
-        parts = scaled[~out], y[~out], scaled[out]
-        refit = kernel_ridge_scores(*parts) if exponential else ridge_scores(*(part.numpy() for part in parts))
+        refit = kernel_ridge_scores(scorer, scaled[~out], values[~out], scaled[out])
         np.testing.assert_allclose(held_out[out], refit, atol=1e-7)
 
 
@@ -110,7 +106,7 @@ def test_degenerate_vectors_give_lleinc_finite_scores(settings, seed, shape):
     assert np.isfinite(model.transform(X)).all()
 
 
-@given(seeds, class_sizes, shapes, st.sampled_from(["recipe", *SCORERS]))
+@given(seeds, class_sizes, shapes, st.sampled_from(["with guesses", *SCORERS]))
 def test_and_every_other_method(seed, counts, shape, name):
     X, y, Q, _ = blobs(counts, seed=seed)
     X = degenerate(X, shape)
@@ -129,7 +125,7 @@ def test_nan_and_infinity_are_refused(row, column, value, settings):
             call(bad)
 
 
-@given(seeds, st.sampled_from(["recipe", *SCORERS]))
+@given(seeds, st.sampled_from(["with guesses", *SCORERS]))
 def test_states_held_in_float32_are_computed_on_in_float64(seed, name):
     X, y, Q, _ = blobs((4, 4, 4), seed=seed)
     narrow = [rows.astype(np.float32) + 1000 for rows in (X, Q)]

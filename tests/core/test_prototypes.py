@@ -4,10 +4,11 @@ import math
 
 import pytest
 import torch
-from openprompt_lleinc.core.losses import contrastive_loss, instance_loss, prototype_loss
-from openprompt_lleinc.core.settings import PrototypeSettings
+from openprompt_lleinc.core.features import Features
+from openprompt_lleinc.core.papers.losses import contrastive_loss, instance_loss, prototype_loss
+from openprompt_lleinc.core.papers.settings import PrototypeSettings
 
-from references import scorer_of
+from references import head_of
 
 K, N = 3, 4
 LABELS = torch.arange(K).repeat_interleave(N)
@@ -18,7 +19,7 @@ def S(a, b):
 
 
 def prototypes(views, labels, **settings):
-    return scorer_of(views, labels, "proto", PrototypeSettings(calibrated=False, **settings))
+    return head_of(views, labels, "proto", PrototypeSettings(calibrated=False, **settings)).scorer
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def test_formulas_3_4_and_8(v):
     assert fitted.tensors["prototypes"].shape == (K, 128)
     query = torch.randn(10, dtype=torch.float64)
     expected = [S(fitted.tensors["encoder"] @ query, prototype) for prototype in fitted.tensors["prototypes"]]
-    assert fitted.own_logits(fitted.scores([query[None]]))[0].tolist() == pytest.approx(expected)
+    assert fitted.own_logits(Features([query[None]]))[0].tolist() == pytest.approx(expected)
 
 
 def test_training_lowers_the_loss_that_is_asked_for(v):

@@ -2,17 +2,16 @@
 
 import numpy as np
 import pytest
-import torch
 from openprompt_lleinc import LLEINC
-from openprompt_lleinc.core import neighbours
-from openprompt_lleinc.core.scaling import ViewScaler
+from openprompt_lleinc.core import features
+from openprompt_lleinc.core.papers import neighbours
 from scipy.linalg import orthogonal_procrustes
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from references import PAPER, VARIANTS, blobs, ridge_scores, scorer_of
+from references import PAPER, VARIANTS, blobs
 
 
 @parametrize_with_checks([LLEINC()])
@@ -61,14 +60,6 @@ def test_constraint_follows_the_formulas_in_plain_loops(c):
     np.testing.assert_allclose(model.predict_proba(Q), shares, atol=1e-6)
 
 
-@pytest.mark.parametrize("width", [5, 60], ids=["primal", "dual"])
-def test_default_is_ridge_regression(width):
-    X, y, Q, _ = map(torch.tensor, blobs((9, 6, 3), width))
-    scaler = ViewScaler.fit([X], y)
-    expected = ridge_scores(scaler([X]).numpy(), y.numpy(), scaler([Q]).numpy())
-    np.testing.assert_allclose(scorer_of([X], y).scores([Q]), expected, atol=1e-10)
-
-
 @pytest.mark.parametrize("settings", [{}, {"n_neighbors": 5, "n_components": 2, "query_neighbors": 5, "n_votes": 5}])
 @pytest.mark.parametrize("seed", range(3))
 def test_classes_of_40_7_and_1_are_all_predicted(settings, seed):
@@ -81,7 +72,7 @@ def test_classes_of_40_7_and_1_are_all_predicted(settings, seed):
 def test_blocks_do_not_change_the_answer(settings, monkeypatch):
     X, y, Q, _ = blobs()
     whole = LLEINC(**settings).fit(X, y).predict_proba(Q)
-    monkeypatch.setattr(neighbours, "_BLOCK", 100)
+    monkeypatch.setattr(features, "_BLOCK", 100)
     np.testing.assert_allclose(LLEINC(**settings).fit(X, y).predict_proba(Q), whole, atol=1e-9)
 
 

@@ -1,15 +1,14 @@
 """Putting views and label words on one scale."""
 
-import pytest
 import torch
-from openprompt_lleinc.core.fusion import ScoreScale, word_weight
+from openprompt_lleinc.core.papers.fusion import ScoreScale
 from openprompt_lleinc.core.scaling import ViewScaler
 
 
 def test_joined_views_have_the_weighted_mean_of_their_cosines():
     views, labels = [torch.randn(6, width, dtype=torch.float64) for width in (3, 9)], torch.arange(6) % 2
     alone = [ViewScaler.fit([view], labels)([view]) for view in views]
-    joined = ViewScaler.fit(views, labels, [1, 3])(views)
+    joined = ViewScaler.fit(views, labels, torch.tensor([1.0, 3.0]).double())(views)
     torch.testing.assert_close(joined @ joined.T, (alone[0] @ alone[0].T + 3 * alone[1] @ alone[1].T) / 4)
 
 
@@ -19,5 +18,3 @@ def test_label_words_count_by_their_fit_whatever_their_scale():
     both = torch.cat([good / 100 + torch.arange(3), -50 * good.roll(3, dims=0)], dim=1)
     alone, mixed = ScoreScale.fit(good, labels), ScoreScale.fit(both, labels)
     torch.testing.assert_close(mixed(both), alone(good), atol=1e-4, rtol=0)
-    assert word_weight(mixed(both), labels).item() == pytest.approx(word_weight(alone(good), labels).item(), abs=1e-5)
-    assert word_weight(ScoreScale.fit(-good, labels)(-good), labels) == 0

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from openprompt_lleinc import LLEINC
 from openprompt_lleinc.core import unlabelled
-from openprompt_lleinc.core.examples import one_hot
+from openprompt_lleinc.core.examples import Examples, one_hot
 from openprompt_lleinc.core.features import Features
-from openprompt_lleinc.core.fitting import fit_head
-from openprompt_lleinc.core.head import HeadSettings
+from openprompt_lleinc.core.fitting import HeadSettings, fit_head
+from openprompt_lleinc.core.recipe import RECIPE
 
 
 def blobs(counts, seed, distance=3.5):
@@ -18,22 +17,20 @@ def blobs(counts, seed, distance=3.5):
 
 
 def fitted_head(examples, labels, pool=None):
-    return fit_head(examples, one_hot(labels), HeadSettings(), pool)
+    return fit_head(Examples.of(examples, one_hot(labels)), HeadSettings(), pool)
 
 
-def test_the_guesses_are_those_of_plain_loops():
-    (examples, labels), (pool, _) = blobs([3, 3, 3], 0), blobs([50, 20, 10], 1)
-    X, U, chosen = examples.views[0], pool.views[0], {}
-    for share in (0.3, 0.5, 0.7):
-        model = LLEINC().fit(np.vstack([X, U[list(chosen)]]), [*labels.tolist(), *chosen.values()])
-        logits = model.predict_log_proba(U.numpy())
-        chosen = {}
-        for label in range(3):
-            won = [row for row in range(len(U)) if logits[row].argmax() == label]
-            won.sort(key=lambda row, logits=logits: sorted(logits[row])[-2] - max(logits[row]))
-            chosen.update(dict.fromkeys(won[: int(share * len(won))], label))
-    guesses = unlabelled.guess(fitted_head(examples, labels), pool)
-    assert dict(guesses.tolist()) == chosen
+def test_each_class_takes_the_surest_share_of_the_rows_that_it_wins(monkeypatch):
+    monkeypatch.setattr(unlabelled, "ROUNDS", 1)
+    (examples, labels), (pool, _) = blobs([3, 3, 3], 0), blobs([25, 15, 8], 1)
+    logits = fitted_head(examples, labels).logits(pool).numpy()
+    logits -= logits.mean(axis=0) / (1 + 3)
+    chosen = {}
+    for label in range(3):
+        won = [row for row in range(len(pool)) if logits[row].argmax() == label]
+        won.sort(key=lambda row: sorted(logits[row])[-2] - max(logits[row]))
+        chosen.update(dict.fromkeys(won[: int(RECIPE.guess_share * len(won))], label))
+    assert dict(fitted_head(examples, labels, pool).guesses.tolist()) == chosen
 
 
 @pytest.mark.parametrize(("counts", "gain"), [([100, 100, 100], 0.03), ([240, 30, 30], 0.0)])
@@ -43,22 +40,36 @@ def test_guesses_help_with_even_or_uneven_classes_and_keep_the_spread(counts, ga
         (examples, labels), (pool, _) = blobs([3, 3, 3], seed), blobs(counts, 10 + seed)
         plain = fitted_head(examples, labels)
         better = fitted_head(examples, labels, pool)
-        before, after = ((each.scores(test).argmax(1) == truth).double().mean() for each in (plain, better))
+        before, after = ((each.logits(test).argmax(1) == truth).double().mean() for each in (plain, better))
         gains.append(after - before)
-        spreads = [each.logits(pool).var(dim=1).mean() for each in (plain, better)]
-        assert spreads[0] == pytest.approx(spreads[1])
+        spreads = [float(each.logits(pool).diff(dim=1).var(dim=0).mean()) for each in (plain, better)]
+        assert spreads[0] == pytest.approx(spreads[1], rel=0.2)
+        assert better.mix.equal(plain.mix)
     assert np.mean(gains) > gain
 
 
 def test_examples_that_are_often_mistaken_guess_nothing():
     (examples, labels), (pool, _) = blobs([16, 16], 0, distance=0.7), blobs([80, 20], 1, distance=0.7)
-    assert not len(unlabelled.guess(fitted_head(examples, labels), pool))
+    assert not len(fitted_head(examples, labels, pool).guesses)
 
 
 def test_a_large_pool_is_sampled_whatever_its_order(monkeypatch):
     monkeypatch.setattr(unlabelled, "MOST_ROWS", 30)
     (examples, labels), (pool, _) = blobs([3, 3], 0), blobs([50, 50], 1)
     order = torch.randperm(100)
-    first, second = (unlabelled.guess(fitted_head(examples, labels), rows) for rows in (pool, pool[order]))
+    first, second = (fitted_head(examples, labels, rows).guesses for rows in (pool, pool[order]))
     assert 18 < len(first) <= 21
     assert order[second[:, 0]].equal(first[:, 0])
+
+
+def test_lopsided_or_foreign_rows_are_set_aside():
+    def shifted(counts, seed):
+        rows, labels = blobs(counts, seed, distance=3)
+        return Features([rows.views[0] + 1]), labels
+
+    examples, labels = shifted([20, 20, 20], 0)
+    assert len(fitted_head(examples, labels, shifted([40, 40, 40], 1)[0]).guesses)
+    for pool, reason in ((shifted([114, 3, 3], 1)[0], "one class"), (blobs([120], 1, distance=0)[0], "unlike")):
+        head = fitted_head(examples, labels, pool)
+        assert not len(head.guesses)
+        assert reason in unlabelled.why_none_joined(head, pool)

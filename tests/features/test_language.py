@@ -81,4 +81,4 @@ def test_the_first_examples_of_named_classes_choose_the_models(models, tmp_path)
         with pytest.warns(UserWarning, match="the language 'de'"):
             each.add(TICKETS["de"], ["Billing", "delivery"] * 2)
         assert (each.snapshot_.featurizer.names, each.classes_.tolist()) == (models["mul"], ["billing", "delivery"])
-    assert PromptClassifier.load(tmp_path).add([("a", "b")], ["billing"]).snapshot_.has_pairs
+    assert PromptClassifier.load(tmp_path).add([("a", "b")], ["billing"]).snapshot_.featurizer.has_pairs

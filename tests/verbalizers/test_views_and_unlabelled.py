@@ -12,7 +12,6 @@ from openprompt_lleinc import (
     View,
     predict_logits,
 )
-from openprompt_lleinc.core import uneven_head
 
 import tiny
 from samples import LABELS, NEW, POOL, TEMPLATES, TEXTS
@@ -61,34 +60,15 @@ def test_a_verbalizer_reads_no_label_of_theirs_and_saves_them(kit, kind):
 
 
 @pytest.mark.parametrize("in_ensemble", [False, True])
-def test_a_small_class_is_judged_on_even_draws_as_the_classifier_judges_it(kit, make, in_ensemble):
+def test_uneven_examples_give_the_classifiers_probabilities_for_even_classes(kit, make, in_ensemble):
     rows, own = tiny.examples([12, 12, 2]), LLEINCVerbalizer(kit.tokenizer, CLASSES, views="all")
     model = kit.model(EnsembleVerbalizer([kit.manual(), own]) if in_ensemble else own)
     model.verbalizer.fit(model, kit.loader(rows))
-    classifier = make("bert", label_words=False, early=False)
+    classifier = make("bert", label_words=False, early=False, class_mix="even")
     classifier.fit([row.text_a for row in rows], [row.label for row in rows])
     expected = classifier.predict_proba([row.text_a for row in TEST])
     np.testing.assert_allclose(predict_logits(kit.model(own), kit.loader(TEST)).exp(), expected, atol=1e-3)
     assert tiny.accuracy(predict_logits(model, kit.loader(TEST)), TEST) == 1
-
-
-def test_uneven_examples_that_an_earlier_release_saved_keep_their_answers(kit, monkeypatch):
-    def make():
-        return kit.model(LLEINCVerbalizer(kit.tokenizer, CLASSES))
-
-    def reloaded(state):
-        (model := make()).load_state_dict(state, strict=True)
-        return model
-
-    train, test, earlier, now = kit.loader(tiny.examples([12, 12, 2])), kit.loader(TEST), make(), make()
-    with monkeypatch.context() as patch:
-        patch.setattr(uneven_head, "UNEVEN_RATIO", 100)
-        earlier.verbalizer.fit(earlier, train)
-    now.verbalizer.fit(now, train)
-    assert not torch.allclose(predict_logits(earlier, test), predict_logits(now, test), atol=1e-3)
-    assert predict_logits(reloaded(now.state_dict()), test).equal(predict_logits(now, test))
-    opened = reloaded({key: value for key, value in earlier.state_dict().items() if key != "verbalizer.recipe"})
-    assert predict_logits(reloaded(opened.state_dict()), test).equal(predict_logits(earlier, test))
 
 
 def test_parallelize_leaves_the_model_where_it_is(kit):
@@ -119,8 +99,8 @@ def test_saved_examples_load_only_into_the_same_views(kit):
 def test_a_verbalizer_with_views_agrees_with_the_classifier(load, model_folder, kind):
     kit = load(kind)
     model = kit.model(LLEINCVerbalizer(kit.tokenizer, tiny.CLASSES, label_words=tiny.WORDS, views="all"))
-    model.verbalizer.fit(model, kit.loader(tiny.examples(5)))
-    loader = kit.loader(tiny.examples(3, start=20))
+    model.verbalizer.fit(model, kit.loader(tiny.examples(5), max_seq_length=64))
+    loader = kit.loader(tiny.examples(3, start=20), max_seq_length=64)
     logits = tiny.stock_logits(model, loader)
     torch.testing.assert_close(logits, predict_logits(model, loader), atol=1e-3, rtol=0)
     classifier = PromptClassifier(model_folder(kind), TEMPLATES, tiny.WORDS).fit(TEXTS, LABELS)

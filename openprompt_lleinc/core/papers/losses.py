@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .examples import balanced_weights
+from ..examples import balanced_weights
 
 
 def cosine(left: Tensor, right: Tensor) -> Tensor:

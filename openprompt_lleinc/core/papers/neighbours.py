@@ -1,19 +1,11 @@
 """Writing a point as a weighted sum of its nearest examples."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 
-_BLOCK = 2**21  # The largest temporary array holds this many numbers.
-_ROWS = 128  # These are enough for a fast matrix product, and few enough to stay in the processor's cache.
+from ..features import blocks
+
 _MOST_TABULATED = 4096  # Up to this many examples, all their inner products are kept.
-
-
-def blocks(rows: int, numbers_per_row: int) -> Iterator[slice]:
-    """Slices of the rows, small enough to keep memory bounded."""
-    size = max(1, min(_ROWS, _BLOCK // numbers_per_row))
-    return (slice(start, start + size) for start in range(0, rows, size))
 
 
 class LocalNeighbourhood:

@@ -6,10 +6,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from .examples import Examples, canonical_order
-from .features import Features, Views, side_by_side
+from ..examples import Examples, canonical_order
+from ..features import Features, Views, side_by_side
+from ..scorer import Scorer
+from .fusion import ScoreScale, standardise_rows
 from .losses import cosine, instance_loss, prototype_loss
-from .scorer import Scorer
 from .settings import PrototypeSettings
 
 MOST_EXAMPLES = 10_000  # The instance loss compares every pair of examples.
@@ -37,6 +38,10 @@ class Prototypes(Scorer, name="proto"):
         if self.settings.calibrated:
             self.fit_scaler()
         self.tensors |= self._learn(self._inputs)
+        features = self.examples.features
+        if features.words is not None and not self.settings.calibrated:
+            self._word_scale = ScoreScale.fit(features.words, self.examples.labels)
+            self._own_scale = ScoreScale.fit(self.scores(features.views), self.examples.labels, centre=False)
 
     def _learn(self, examples: Examples) -> dict[str, Tensor]:
         rows, targets = side_by_side(examples.features.views)[examples.order], examples.targets[examples.order]
@@ -54,13 +59,22 @@ class Prototypes(Scorer, name="proto"):
     def scores(self, views: Views) -> Tensor:
         return self._cosines(self.scaled(views) if self.settings.calibrated else side_by_side(views), self.tensors)
 
-    def own_logits(self, scores: Tensor) -> Tensor | None:
-        return None if self.settings.calibrated else scores
+    def own_logits(self, rows: Features) -> Tensor | None:
+        """The cosines (formula 8); or, with label words, the mean of both kinds of standardised scores."""
+        if self.settings.calibrated:
+            return None
+        cosines = self.scores(rows.views)
+        if self.examples.features.words is None or rows.words is None:
+            return cosines
+        if self.settings.scaling == "row":
+            return (standardise_rows(cosines) + standardise_rows(rows.words)) / 2
+        return (self._own_scale(cosines) + self._word_scale(rows.words)) / 2
 
     def held_out_scores(self) -> Tensor | None:
         if not self.settings.calibrated:
             return None
-        folds, scores = self._inputs.folds.fmod(_FOLDS), torch.full_like(self.examples.targets, torch.nan)
+        folds = self._inputs.folds.fmod(_FOLDS)
+        scores = torch.zeros_like(self.examples.targets)
         for out in (folds == fold for fold in range(int(folds.max()) + 1)):
             scores[out] = self._cosines(self._inputs.features.views[0][out], self._learn(self._inputs[~out]))
         return scores

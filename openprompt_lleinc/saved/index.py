@@ -12,6 +12,7 @@ from ..limits import INDEX_BYTES
 
 FORMAT = 4
 INDEX = "classifier.json"
+Index = dict[str, Any]
 
 
 class NewerFormat(ValueError):
@@ -19,7 +20,7 @@ class NewerFormat(ValueError):
 
 
 @contextmanager
-def reading_index(folder: Path) -> Iterator[dict[str, Any]]:
+def reading_index(folder: Path) -> Iterator[Index]:
     """Yields the index. Whatever the block then fails to find in it counts as damage."""
     if not (folder / INDEX).is_file():
         raise FileNotFoundError(f"There is no saved classifier in {folder}: it has no {INDEX}.")
@@ -44,7 +45,7 @@ def saved_columns(folder: Path) -> tuple[dict[str, list[str]], bool | None]:
         return names, has_pairs(index) or (False if index["rows"] else None)  # The first texts may yet decide.
 
 
-def has_pairs(index: dict[str, Any]) -> bool:
+def has_pairs(index: Index) -> bool:
     return not isinstance(index["rows"][0]["text"], str) if index["rows"] else bool(index["pairs"])
 
 

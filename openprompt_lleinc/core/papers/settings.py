@@ -80,6 +80,7 @@ class PrototypeSettings:
     instance_mean: bool = False
     seed: int = 0
     calibrated: bool = True
+    scaling: str = "fit"
 
     def __post_init__(self) -> None:
         _require(self, ("mid_dim", "epochs"), Integral)

@@ -5,10 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .examples import balanced_weights
-
-WORD_WEIGHT = 0.4
-_TRUST = 24.0
+from ..examples import balanced_weights
 
 
 def check_scaling(scaling: str, classes: int) -> None:
@@ -53,26 +50,6 @@ class ScoreScale(NamedTuple):
 
     def __call__(self, scores: Tensor) -> Tensor:
         return ((_centred(scores.unflatten(1, self.bias.shape)) - self.bias) * self.gains).sum(dim=1)
-
-
-def word_weight(standard_scores: Tensor, labels: Tensor) -> Tensor:
-    """The label words' weight beside the method. It is less for words that fit badly, and for many examples."""
-    shots = labels.bincount().double().quantile(0.5)
-    return WORD_WEIGHT * _correlations(standard_scores[:, None], labels)[0] / shots.sqrt()
-
-
-def word_logits(scores: Tensor, sharpness: Tensor) -> Tensor:
-    """(rows, classes), what the sources of (rows, sources * classes) scores say when no example has scaled them."""
-    return (_centred(scores.unflatten(1, (len(sharpness), -1))) * sharpness[:, None]).sum(dim=1)
-
-
-def word_trust(logits: Tensor, labels: Tensor) -> Tensor:
-    """The weight of :func:`word_logits`, where all that the examples teach weighs 1.
-
-    A handful of examples can mislead, so the words keep the lead at first, as far as they agree with those examples.
-    """
-    agreement = logits.softmax(dim=1).gather(1, labels[:, None]).mean()
-    return _TRUST * (agreement / len(labels)) ** 2
 
 
 def _centred(scores: Tensor) -> Tensor:

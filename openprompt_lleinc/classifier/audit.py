@@ -1,0 +1,46 @@
+"""Which examples' labels are suspect, by their held-out logits."""
+
+import pandas as pd
+import torch
+
+from ..core.decision import Decision, prior_logits
+from ..core.examples import MIN_SHOTS, one_hot
+from ..tables.values import public
+from .snapshot import Snapshot
+
+
+def audit(snapshot: Snapshot, decision: Decision) -> pd.DataFrame:
+    """A label is suspect if a rival beats it both in the decision's mix and among even classes.
+
+    The first alone would suspect most of a rare class, and the second alone much of a common one.
+    """
+    head = snapshot.head
+    if not len(head.held_out):
+        raise ValueError(f"There are too few examples to audit. Label at least {MIN_SHOTS} for most classes.")
+    has_class = head.labelled.targets.bool()
+    even_logits = head.held_out
+    mixed_logits = even_logits + prior_logits(decision.mix, decision.has_tags)
+    probabilities = decision.choose(even_logits).probabilities
+    if decision.has_tags:
+        signs = 2 * head.labelled.targets - 1
+        leads = torch.maximum(signs * even_logits, signs * mixed_logits)
+        rivals = has_class ^ (leads < 0)
+        label_probabilities = probabilities.where(has_class, 1 - probabilities).amin(dim=1)
+        rival_probabilities = probabilities.where(rivals, 1 - probabilities).amin(dim=1)
+    else:
+        leads = torch.maximum(*(logits[has_class][:, None] - logits for logits in (even_logits, mixed_logits)))
+        leads = leads.masked_fill(has_class, torch.inf)
+        rivals = one_hot(leads.argmin(dim=1), has_class.shape[1]).bool()
+        label_probabilities = probabilities[has_class]
+        rival_probabilities = probabilities[rivals]
+    least_leads = leads.amin(dim=1)
+    rows = snapshot.store.labelled.rows
+    columns = {
+        "text": [row.text for row in rows],
+        "label": [public(row.label) for row in rows],
+        "label_probability": label_probabilities.numpy(),
+        "rival": snapshot.task.labels(rivals),
+        "rival_probability": rival_probabilities.numpy(),
+        "suspect": (least_leads < 0).numpy(),
+    }
+    return pd.DataFrame(columns).iloc[least_leads.argsort(stable=True).numpy()].reset_index(drop=True)

@@ -1,0 +1,132 @@
+"""The arguments that may change after fitting, and the decision that they make of a head."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+from numbers import Real
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..core.decision import DEFAULT_BALANCE, Choice, Decision
+from ..core.head import Head
+from ..core.precision import pooled_thresholds, separate_thresholds, threshold_for
+from ..messages import listed, note, refuse_unknown
+from ..tables.values import UNSURE, Label, label_key
+
+_ROUNDING = 1e-6
+
+
+class HeldOutAnswers(NamedTuple):
+    """The answers that the examples get from fits without them. The ``weights`` put them in the decision's mix."""
+
+    choice: Choice
+    targets: Tensor
+    weights: Tensor
+
+
+class DecisionSettings(NamedTuple):
+    """The classifier's arguments of these names."""
+
+    class_mix: str | Mapping[Any, float] | None = None
+    balance: float = DEFAULT_BALANCE
+    threshold: float | None = None
+    max_novelty: float | None = None
+    precision: float | Mapping[Any, float] | None = None
+
+    def check(self, classes: Sequence[Label], has_tags: bool) -> None:
+        """Raise a ``ValueError`` unless the settings are valid for these classes."""
+        if not _is_share(self.balance):
+            raise ValueError(f"balance must be between 0 and 1, not {self.balance!r}.")
+        for name in ("threshold", "max_novelty", "precision"):
+            value = getattr(self, name)
+            if value is None:
+                continue
+            is_by_label = name == "precision" and isinstance(value, Mapping)
+            shares = _by_column(value, classes, name).values() if is_by_label else [value]
+            if not all(map(_is_share, shares)):
+                raise ValueError(f"{name} must be between 0 and 1, or None, not {value!r}.")
+            if UNSURE in classes:
+                raise ValueError(f"With a {name}, no class may be called {UNSURE!r}. Rename that class.")
+        self._mix(classes, torch.ones(len(classes), dtype=torch.float64), has_tags)
+
+    def _mix(self, classes: Sequence[Label], usual: Tensor, has_tags: bool) -> Tensor:
+        """Classes that are given no share divide what is left, in the proportions of their ``usual`` shares."""
+        if self.class_mix is None:
+            return usual
+        if isinstance(self.class_mix, str) and self.class_mix == "even":
+            return torch.full_like(usual, 0.5 if has_tags else 1 / len(classes))
+        if not isinstance(self.class_mix, Mapping):
+            raise ValueError(
+                f"class_mix must be None, 'even' or a map from labels to shares, not {self.class_mix!r:.60}."
+            )
+        shares = _by_column(self.class_mix, classes, "class_mix")
+        mix = usual.clone()
+        for column, share in shares.items():
+            if not (_is_share(share) and 0 < share < 1):
+                raise ValueError(f"class_mix gives {classes[column]!r} {share!r}, but a share is above 0 and below 1.")
+            mix[column] = float(share)
+        if has_tags:
+            return mix
+        others = [column for column in range(len(classes)) if column not in shares]
+        remainder = 1 - sum(shares.values())
+        if others and remainder < _ROUNDING:
+            names = listed([repr(classes[column]) for column in others], 5)
+            raise ValueError(f"The shares in class_mix leave nothing for {names}. Lower them, or give each class one.")
+        mix[others] *= remainder / mix[others].sum()
+        return mix / mix.sum()
+
+    def decision(self, head: Head, classes: Sequence[Label]) -> Decision:
+        has_tags = head.labelled.has_tags
+        decision = Decision(
+            mix=self._mix(classes, head.mix, has_tags),
+            shares=self._mix(classes, head.shares, has_tags),
+            has_tags=has_tags,
+            balance=self.balance,
+            least_confidence=self.threshold or 0.0,
+            max_novelty=1.0 if self.max_novelty is None else self.max_novelty,
+        )
+        if not self.precision:
+            return decision
+        choice, targets, weights = self.held_out_answers(head, decision)
+        if isinstance(self.precision, Mapping):
+            precisions = _by_column(self.precision, classes, "precision")
+            return replace(decision, least_probabilities=separate_thresholds(precisions, choice, targets, weights))
+        if has_tags:  # An answer is the whole set of tags.
+            needed = threshold_for(self.precision, choice.confidence, choice.is_right(targets), weights)
+            return replace(decision, least_confidence=max(needed, decision.least_confidence))
+        thresholds = pooled_thresholds(self.precision, choice, targets, weights, decision.mix)
+        return replace(decision, least_probabilities=thresholds.masked_fill(head.labelled.sizes == 0, math.inf))
+
+    def held_out_answers(self, head: Head, decision: Decision) -> HeldOutAnswers:
+        logits, targets = head.judged
+        weights = torch.ones(len(targets), dtype=torch.float64)
+        if self.class_mix is not None and not decision.has_tags:
+            weights = targets @ (decision.mix / targets.sum(dim=0).clamp(min=1))
+            weights = weights / weights.mean()
+        return HeldOutAnswers(decision.choose(logits), targets, weights)
+
+    def note_limits(self, head: Head, decision: Decision, classes: Sequence[Label]) -> None:
+        if self.max_novelty is not None and not len(head.novelty.usual):
+            note("max_novelty has no effect yet: the examples are too few to tell what is usual. Label some more.")
+        is_withheld = torch.as_tensor(decision.least_probabilities).isinf().expand(len(classes))
+        reason = f"The examples are too few, or too often mistaken, to promise a precision of {self.precision}"
+        remedy = "Label more examples, or lower the precision."
+        if decision.least_confidence == math.inf or is_withheld.all():
+            note(f"{reason}, so every answer is {UNSURE!r}. {remedy}")
+        elif is_withheld.any():
+            names = listed(list(map(repr, compress(classes, is_withheld))), 10)
+            note(f"{reason} for {names}, so those answers are {UNSURE!r}. {remedy}")
+
+
+def _is_share(value: object) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) <= 1
+
+
+def _by_column(values: Mapping[Any, float], classes: Sequence[Label], setting: str) -> dict[int, float]:
+    """A map's values by their classes' positions. Labels match by their spelling, so a flag's "1" is the class 1."""
+    columns = {label_key(label): column for column, label in enumerate(classes)}
+    refuse_unknown(map(label_key, values), list(columns), f"the classes, so {setting} cannot name it")
+    return {columns[label_key(label)]: value for label, value in values.items()}

@@ -1,0 +1,122 @@
+"""From rows to a snapshot: encoding the new texts, fitting the heads, and telling the user what is amiss."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import psutil
+import torch
+from torch import Tensor
+
+from ..core.examples import MIN_SHOTS
+from ..core.fitting import bytes_to_fit
+from ..core.store import ExampleStore, Row
+from ..core.unlabelled import why_none_joined
+from ..features.copies import copy_groups
+from ..features.word_scores import drops_descriptions, scored_states
+from ..features.wording import MOST_CHARACTERS
+from ..messages import listed, note
+from ..tables.values import label_key, labels_in
+from .model_checks import check_names, first_word_scores
+from .snapshot import Setup, Snapshot
+from .stages import StageFitter
+
+_USUAL_BYTES = 4e9
+_MISSPELT_RARITY = 5  # A label may be a misspelling of one that has this many times its examples.
+
+
+def fit(setup: Setup, rows: Sequence[Row], progress: bool) -> Snapshot:
+    """A fit to exactly these rows. Only the texts that the setup's store lacks are encoded."""
+    task = setup.task
+    if task.has_tags and setup.method != "lleinc":
+        raise ValueError(f"The method {setup.method!r} gives a text one label. For tags, use 'lleinc'.")
+    _check_memory(sum(row.label is not None for row in rows), len(task.classes))
+    featurizer = setup.featurizer.asking(task.question, task.words)
+    known = setup.store
+    if featurizer is not setup.featurizer and known.rows:
+        note("The prompt lists the classes, which have changed, so every text is encoded again.")
+        known = ExampleStore()
+    encode = partial(featurizer.states, progress=progress)
+    store = known.with_rows(rows, encode) if rows else ExampleStore([], encode([]))
+    snapshot = with_heads(replace(setup, featurizer=featurizer, store=store))
+    _note_conflicts(store)
+    _note_misspellings(snapshot)
+    _note_unused(snapshot)
+    if task.declared and not snapshot.head.is_calibrated:
+        note(f"The confidences are not calibrated until every class has an example, and most have {MIN_SHOTS}.")
+    return snapshot
+
+
+def with_heads(setup: Setup) -> Snapshot:
+    """A fit to the stored states."""
+    word_scores = first_word_scores(setup)
+    check_names(setup, word_scores)
+    fitter = StageFitter(setup.task, setup.featurizer, setup.store, setup.method, _groups(setup.store.labelled.rows))
+    last_stage = fitter.last_stage()
+    return Snapshot.of(setup, word_scores.tolist(), last_stage, partial(fitter.early_stages, last_stage.head))
+
+
+def _groups(examples: Sequence[Row]) -> Tensor:
+    """A number for each example and its near copies. Those under other labels stay apart, for the audit to show."""
+    copies = copy_groups([row.key for row in examples]).tolist()
+    numbers: dict[tuple[int, object], int] = {}
+    groups = [numbers.setdefault((copy, row.label), len(numbers)) for copy, row in zip(copies, examples)]
+    repeats = len(groups) - len(numbers)
+    if repeats:
+        note(f"{repeats} examples are near copies of others, and count once with them in the estimate.")
+    return torch.tensor(groups, dtype=torch.long)
+
+
+def _check_memory(examples: int, classes: int) -> None:
+    """Thousands of classes can take more than a machine has, which would show only once every text is encoded."""
+    needed = bytes_to_fit(examples, classes)
+    if needed <= _USUAL_BYTES:
+        return
+    need = f"Fitting {examples} examples of {classes} classes needs about {needed / 1e9:.0f} GB of memory"
+    memory = psutil.virtual_memory().total
+    if needed > memory:
+        raise ValueError(f"{need}, and this machine has {memory / 1e9:.0f}. Use fewer classes or examples.")
+    note(f"{need}.")
+
+
+def _note_conflicts(store: ExampleStore) -> None:
+    conflicts = [f"{rows[0].text!r:.60} ({', '.join(repr(row.label) for row in rows)})" for rows in store.conflicts]
+    if conflicts:
+        note(f"The same text has conflicting labels, and counts under each: {listed(conflicts, 3, '; ')}.")
+
+
+def _note_misspellings(snapshot: Snapshot) -> None:
+    """Tell of each label with very few examples that is a slip of the keys away from a common one."""
+    counts = Counter(label for row in snapshot.store.labelled.rows for label in labels_in(row.label))
+    sizes = {label: size for label, size in counts.items() if isinstance(label, str)}
+    suspects = []
+    for label, size in sizes.items():
+        if size < MIN_SHOTS and label not in snapshot.task.declared:
+            common = [other for other in sizes if sizes[other] >= _MISSPELT_RARITY * size]
+            suspects += [
+                f"{label!r} ({size}) for {other!r} ({sizes[other]})" for other in common if _is_slip(label, other)
+            ]
+    if suspects:
+        note(f"These labels may be misspelt, and are learned as classes of their own: {listed(suspects, 5)}.")
+
+
+def _is_slip(label: str, other: str) -> bool:
+    """Labels that differ in a number, or by a whole prefix such as "ir", are meant to differ."""
+    if abs(len(label) - len(other)) > 1 or re.findall(r"\d", label) != re.findall(r"\d", other):
+        return False
+    return bool(difflib.get_close_matches(label_key(label), [label_key(other)], cutoff=0.8))
+
+
+def _note_unused(snapshot: Snapshot) -> None:
+    """Tell of descriptions and unlabelled texts that were given in vain."""
+    task = snapshot.task
+    if drops_descriptions(snapshot.featurizer, task.words):
+        note(f"The descriptions are not used, since with them the options exceed {MOST_CHARACTERS} characters.")
+    unlabelled = snapshot.store.unlabelled
+    if unlabelled.rows and task.has_tags:
+        note("With tags, no unlabelled text joins the fit. It is kept for suggestions.")
+    elif unlabelled.rows and not len(snapshot.head.guesses):
+        note(why_none_joined(snapshot.head, scored_states(snapshot.featurizer, unlabelled.features, task.words)))

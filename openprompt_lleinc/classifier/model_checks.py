@@ -1,0 +1,54 @@
+"""Whether the models still give what they gave, and whether they can tell the classes' names apart."""
+
+import torch
+from torch import Tensor
+
+from ..features import tolerance
+from ..features.word_scores import scored_states
+from .snapshot import Setup
+
+
+def first_word_scores(setup: Setup) -> Tensor:
+    """The label words' scores for the first two examples, or for a fixed text if there is none."""
+    examples = setup.store.labelled
+    states = examples.features[:2] if examples.rows else setup.featurizer.probe()
+    scores = scored_states(setup.featurizer, states, setup.task.words).words
+    return torch.zeros(0) if scores is None else scores
+
+
+def check_names(setup: Setup, word_scores: Tensor) -> None:
+    """Raise a ``ValueError`` if a class without an example gets the very scores that another class gets."""
+    classes = setup.task.classes
+    labels = {row.label for row in setup.store.rows}
+    if setup.task.has_tags or labels.issuperset(classes):
+        return
+    _, kinds, counts = word_scores.view(-1, len(classes)).T.unique(dim=0, return_inverse=True, return_counts=True)
+    for label, equals in zip(classes, counts[kinds]):
+        if label not in labels and equals > 1:
+            raise ValueError(
+                f"The class {label!r} has no example, and {setup.featurizer.names} cannot tell it from another class "
+                "by its words. Give it an example, other words or another model."
+            )
+
+
+def check_models(setup: Setup, word_scores: list[list[float]]) -> None:
+    """Load the models, and raise a ``ValueError`` unless they still give the stored states and scores."""
+    examples = setup.store.labelled
+    gives_states = setup.featurizer.agrees([row.key for row in examples.rows[:2]], examples.features)
+    if not (gives_states and _gives_word_scores(setup, torch.tensor(word_scores))):
+        raise ValueError(
+            f"The model ({setup.featurizer.names}) has changed since this classifier was fitted: it no longer "
+            "gives the stored values. Restore the model, or fit again."
+        )
+
+
+def _gives_word_scores(setup: Setup, stored: Tensor) -> bool:
+    if not setup.task.words:
+        return True
+    fresh = first_word_scores(setup)
+    if fresh.shape != stored.shape:
+        return False
+    # A shift of all of one model's scores for a text changes no answer.
+    shifts = (fresh - stored).view(-1, len(setup.task.words))
+    largest = (shifts - shifts.mean(dim=1, keepdim=True)).abs().max()
+    return bool(largest <= 10 * tolerance(setup.featurizer.is_full_precision))

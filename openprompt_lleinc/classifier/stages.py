@@ -1,0 +1,96 @@
+"""Fitting the heads of a cascade, each of which reads more of the featurizer's blocks than the one before."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..core.examples import Examples
+from ..core.fitting import HeadSettings, fit_head
+from ..core.head import Head
+from ..core.store import ExampleStore
+from ..features.joined import JoinedFeaturizer
+from ..features.word_scores import scored_states, word_kinds
+from ..features.wording import MOST_OPTIONS
+from .task import Task
+
+# An early stage answers when its best class leads the next by this much.
+SENTENCE_MARGIN = 0.95  # This margin holds while only sentence encoders have read the text.
+PROMPT_MARGIN = 0.6  # Afterwards, this one is multiplied by the share of the templates that have not read it.
+
+
+class Stage(NamedTuple):
+    """A head over some of the featurizer's blocks."""
+
+    blocks: list[int]
+    head: Head
+    margin: float = 0.0
+
+
+@dataclass(frozen=True)
+class StageFitter:
+    """``groups`` has a number for each example, which its near copies share."""
+
+    task: Task
+    featurizer: JoinedFeaturizer
+    store: ExampleStore
+    method: str
+    groups: Tensor
+
+    def last_stage(self) -> Stage:
+        blocks = list(range(len(self.featurizer.blocks)))
+        return Stage(blocks, self._head(blocks))
+
+    def early_stages(self, last: Head) -> list[Stage]:
+        """There are none while the examples are too few to tell how sure a stage may be."""
+        if self.task.has_tags or not last.is_calibrated:
+            return []
+        plan = _early_blocks(self.featurizer, last.view_weights.tolist())
+        stages = [Stage(blocks, self._head(blocks, last.guesses), margin) for blocks, margin in plan]
+        # Where a prompt cannot list the classes, it adds less, and the examples are enough to tell how much.
+        if self.featurizer.takes_options and len(self.task.classes) > MOST_OPTIONS:
+            return [_relaxed(stage, last) for stage in stages]
+        return stages
+
+    def _head(self, blocks: list[int], guesses: Tensor | None = None) -> Head:
+        models = [self.featurizer.blocks[index].model for index in self.featurizer.views_among(blocks)]
+        kinds = word_kinds(self.featurizer, blocks) if self.task.words else []
+        settings = HeadSettings(self.method, view_models=models, word_kinds=kinds)
+        labelled = self.store.labelled
+        features = scored_states(self.featurizer, labelled.features, self.task.words, blocks)
+        examples = Examples(features, self.task.targets(labelled.rows), self.groups, self.task.has_tags)
+        if not self.store.unlabelled.rows:
+            return fit_head(examples, settings)
+        unlabelled = scored_states(self.featurizer, self.store.unlabelled.features, self.task.words, blocks)
+        return fit_head(examples, settings, unlabelled, guesses)
+
+
+def _early_blocks(featurizer: JoinedFeaturizer, view_weights: Sequence[float]) -> Iterator[tuple[list[int], float]]:
+    """Each early stage's blocks and margin: sentence encoders first, then the templates from the weightiest down."""
+
+    def weight_of(blocks: list[int]) -> float:
+        return sum(view_weights[index] for index in featurizer.views_among(blocks))
+
+    used = [index for index, block in enumerate(featurizer.blocks) if block.is_sentence]
+    passes = featurizer.passes([index for index in range(len(featurizer.blocks)) if index not in used]).values()
+    for done, following in enumerate(sorted(passes, key=weight_of, reverse=True)):
+        if used:
+            yield used, PROMPT_MARGIN * (1 - done / len(passes)) if done else SENTENCE_MARGIN
+        used = sorted(used + following)
+
+
+def _relaxed(stage: Stage, last: Head) -> Stage:
+    """The stage with the least margin above which the last head is not clearly better on the held-out examples."""
+    decision = last.decision()
+    early_choice = decision.choose(stage.head.held_out)
+    is_early_right = early_choice.is_right(last.labelled.targets)
+    is_last_right = decision.choose(last.held_out).is_right(last.labelled.targets)
+    for margin in torch.linspace(0, stage.margin, 20).tolist():
+        is_sure = early_choice.lead >= margin
+        wins = int((is_last_right & ~is_early_right)[is_sure].sum())
+        losses = int((is_early_right & ~is_last_right)[is_sure].sum())
+        if wins - losses <= 2 * (wins + losses) ** 0.5:  # This is a sign test at two standard deviations.
+            return stage._replace(margin=margin)
+    return stage

@@ -1,0 +1,41 @@
+"""What the commands need to know of a fitted classifier."""
+
+from ..tables.values import Text
+from .snapshot import Snapshot
+
+
+class Summary:
+    """Each fact is worked out when it is asked for, since some need the models or further fits."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    @property
+    def models(self) -> str:
+        return self._snapshot.featurizer.names
+
+    @property
+    def examples(self) -> list[Text]:
+        return [row.text for row in self._snapshot.store.labelled.rows]
+
+    @property
+    def guessed(self) -> int:
+        """How many unlabelled texts have joined the examples."""
+        return len(self._snapshot.head.guesses)
+
+    @property
+    def has_tags(self) -> bool:
+        return self._snapshot.task.has_tags
+
+    @property
+    def separator(self) -> str | None:
+        """What parted the tags in the training table's cells."""
+        return next(iter(self._snapshot.columns.get("separator", [])), None)
+
+    @property
+    def has_early_stages(self) -> bool:
+        return bool(self._snapshot.early_stages)
+
+    @property
+    def reads_windows(self) -> bool:
+        return self._snapshot.featurizer.windows.most > 1

@@ -1,0 +1,108 @@
+"""What a classifier is asked to do. It is worked out once, and knows no model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import torch
+from torch import Tensor
+
+from ..core.examples import check_classes
+from ..core.store import Row
+from ..tables.values import Label, labels_in
+from .label_words import GivenWords, words_for
+
+Declared = Mapping[Label, str | None]
+
+
+@dataclass(frozen=True)
+class Task:
+    """The classes, and what the user said of them.
+
+    Attributes:
+        classes: The examples' labels and the declared classes, sorted. A head's columns follow them.
+        words: Each class's label words as they were resolved, or ``None`` if none are used.
+        question, label_words: The classifier's arguments of these names.
+        declared: The classes that need no example, with their descriptions.
+        tag_columns: The tags in the order of their columns, if they were given as a 0/1 matrix.
+    """
+
+    classes: list[Label]
+    has_tags: bool
+    words: list[list[str]] | None
+    question: str | None
+    label_words: GivenWords
+    declared: Declared
+    tag_columns: Sequence[Label]
+
+    @classmethod
+    def of(
+        cls,
+        rows: Sequence[Row],
+        question: str | None,
+        label_words: GivenWords,
+        declared: Declared,
+        tag_columns: Sequence[Label],
+    ) -> "Task":
+        classes = classes_of(rows, declared)
+        words = _words_of(rows, classes, declared, label_words)
+        return cls(classes, has_tags(rows), words, question, label_words, declared, tag_columns)
+
+    def for_rows(self, rows: Sequence[Row]) -> "Task":
+        """The same request, with the classes that these rows have."""
+        return Task.of(rows, self.question, self.label_words, self.declared, self.tag_columns)
+
+    @cached_property
+    def shown_order(self) -> list[int]:
+        """The classes' positions in the order that the user sees, which is that of a matrix's columns."""
+        places = {label: place for place, label in enumerate(self.tag_columns)}
+        return sorted(range(len(self.classes)), key=lambda index: places.get(self.classes[index], len(places)))
+
+    def targets(self, examples: Sequence[Row]) -> Tensor:
+        """(examples, classes), 1 where an example has a class and 0 elsewhere."""
+        column_of = {label: column for column, label in enumerate(self.classes)}
+        rows = [row for row, example in enumerate(examples) for _ in labels_in(example.label)]
+        columns = [column_of[label] for example in examples for label in labels_in(example.label)]
+        targets = torch.zeros(len(examples), len(self.classes), dtype=torch.float64)
+        targets[rows, columns] = 1
+        return targets
+
+    def labels(self, chosen: Tensor) -> list[Label | list[Label]]:
+        """The label, or the list of tags, that each row of a (rows, classes) mask stands for."""
+        rows = [list(compress(self.classes, row)) for row in chosen.tolist()]
+        return [row if self.has_tags else row[0] for row in rows]
+
+
+def has_tags(rows: Sequence[Row]) -> bool:
+    return any(isinstance(row.label, tuple) for row in rows)
+
+
+def classes_of(rows: Sequence[Row], declared: Declared) -> list[Label]:
+    """The sorted classes, of which there must be two or more."""
+    classes = sorted({*declared, *(label for row in rows if row.label is not None for label in labels_in(row.label))})
+    if not classes:
+        raise ValueError("There are no examples. Give texts and labels of at least two classes, or name the classes.")
+    if len(classes) == 1 and has_tags(rows):
+        raise ValueError(f"{classes[0]!r} is the only tag. Give each text one label instead, such as 'yes' or 'no'.")
+    if len(classes) == 1 and declared:
+        raise ValueError(f"{classes[0]!r} is the only class. Name another, such as 'other'.")
+    check_classes(torch.arange(len(classes)), classes)
+    return classes
+
+
+def _words_of(
+    rows: Sequence[Row], classes: list[Label], declared: Declared, given: GivenWords
+) -> list[list[str]] | None:
+    """Each class's label words. A class without an example must have some, since nothing else tells what it is."""
+    words = words_for(classes, given, declared)
+    if given is False and any(declared.values()):
+        raise ValueError("label_words=False would leave the classes' descriptions unused. Leave out one or the other.")
+    seen = {row.label for row in rows}
+    unknown = [label for index, label in enumerate(classes) if label not in seen and not (words and words[index])]
+    if unknown and not has_tags(rows):  # A tag that nothing tells of is merely never given.
+        raise ValueError(
+            f"Nothing tells what the class {unknown[0]!r} is. A class without an example needs a readable name or a "
+            "description, and so do the classes that it is compared with."
+        )
+    return words

@@ -1,0 +1,117 @@
+"""The default method: a row is rebuilt from all the examples, and takes on their classes by the same weights."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .features import Views, blocks
+from .ridge import KernelRidge, PrimalRidge, Ridge
+from .scorer import Scorer
+
+# A curved kernel costs the cube of the examples, so its curvature fades to none as they near this number.
+MOST_FOR_CURVATURE = 5000
+_MOST_CURVATURE = 4  # It levels off toward this, so that the kernel's values stay within a few orders of magnitude.
+
+
+def curved(cosines: Tensor, curvature: Tensor) -> Tensor:
+    """The exponential kernel, which gives near examples more say. As the curvature nears 0, it becomes the cosine."""
+    return (curvature * cosines).expm1() / curvature if curvature else cosines
+
+
+class KernelScorer(Scorer):
+    """Kernel ridge regression on the scaled views.
+
+    Besides the scaling, its tensors are the kernel's ``curvature``, the ridge's ``penalty``, the ``values`` that
+    each example adds to the scores for a unit of weight, and the ``coefficients`` that follow from those.
+    """
+
+    def fit(self) -> None:
+        self.fit_scaler()
+        self.tensors["curvature"] = self._curvature()
+        self.tensors["penalty"] = self.penalty()
+        self.tensors["values"] = self.values()
+        coefficients = self._ridge.coefficients
+        if isinstance(self._ridge, KernelRidge) and not self.tensors["curvature"]:
+            coefficients = self.rows.T @ coefficients  # Without curvature, a prediction needs no example.
+        self.tensors["coefficients"] = coefficients
+
+    def _curvature(self) -> Tensor:
+        """Many examples can afford a kernel that is more local."""
+        recipe = self.start.recipe
+        amount = self.examples.sizes.new_tensor(len(self.examples.sizes) * self.examples.shots)
+        curvature = recipe.curvature * amount**recipe.curvature_power
+        fading = max(0.0, 1 - (len(self.examples) / MOST_FOR_CURVATURE) ** 8)
+        return fading * curvature / (1 + curvature / _MOST_CURVATURE)
+
+    def penalty(self) -> Tensor:
+        recipe = self.start.recipe
+        penalty = recipe.tag_penalty if self.examples.has_tags else recipe.penalty
+        return penalty * self.examples.sizes.new_tensor(self.examples.shots) ** recipe.penalty_power
+
+    @property
+    def _relative_sizes(self) -> Tensor:
+        return (self.examples.sizes + 1) / (self.examples.shots + 1)
+
+    def values(self) -> Tensor:
+        """The targets, less some of what the label words already say. A small class's examples each count more."""
+        recipe = self.start.recipe
+        targets = self.examples.targets
+        if self.examples.has_tags:
+            targets = targets - targets.mean(dim=0)
+        return targets * self._relative_sizes**-recipe.size_gain - recipe.word_overlap * self.start.word_scores
+
+    def bias(self) -> Tensor:
+        recipe = self.start.recipe
+        if self.examples.has_tags:
+            typical_odds = (self.examples.shots + 1) / (len(self.examples) - self.examples.shots + 1)
+            return recipe.tag_bias * math.log(typical_odds) - recipe.tag_size_bias * self._relative_sizes.log()
+        return -recipe.size_bias * self._relative_sizes.log()
+
+    def prepared(self, views: Views) -> Tensor:
+        return self.scaled(views)
+
+    def blocks(self, views: Views) -> Iterator[Tensor]:
+        """The prepared rows, a few at a time."""
+        for rows in blocks(len(views[0]), max(len(self.examples), len(self.tensors["centres"]))):
+            yield self.prepared([view[rows] for view in views])
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """The prepared examples. They are filled in block by block, so that no second copy is ever held."""
+        rows = torch.empty(len(self.examples), len(self.tensors["centres"]), dtype=torch.float64)
+        start = 0
+        for block in self.blocks(self.examples.features.views):
+            end = start + len(block)
+            rows[start:end] = block
+            start = end
+        return rows
+
+    def _kernel(self, queries: Tensor) -> Tensor:
+        return curved(queries @ self.rows.T, self.tensors["curvature"])
+
+    @cached_property
+    def _ridge(self) -> Ridge:
+        count, width = self.rows.shape
+        if self.tensors["curvature"] or count <= width:
+            return KernelRidge(self._kernel(self.rows), self.tensors["values"], self.tensors["penalty"])
+        return PrimalRidge(self.rows, self.tensors["values"], self.tensors["penalty"])
+
+    def weights(self, queries: Tensor) -> Tensor:
+        """(queries, examples): how much of each example goes into rebuilding each prepared query."""
+        return self._ridge.weights(self._kernel(queries) if isinstance(self._ridge, KernelRidge) else queries)
+
+    def score(self, queries: Tensor) -> Tensor:
+        inputs = self._kernel(queries) if self.tensors["curvature"] else queries
+        return inputs @ self.tensors["coefficients"]
+
+    def scores(self, views: Views) -> Tensor:
+        return torch.cat([self.score(queries) for queries in self.blocks(views)])
+
+    def contributions(self, views: Views, signs: Tensor) -> Tensor | None:
+        return self.weights(self.prepared(views)) * (signs @ self.tensors["values"].T)
+
+    def held_out_scores(self) -> Tensor | None:
+        return self._ridge.held_out(self.examples.folds)

@@ -1,0 +1,1 @@
+"""Reading and writing saved folders. Only this package knows that older formats exist."""

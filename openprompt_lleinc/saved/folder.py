@@ -1,0 +1,115 @@
+"""A saved folder as an index and tensors. ``docs/saved-format.md`` describes them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import safetensors.torch
+import xxhash
+from torch import Tensor
+
+from .. import __version__
+from ..files import replacing, write_text
+from ..limits import INDEX_BYTES, STATES_BYTES
+from . import format_1, format_2, format_3
+from .digests import check_digests, digests_of, to_json
+from .index import FORMAT, INDEX, Index, reading_index
+from .locking import locked
+
+Opened = TypeVar("Opened")
+_NEXT_FORMAT = {1: format_1.converted_index, 2: format_2.converted_index, 3: format_3.converted_index}
+
+
+class Content(NamedTuple):
+    """What a folder holds, in today's format. An index without stages has its heads fitted when it is opened."""
+
+    entries: Index
+    tensors: dict[str, Tensor]
+
+
+class Files(NamedTuple):
+    """What is to be written: the index's text, and the path and bytes of the states."""
+
+    index_text: str
+    states_path: Path
+    states: bytes
+
+
+def files_for(folder: Path, content: Content) -> Files:
+    """A ``ValueError`` tells of a file that would be past its limit."""
+    states = safetensors.torch.save(content.tensors)
+    digest = xxhash.xxh3_64_hexdigest(states)
+    digests = {"states": digest, **digests_of(content.entries)}
+    text = to_json({"format": FORMAT, "written_by": __version__, **content.entries, **digests}, indent=1) + "\n"
+    states_path = folder / f"states-{digest}.safetensors"
+    INDEX_BYTES.check(len(text), folder / INDEX)
+    STATES_BYTES.check(len(states), states_path)
+    return Files(text, states_path, states)
+
+
+def write(folder: Path, files: Files) -> None:
+    """The tensors get a new name and the index then switches to them, so a crash leaves one whole version."""
+    with locked(folder):
+        with replacing(files.states_path) as draft:
+            draft.write_bytes(files.states)
+        write_text(folder / INDEX, files.index_text)
+        for stale in set(folder.glob(f"states-{'[0-9a-f]' * 16}.safetensors")) - {files.states_path}:
+            with suppress(PermissionError):  # Windows keeps a file that a reader has open. The next save removes it.
+                stale.unlink()
+
+
+def current_index(index: Index) -> Index:
+    """An index of any released format, with the keys of today's."""
+    while index["format"] != FORMAT:
+        index = _NEXT_FORMAT[index["format"]](index) | {"format": index["format"] + 1}
+    return index
+
+
+def read(folder: Path, interpret: Callable[[Content], Opened]) -> Opened:
+    """What ``interpret`` makes of a folder. Whatever it fails to find counts as damage. Nothing in the folder is run.
+
+    A writer may replace the index, and remove the states that it named, between the reading of one and of the other.
+    The new classifier is then read.
+    """
+    while True:
+        stamp = _index_stamp(folder)
+        try:
+            with reading_index(folder) as index:
+                return interpret(_content(folder, index))
+        except ValueError:
+            if _index_stamp(folder) == stamp:
+                raise
+
+
+def _content(folder: Path, saved_index: Index) -> Content:
+    tensors = _read_tensors(folder, saved_index["states"])
+    index = current_index(saved_index)
+    check_digests(index)
+    if saved_index["format"] == 3:
+        return Content(*format_3.converted_heads(index, tensors))
+    return Content(index, tensors)
+
+
+def _index_stamp(folder: Path) -> tuple[int, int] | None:
+    """It changes whenever the index is replaced, even by an equal one."""
+    if not (folder / INDEX).is_file():
+        return None
+    status = (folder / INDEX).stat()
+    return status.st_ino, status.st_mtime_ns
+
+
+def _read_tensors(folder: Path, digest: str) -> dict[str, Tensor]:
+    """The file is opened once, so a writer may remove it while it is read."""
+    path = folder / f"states-{int(digest, 16):016x}.safetensors"
+    found = xxhash.xxh3_64()
+    if path.is_file():
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            STATES_BYTES.check(path.stat().st_size, path)
+            # It is read in parts, so that a large file that is not ours fills no memory.
+            for part in iter(lambda: file.read(2**20), b""):
+                found.update(part)
+            if found.hexdigest() == digest:
+                file.seek(0)
+                return safetensors.torch.load(file.read())
+    raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")

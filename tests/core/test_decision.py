@@ -1,0 +1,83 @@
+"""Mixes, balance and the thresholds for a precision, against plain loops."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from openprompt_lleinc.core.decision import Decision
+from openprompt_lleinc.core.examples import Examples, one_hot
+from openprompt_lleinc.core.features import Features
+from openprompt_lleinc.core.mix import default_mix
+from openprompt_lleinc.core.precision import pooled_thresholds, separate_thresholds, threshold_for
+from openprompt_lleinc.core.recipe import RECIPE
+from scipy.stats import binomtest
+
+MIX = torch.tensor([0.9, 0.08, 0.02], dtype=torch.float64)
+
+
+def drawn(mix, rows):
+    """Answers whose probabilities are true, and the truth."""
+    choice = Decision(mix, mix).choose(2 * torch.randn(rows, len(mix), dtype=torch.float64))
+    return choice, one_hot(torch.multinomial(choice.probabilities, 1)[:, 0], len(mix))
+
+
+@pytest.mark.parametrize("balance", [0, 0.5, 1])
+def test_the_answer_has_the_largest_probability_over_a_power_of_its_share(balance):
+    logits = 2 * torch.randn(50, 3, dtype=torch.float64)
+    choice = Decision(MIX, MIX, balance=balance).choose(logits)
+    for row, likelihoods in enumerate(logits.exp().numpy()):
+        probabilities = likelihoods * MIX.numpy() / (likelihoods @ MIX.numpy())
+        answer = np.argmax(probabilities / MIX.numpy() ** balance)
+        np.testing.assert_allclose(choice.probabilities[row], probabilities)
+        assert choice.chosen[row].nonzero().tolist() == [[answer]]
+        assert choice.confidence[row] == pytest.approx(probabilities[answer])
+
+
+@pytest.mark.parametrize("balance", [0, 0.5, 1])
+def test_a_tag_is_a_choice_between_two_classes(balance):
+    logits = 2 * torch.randn(50, 3, dtype=torch.float64)
+    choice = Decision(MIX, MIX, has_tags=True, balance=balance).choose(logits)
+    for tag, share in enumerate(MIX.tolist()):
+        mix = torch.tensor([1 - share, share], dtype=torch.float64)
+        as_classes = Decision(mix, mix, balance=balance).choose(torch.stack([0 * logits[:, tag], logits[:, tag]], 1))
+        assert choice.chosen[:, tag].equal(as_classes.chosen[:, 1])
+        np.testing.assert_allclose(choice.probabilities[:, tag], as_classes.probabilities[:, 1])
+
+
+def test_the_default_mix_follows_a_skewed_sample_more_than_one_odd_class():
+    def mix_of(sizes):
+        labels = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+        return default_mix(Examples.of(Features([torch.zeros(len(labels), 1)]), one_hot(labels, len(sizes))), RECIPE)
+
+    assert mix_of([0, 0]).tolist() == mix_of([7, 7]).tolist() == [0.5, 0.5]
+    assert mix_of([475, 25])[1] == pytest.approx(0.05, abs=0.025)
+    *others, unlabelled = mix_of([24] * 9 + [2])
+    assert unlabelled > 0.4 * others[0]
+
+
+@pytest.mark.parametrize("precision", [0.5, 0.7, 0.8, 0.999])
+def test_the_threshold_is_the_lowest_whose_answers_show_the_precision(precision):
+    even = torch.full((3,), 1 / 3, dtype=torch.float64)
+    choice, targets = drawn(even, 200)
+    is_right, weights = choice.is_right(targets), torch.ones(200, dtype=torch.float64)
+    expected = math.inf
+    for least in choice.confidence.tolist():
+        right = is_right[choice.confidence >= least]
+        if binomtest(int(right.sum()), len(right), alternative="greater").proportion_ci(0.95).low >= precision:
+            expected = min(expected, least)
+    assert threshold_for(precision, choice.confidence, is_right, weights) == expected
+    assert pooled_thresholds(precision, choice, targets, weights, even).tolist() == [expected] * 3
+    assert (expected == math.inf) == (precision == 0.999)
+
+
+def test_a_common_class_cannot_vouch_for_a_rare_one():
+    mix = torch.tensor([0.97, 0.03], dtype=torch.float64)
+    choice, targets = drawn(mix, 600)
+    weights = torch.ones(600, dtype=torch.float64)
+    assert threshold_for(0.8, choice.confidence, choice.is_right(targets), weights) < 0.3
+    common, rare = pooled_thresholds(0.8, choice, targets, weights, mix)
+    assert common < 0.9
+    assert rare > 0.7
+    assert separate_thresholds({1: 0.8}, choice, targets, weights)[0] == 0
+    assert separate_thresholds({1: 0.8}, choice, targets, weights)[1] > 0.6
