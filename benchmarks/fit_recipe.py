@@ -53,11 +53,14 @@ def recipe_of(logarithms):
     return replace(RECIPE, word_weights=word_weights, **values)
 
 
-def fit(tasks, steps, batch_size, rate):
+def fit(tasks, steps, batch_size, rate, afresh):
+    """It starts from today's recipe or, if ``afresh``, from values that owe nothing to any task."""
     start = {name: value for name, value in asdict(RECIPE).items() if not name.startswith(UNFITTED)}
     new_kinds = {kind: 1.0 for task in tasks for kind in task.about["word_kinds"] if kind}
     word_weights = new_kinds | start.pop("word_weights")
     start |= {f".{kind}": weight for kind, weight in word_weights.items()}
+    if afresh:
+        start = dict.fromkeys(start, 0.5)
     logarithms = {
         name: torch.tensor(value, dtype=torch.float64).log().requires_grad_() for name, value in start.items()
     }
@@ -78,7 +81,7 @@ def fit(tasks, steps, batch_size, rate):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("states", type=Path, nargs="+", help="models' folders, such as logs/real/balanced")
-    parser.add_argument("--leave-out", nargs="+", default=[], help="tasks on which to check the result")
+    parser.add_argument("--leave-out", nargs="+", default=[], help="tasks to check it on; it then starts afresh")
     parser.add_argument("--out", type=Path, default=RECIPE_FILE)
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--batch-size", type=int, default=12)
@@ -86,7 +89,7 @@ def main():
     args = parser.parse_args()
     paths = [path for folder in args.states for path in sorted(folder.glob("*.safetensors"))]
     tasks = [StoredTask.read(path) for path in paths if path.stem not in args.leave_out]
-    recipe = fit(tasks, args.steps, args.batch_size, args.rate)
+    recipe = fit(tasks, args.steps, args.batch_size, args.rate, afresh=bool(args.leave_out))
     text = json.dumps(asdict(recipe), indent=1, default=lambda number: float(f"{float(number):.3g}"))
     args.out.write_text(text + "\n", "utf-8")
     print(text)

@@ -10,26 +10,24 @@ from .snapshot import Snapshot
 
 
 def audit(snapshot: Snapshot, decision: Decision) -> pd.DataFrame:
-    """A label is suspect if a rival beats it both in the decision's mix and among even classes.
+    """A label is suspect only if a rival beats it in the examples' own mix, in the decision's, and among even classes.
 
-    The first alone would suspect most of a rare class, and the second alone much of a common one.
+    A skewed mix alone would suspect most of a rare class, and an even one alone much of a common class.
     """
     head = snapshot.head
     if not len(head.held_out):
         raise ValueError(f"There are too few examples to audit. Label at least {MIN_SHOTS} for most classes.")
     has_class = head.labelled.targets.bool()
-    even_logits = head.held_out
-    mixed_logits = even_logits + prior_logits(decision.mix, decision.has_tags)
-    probabilities = decision.choose(even_logits).probabilities
+    priors = torch.stack([prior_logits(mix, decision.has_tags) for mix in (head.mix, decision.mix)])
+    logits = torch.cat([head.held_out[None], head.held_out + priors[:, None]])  # (mixes, examples, classes)
+    probabilities = decision.choose(head.held_out).probabilities
     if decision.has_tags:
-        signs = 2 * head.labelled.targets - 1
-        leads = torch.maximum(signs * even_logits, signs * mixed_logits)
+        leads = logits.where(has_class, -logits).amax(dim=0)
         rivals = has_class ^ (leads < 0)
         label_probabilities = probabilities.where(has_class, 1 - probabilities).amin(dim=1)
         rival_probabilities = probabilities.where(rivals, 1 - probabilities).amin(dim=1)
     else:
-        leads = torch.maximum(*(logits[has_class][:, None] - logits for logits in (even_logits, mixed_logits)))
-        leads = leads.masked_fill(has_class, torch.inf)
+        leads = (logits[:, has_class][:, :, None] - logits).amax(dim=0).masked_fill(has_class, torch.inf)
         rivals = one_hot(leads.argmin(dim=1), has_class.shape[1]).bool()
         label_probabilities = probabilities[has_class]
         rival_probabilities = probabilities[rivals]

@@ -16,7 +16,7 @@ from ..core.precision import pooled_thresholds, separate_thresholds, threshold_f
 from ..messages import listed, note, refuse_unknown
 from ..tables.values import UNSURE, Label, label_key
 
-_ROUNDING = 1e-6
+_ROUNDING = 1e-3
 
 
 class HeldOutAnswers(NamedTuple):
@@ -53,7 +53,10 @@ class DecisionSettings(NamedTuple):
         self._mix(classes, torch.ones(len(classes), dtype=torch.float64), has_tags)
 
     def _mix(self, classes: Sequence[Label], usual: Tensor, has_tags: bool) -> Tensor:
-        """Classes that are given no share divide what is left, in the proportions of their ``usual`` shares."""
+        """Classes that are given no share divide what is left, in the proportions of their ``usual`` shares.
+
+        If nothing is left, as when a class is added to a whole mix, they keep those shares.
+        """
         if self.class_mix is None:
             return usual
         if isinstance(self.class_mix, str) and self.class_mix == "even":
@@ -72,10 +75,10 @@ class DecisionSettings(NamedTuple):
             return mix
         others = [column for column in range(len(classes)) if column not in shares]
         remainder = 1 - sum(shares.values())
-        if others and remainder < _ROUNDING:
-            names = listed([repr(classes[column]) for column in others], 5)
-            raise ValueError(f"The shares in class_mix leave nothing for {names}. Lower them, or give each class one.")
-        mix[others] *= remainder / mix[others].sum()
+        if others and remainder < -_ROUNDING:
+            raise ValueError(f"The shares in class_mix add up to {1 - remainder:.3g}. Lower them to 1 or less.")
+        if remainder > _ROUNDING:
+            mix[others] *= remainder / mix[others].sum()
         return mix / mix.sum()
 
     def decision(self, head: Head, classes: Sequence[Label]) -> Decision:
@@ -102,11 +105,15 @@ class DecisionSettings(NamedTuple):
 
     def held_out_answers(self, head: Head, decision: Decision) -> HeldOutAnswers:
         logits, targets = head.judged
-        weights = torch.ones(len(targets), dtype=torch.float64)
-        if self.class_mix is not None and not decision.has_tags:
+        if self.class_mix is None:
+            weights = torch.ones(len(targets), dtype=torch.float64)
+        elif decision.has_tags:
+            shares = targets.mean(dim=0)
+            ratios = torch.where(targets > 0, decision.mix / shares, (1 - decision.mix) / (1 - shares))
+            weights = ratios[:, decision.mix != head.mix].prod(dim=1)
+        else:
             weights = targets @ (decision.mix / targets.sum(dim=0).clamp(min=1))
-            weights = weights / weights.mean()
-        return HeldOutAnswers(decision.choose(logits), targets, weights)
+        return HeldOutAnswers(decision.choose(logits), targets, weights / weights.mean())
 
     def note_limits(self, head: Head, decision: Decision, classes: Sequence[Label]) -> None:
         if self.max_novelty is not None and not len(head.novelty.usual):
@@ -128,5 +135,9 @@ def _is_share(value: object) -> bool:
 def _by_column(values: Mapping[Any, float], classes: Sequence[Label], setting: str) -> dict[int, float]:
     """A map's values by their classes' positions. Labels match by their spelling, so a flag's "1" is the class 1."""
     columns = {label_key(label): column for column, label in enumerate(classes)}
-    refuse_unknown(map(label_key, values), list(columns), f"the classes, so {setting} cannot name it")
+    unknown = [label for label in values if label_key(label) not in columns]
+    try:
+        refuse_unknown(unknown, list(map(str, classes)), "the classes")
+    except ValueError as error:
+        raise ValueError(f"{setting} cannot be used. {error}") from None
     return {columns[label_key(label)]: value for label, value in values.items()}

@@ -103,7 +103,8 @@ def estimate(snapshot: Snapshot, settings: DecisionSettings) -> Estimate:
         answered = float(weights[~decision.is_doubtful(choice)].sum() / weights.sum()) * decision.max_novelty
     micro_f1 = None
     if task.has_tags and targets.any():
-        micro_f1 = float(2 * targets[choice.chosen].sum() / (targets.sum() + choice.chosen.sum()))
+        right = weights @ (targets * choice.chosen).sum(dim=1)
+        micro_f1 = float(2 * right / (weights @ (targets + choice.chosen).sum(dim=1)))
     answers = targets.unique(dim=0, return_inverse=True)[1] if task.has_tags else targets.argmax(dim=1)
     return Estimate(
         overall=_share(examples, choice.is_right(targets), weights),

@@ -256,7 +256,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def decision_settings(self, task: Task) -> DecisionSettings:
         """The arguments that may change after fitting, checked against a task's classes."""
-        settings = DecisionSettings(self.class_mix, self.balance, self.threshold, self.max_novelty, self.precision)
+        class_mix = dict(self.class_mix) if isinstance(self.class_mix, pd.Series) else self.class_mix
+        settings = DecisionSettings(class_mix, self.balance, self.threshold, self.max_novelty, self.precision)
         settings.check(task.classes, task.has_tags)
         return settings
 
@@ -379,8 +380,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         Returns:
             The columns ``text``, ``label``, ``label_probability``, ``rival`` (the likeliest other class),
-            ``rival_probability`` and ``suspect`` (whether the rival wins, both in the ``class_mix`` and among even
-            classes).
+            ``rival_probability`` and ``suspect`` (whether the rival wins, whether or not the mix of classes
+            is counted).
 
         Raises:
             ValueError: If most classes have fewer than four examples.

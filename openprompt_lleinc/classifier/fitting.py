@@ -1,8 +1,5 @@
 """From rows to a snapshot: encoding the new texts, fitting the heads, and telling the user what is amiss."""
 
-import difflib
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,13 +16,12 @@ from ..features.copies import copy_groups
 from ..features.word_scores import drops_descriptions, scored_states
 from ..features.wording import MOST_CHARACTERS
 from ..messages import listed, note
-from ..tables.values import label_key, labels_in
+from .misspellings import Misspelling, misspellings
 from .model_checks import check_names, first_word_scores
 from .snapshot import Setup, Snapshot
 from .stages import StageFitter
 
 _USUAL_BYTES = 4e9
-_MISSPELT_RARITY = 5  # A label may be a misspelling of one that has this many times its examples.
 
 
 def fit(setup: Setup, rows: Sequence[Row], progress: bool) -> Snapshot:
@@ -43,7 +39,6 @@ def fit(setup: Setup, rows: Sequence[Row], progress: bool) -> Snapshot:
     store = known.with_rows(rows, encode) if rows else ExampleStore([], encode([]))
     snapshot = with_heads(replace(setup, featurizer=featurizer, store=store))
     _note_conflicts(store)
-    _note_misspellings(snapshot)
     _note_unused(snapshot)
     if task.declared and not snapshot.head.is_calibrated:
         note(f"The confidences are not calibrated until every class has an example, and most have {MIN_SHOTS}.")
@@ -54,7 +49,11 @@ def with_heads(setup: Setup) -> Snapshot:
     """A fit to the stored states."""
     word_scores = first_word_scores(setup)
     check_names(setup, word_scores)
-    fitter = StageFitter(setup.task, setup.featurizer, setup.store, setup.method, _groups(setup.store.labelled.rows))
+    examples = setup.store.labelled.rows
+    suspects = misspellings(setup.task, examples)
+    _note_misspellings(suspects)
+    misspelt = [setup.task.classes.index(suspect.label) for suspect in suspects]
+    fitter = StageFitter(setup.task, setup.featurizer, setup.store, setup.method, _groups(examples), misspelt)
     last_stage = fitter.last_stage()
     return Snapshot.of(setup, word_scores.tolist(), last_stage, partial(fitter.early_stages, last_stage.head))
 
@@ -88,26 +87,10 @@ def _note_conflicts(store: ExampleStore) -> None:
         note(f"The same text has conflicting labels, and counts under each: {listed(conflicts, 3, '; ')}.")
 
 
-def _note_misspellings(snapshot: Snapshot) -> None:
-    """Tell of each label with very few examples that is a slip of the keys away from a common one."""
-    counts = Counter(label for row in snapshot.store.labelled.rows for label in labels_in(row.label))
-    sizes = {label: size for label, size in counts.items() if isinstance(label, str)}
-    suspects = []
-    for label, size in sizes.items():
-        if size < MIN_SHOTS and label not in snapshot.task.declared:
-            common = [other for other in sizes if sizes[other] >= _MISSPELT_RARITY * size]
-            suspects += [
-                f"{label!r} ({size}) for {other!r} ({sizes[other]})" for other in common if _is_slip(label, other)
-            ]
+def _note_misspellings(suspects: Sequence[Misspelling]) -> None:
     if suspects:
-        note(f"These labels may be misspelt, and are learned as classes of their own: {listed(suspects, 5)}.")
-
-
-def _is_slip(label: str, other: str) -> bool:
-    """Labels that differ in a number, or by a whole prefix such as "ir", are meant to differ."""
-    if abs(len(label) - len(other)) > 1 or re.findall(r"\d", label) != re.findall(r"\d", other):
-        return False
-    return bool(difflib.get_close_matches(label_key(label), [label_key(other)], cutoff=0.8))
+        names = listed(list(map(str, suspects)), 5)
+        note(f"These labels may be misspelt: {names}. They are learned as rare classes of their own.")
 
 
 def _note_unused(snapshot: Snapshot) -> None:

@@ -29,7 +29,7 @@ class Explanation:
         confidence: Its probability.
         score: Its score, before the scores become probabilities.
         examples: The examples of that class with the largest shares, largest first. A declared class may have none.
-            What the class gains or loses by being common or rare is divided equally among all its examples.
+            What the class gains by being common is divided equally among all its examples.
         other_examples: The total share of the class's remaining examples.
         label_words: The label words' share.
         early: Whether the text was answered before all models and templates had read it.

@@ -31,13 +31,14 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class StageFitter:
-    """``groups`` has a number for each example, which its near copies share."""
+    """``groups`` has a number for each example, which its near copies share. ``misspelt`` goes to the heads."""
 
     task: Task
     featurizer: JoinedFeaturizer
     store: ExampleStore
     method: str
     groups: Tensor
+    misspelt: Sequence[int]
 
     def last_stage(self) -> Stage:
         blocks = list(range(len(self.featurizer.blocks)))
@@ -57,7 +58,7 @@ class StageFitter:
     def _head(self, blocks: list[int], guesses: Tensor | None = None) -> Head:
         models = [self.featurizer.blocks[index].model for index in self.featurizer.views_among(blocks)]
         kinds = word_kinds(self.featurizer, blocks) if self.task.words else []
-        settings = HeadSettings(self.method, view_models=models, word_kinds=kinds)
+        settings = HeadSettings(self.method, view_models=models, word_kinds=kinds, misspelt=self.misspelt)
         labelled = self.store.labelled
         features = scored_states(self.featurizer, labelled.features, self.task.words, blocks)
         examples = Examples(features, self.task.targets(labelled.rows), self.groups, self.task.has_tags)

@@ -143,7 +143,8 @@ def decision_settings(
     """Those of the classifier's arguments of these names that the flags give."""
     settings: dict[str, Any] = {"balance": balance, "threshold": threshold, "max_novelty": max_novelty}
     if class_mix:
-        settings["class_mix"] = "even" if class_mix == ["even"] else _shares(class_mix, "--class-mix")
+        is_even = [value.lower() for value in class_mix] == ["even"]
+        settings["class_mix"] = "even" if is_even else _shares(class_mix, "--class-mix")
     if precision and not any("=" in value for value in precision):
         settings["precision"] = _share(precision[-1], "--precision")
     elif precision:
@@ -157,7 +158,7 @@ def _shares(values: list[str], flag: str) -> dict[str, float]:
     for value in values:
         label, _, share = value.rpartition("=")
         if not label.strip() or label.strip() in shares:
-            raise ValueError(f"{flag} needs a different label each time, as in {flag} fraud=0.02. It got {value!r}.")
+            raise ValueError(f"Give {flag} as LABEL=SHARE, once for each label, and not as {value!r}.")
         shares[label.strip()] = _share(share, flag)
     return shares
 

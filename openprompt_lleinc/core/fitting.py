@@ -12,7 +12,7 @@ from .calibration import Calibration
 from .examples import Examples
 from .features import Features
 from .head import NO_GUESSES, Head
-from .mix import default_mix, default_shares
+from .mix import default_mix, tag_shares
 from .novelty import Novelty
 from .papers import prototypes, reembedding  # noqa: F401 (Importing a method registers it.)
 from .recipe import RECIPE, Recipe
@@ -30,12 +30,14 @@ class HeadSettings(NamedTuple):
         view_models: For each view, a number for the model that gave it. By default one model gave them all.
         word_kinds: For each source of label-word scores, its key in the recipe's ``word_weights``, or ``None`` if
             it means nothing. Without any, label words are not used.
+        misspelt: The classes that are probably slips of the keys, which the default mix takes to be truly rare.
     """
 
     method: str | type[Scorer] = "lleinc"
     options: Any = None
     view_models: Sequence[int] = ()
     word_kinds: Sequence[str | None] = ()
+    misspelt: Sequence[int] = ()
 
 
 def fit_head(
@@ -58,14 +60,15 @@ def fit_head(
     scorer, calibration, held_out = _fit_scores(examples, settings, view_weights, recipe)
     if not examples.can_hold_out:
         held_out = held_out[:0]
+    mix = default_mix(examples, recipe, settings.misspelt)
     head = Head(
         labelled=examples,
         guesses=NO_GUESSES,
         examples=examples,
         scorer=scorer,
         calibration=calibration,
-        mix=default_mix(examples, recipe),
-        shares=default_shares(examples, recipe),
+        mix=mix,
+        shares=tag_shares(examples, recipe) if examples.has_tags else mix,
         held_out=held_out,
         novelty=Novelty.fit(examples, held_out, view_weights, recipe),
     )

@@ -110,8 +110,9 @@ class Head:
         amounts = amounts * agrees
 
         # A class may win by being common. Its examples show that, and share it; without any, its words have it.
+        # A rare class wins in spite of being rare, so that is no part of its reasons.
         standing = self.calibration.bias + decision.leaning
-        gains = signs @ (standing - standing.mean()) / self.calibration.sharpness
+        gains = (signs @ (standing - standing.mean())).clamp(min=0) / self.calibration.sharpness
         counts = agrees.sum(dim=1)
         amounts = amounts + agrees * (gains / counts.clamp(min=1))[:, None]
         return Reasons(amounts, words + gains.where(counts == 0, 0), agrees)

@@ -23,19 +23,20 @@ def weigh_views(examples: Examples, view_models: Sequence[int], recipe: Recipe) 
     weights = 1 / (counts + recipe.view_independence)
     if len(views) > 1 and len(examples) > 1:
         row_weights = balanced_weights(examples.labels)
-        alignments = counts.new_tensor([_alignment(view, examples, row_weights) for view in views])
+        alignments = counts.new_tensor([_alignment(view, examples, row_weights, recipe) for view in views])
         chance = row_weights.square().sum()  # This is about the alignment that noise would show.
         power = recipe.view_selection * math.log(examples.targets.shape[1])
         weights = weights * (alignments.clamp(min=0) + chance) ** power
     return weights / weights.sum()
 
 
-def _alignment(view: Tensor, examples: Examples, row_weights: Tensor) -> float:
+@torch.no_grad()
+def _alignment(view: Tensor, examples: Examples, row_weights: Tensor, recipe: Recipe) -> float:
     """The correlation, over all pairs of different examples, of their cosine with the product of their targets.
 
     Each sum over the pairs is taken over all of them, and an example's pair with itself is then taken off.
     """
-    rows = ViewScaler.fit([view], examples.labels)([view])
+    rows = ViewScaler.fit([view], examples.labels, recipe=recipe)([view])
     targets = examples.targets - row_weights @ examples.targets
     self_weights = row_weights.square()
     self_cosines = rows.square().sum(dim=1)

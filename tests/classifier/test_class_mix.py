@@ -85,14 +85,16 @@ def test_no_precision_is_promised_for_a_class_without_examples(model_folder):
     assert classifier.predict(NEW)[[0, -1]].tolist() == ["food", "unsure"]
 
 
-def test_few_right_labels_are_suspect(skewed):
-    assert skewed.audit()["suspect"].mean() < 0.1
+@pytest.mark.parametrize("class_mix", [None, "even"])
+def test_few_right_labels_are_suspect(skewed, class_mix):
+    assert skewed.set_params(class_mix=class_mix).audit()["suspect"].mean() < 0.1
 
 
 def test_a_likely_misspelling_is_named(make, recwarn):
     texts, labels = noisy_table((12, 12), seed=0)
     with pytest.warns(Note, match=r"misspelt.*'sprot' \(2\) for 'sport' \(10\)"):
-        make().fit(texts, [*labels[:-2], "sprot", "sprot"])
+        classifier = make().fit(texts, [*labels[:-2], "sprot", "sprot"])
+    assert classifier.snapshot_.head.mix[2] < 0.12
     recwarn.clear()
     make().fit(texts, [*labels[:-2], "unsport", "unsport"])
     assert not [warning for warning in recwarn if "misspelt" in str(warning.message)]
@@ -104,7 +106,7 @@ def test_a_likely_misspelling_is_named(make, recwarn):
         ({"class_mix": "uniform"}, "None, 'even' or a map"),
         ({"class_mix": {"fod": 0.1}}, "Did you mean 'food'"),
         ({"class_mix": {"food": 0}}, "above 0 and below 1"),
-        ({"class_mix": {"food": 0.5, "sky": 0.5}}, "leave nothing for 'sport'"),
+        ({"class_mix": {"food": 0.6, "sky": 0.6}}, "add up to 1.2"),
         ({"balance": 2}, "balance must be between 0 and 1"),
         ({"precision": {"food": 90}}, "precision must be between 0 and 1"),
         ({"precision": {"fod": 0.9}}, "Did you mean 'food'"),
@@ -117,13 +119,12 @@ def test_bad_settings_are_refused_before_and_after_fitting(make, fitted, setting
         fitted.set_params(**settings).predict(NEW)
 
 
-def test_a_change_that_the_mix_does_not_allow_leaves_the_classifier_as_it_was(fitted):
-    fitted.set_params(class_mix={"food": 0.5, "sky": 0.25, "sport": 0.25})
-    with pytest.raises(ValueError, match="leave nothing for 'new'"):
-        fitted.add(["bread"], ["new"])
-    with pytest.raises(ValueError, match="class_mix cannot name it"):
+def test_a_class_may_join_a_whole_mix_but_one_that_it_names_may_not_leave(fitted):
+    fitted.set_params(class_mix=pd.Series(LABELS).value_counts(normalize=True))
+    with pytest.raises(ValueError, match="class_mix cannot be used. 'sky' is not known"):
         fitted.remove(classes=["sky"])
-    assert fitted.classes_.tolist() == ["food", "sky", "sport"]
+    assert fitted.add(["good"], ["new"]).classes_.tolist() == ["food", "new", "sky", "sport"]
+    assert fitted.predict_proba(["good"])[0, 1] > 0.1
 
 
 def test_the_settings_are_saved_with_labels_of_any_type(make, tmp_path):
@@ -135,11 +136,13 @@ def test_the_settings_are_saved_with_labels_of_any_type(make, tmp_path):
     assert loaded.classify(NEW) == classifier.classify(NEW)
 
 
-def test_a_rare_tag_is_found_more_often_as_the_balance_rises(model_folder):
+def test_tags_follow_the_balance_and_a_stated_share(model_folder):
     texts, labels = SKEWED
     classifier = PromptClassifier(model_folder("sentence"), label_words=False).fit(texts, [[label] for label in labels])
     found = [sum("sport" in tags for tags in classifier.set_params(balance=b).predict(LATER)) for b in (0, 0.5, 1)]
     assert found[0] < found[1] < found[2]
+    usual = classifier.estimate_.precision["sport"].accuracy
+    assert classifier.set_params(class_mix={"sport": 0.001}).estimate_.precision["sport"].accuracy < usual / 5
 
 
 def test_the_flags(fit):

@@ -83,7 +83,7 @@ def test_a_views_alignment_is_that_of_plain_loops():
     values = [[rows[i] @ rows[j] for i, j in pairs], [targets[i] @ targets[j] for i, j in pairs]]
     covariance = np.cov(values, aweights=[weights[i] * weights[j] for i, j in pairs], ddof=0)
     expected = covariance[0, 1] / np.sqrt(covariance[0, 0] * 3 * (2 / 9) ** 2)
-    assert view_weights._alignment(view, examples_of([view], labels), weights) == pytest.approx(expected)
+    assert view_weights._alignment(view, examples_of([view], labels), weights, RECIPE) == pytest.approx(expected)
 
 
 def test_a_models_views_share_some_of_their_weight():
@@ -127,7 +127,7 @@ def test_with_no_example_the_label_words_answer():
 
 
 @pytest.mark.parametrize("counts", [(8, 8, 8), (30, 2, 1), (5, 0, 5), (3, 0, 0), (0, 0, 0)])
-def test_the_reasons_add_up_to_how_far_the_answer_stands_out(counts):
+def test_the_reasons_add_up_to_what_speaks_for_the_answer(counts):
     examples, queries = worded(counts)
     head = fit_head(examples, WITH_WORDS)
     decision = head.decision()
@@ -135,7 +135,7 @@ def test_the_reasons_add_up_to_how_far_the_answer_stands_out(counts):
     choice = decision.choose(logits)
     amounts, words, agrees = head.reasons(queries, choice, decision)
     standing = head.calibration.bias + decision.leaning
-    expected = (logits + decision.leaning - standing.mean())[choice.chosen]
+    expected = (logits - head.calibration.bias + (standing - standing.mean()).clamp(min=0))[choice.chosen]
     np.testing.assert_allclose((amounts.sum(dim=1) + words) * head.calibration.sharpness, expected, atol=1e-9)
     assert agrees.equal(choice.chosen[:, examples.labels])
     assert not amounts[~agrees].any()
