@@ -106,9 +106,6 @@ class Head:
         if self.examples.has_tags:
             return Reasons(amounts, words, agrees)
 
-        words = words + (amounts * ~agrees).sum(dim=1)  # Other classes' examples only correct the label words.
-        amounts = amounts * agrees
-
         # A class may win by being common. Its examples show that, and share it; without any, its words have it.
         # A rare class wins in spite of being rare, so that is no part of its reasons.
         standing = self.calibration.bias + decision.leaning

@@ -56,12 +56,16 @@ class KernelScorer(Scorer):
         return (self.examples.sizes + 1) / (self.examples.shots + 1)
 
     def values(self) -> Tensor:
-        """The targets, less some of what the label words already say. A small class's examples each count more."""
+        """The targets, in which a small class's examples each count more.
+
+        A tag has no rival, so an example teaches only what its tag's share and its label words do not already say.
+        """
         recipe = self.start.recipe
         targets = self.examples.targets
-        if self.examples.has_tags:
-            targets = targets - targets.mean(dim=0)
-        return targets * self._relative_sizes**-recipe.size_gain - recipe.word_overlap * self.start.word_scores
+        if not self.examples.has_tags:
+            return targets * self._relative_sizes**-recipe.size_gain
+        surprises = (targets - targets.mean(dim=0)) * self._relative_sizes**-recipe.tag_size_gain
+        return surprises - recipe.tag_overlap * self.start.word_scores
 
     def bias(self) -> Tensor:
         recipe = self.start.recipe

@@ -14,7 +14,6 @@ class Recipe:
 
     Attributes:
         variance_prior: Each feature's variance is pulled toward the mean one, as if by this many more examples.
-        view_independence: A view's weight starts as 1 over this plus the number of its model's views.
         view_selection: How far the views' weights follow how well each tells the examples' classes apart.
         curvature, curvature_power: The kernel's curvature grows as this power of the classes times the shots.
         penalty, penalty_power: The ridge's penalty grows as this power of the shots.
@@ -22,13 +21,13 @@ class Recipe:
             relative size, and its logit falls by this multiple of that size's logarithm.
         sharpness, class_power: The factor from scores to logits grows as this power of half the number of classes.
         word_weights: The label words' weight beside the method's scores, for each kind of score.
-        word_overlap: The share of an example's label-word scores that is taken off what the example teaches.
         weight_spread, bias_spread: The priors' standard deviations when held-out examples move the weights'
             logarithms, and each class's bias.
         mix_prior, mix_power: The examples that each class gets on top of its own in the default mix, when the sizes'
             coefficient of variation is 1. They fall as this power of that coefficient.
-        tag_penalty, tag_size_bias, tag_bias: For tags, what stands in place of ``penalty`` and ``size_bias``, and
-            the multiple of a typical tag's log-odds that is every tag's bias.
+        tag_penalty, tag_size_gain, tag_size_bias: For tags, what stands in place of the constants of those names.
+        tag_bias: The multiple of a typical tag's log-odds that is every tag's bias.
+        tag_overlap: The share of an example's label-word scores that is taken off what it teaches of its tags.
         tag_caution: For ``balance``, a tag's default share is smoothed by this many examples for each tag there is.
         novelty_penalty: The penalty of the ridge that rebuilds a row from one class.
         novelty_pooling: A class's typical residual is pulled toward the overall one, as if by this many examples.
@@ -40,7 +39,6 @@ class Recipe:
     """
 
     variance_prior: float
-    view_independence: float
     view_selection: float
     curvature: float
     curvature_power: float
@@ -51,14 +49,15 @@ class Recipe:
     sharpness: float
     class_power: float
     word_weights: Mapping[str, float]
-    word_overlap: float
     weight_spread: float
     bias_spread: float
     mix_prior: float
     mix_power: float
     tag_penalty: float
+    tag_size_gain: float
     tag_size_bias: float
     tag_bias: float
+    tag_overlap: float
     tag_caution: float
     novelty_penalty: float
     novelty_pooling: float

@@ -20,12 +20,12 @@ def weigh_views(examples: Examples, view_models: Sequence[int], recipe: Recipe) 
     views = examples.features.views
     models = list(view_models) or [0] * len(views)
     counts = torch.tensor([models.count(model) for model in models], dtype=torch.float64)
-    weights = 1 / (counts + recipe.view_independence)
+    weights = counts.rsqrt()
     if len(views) > 1 and len(examples) > 1:
         row_weights = balanced_weights(examples.labels)
         alignments = counts.new_tensor([_alignment(view, examples, row_weights, recipe) for view in views])
         chance = row_weights.square().sum()  # This is about the alignment that noise would show.
-        power = recipe.view_selection * math.log(examples.targets.shape[1])
+        power = recipe.view_selection * math.log(examples.targets.shape[1]) ** 2
         weights = weights * (alignments.clamp(min=0) + chance) ** power
     return weights / weights.sum()
 
