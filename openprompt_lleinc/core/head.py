@@ -56,7 +56,7 @@ class Head:
 
     @property
     def view_weights(self) -> Tensor:
-        return self.novelty.view_weights
+        return self.novelty.reconstruction.view_weights
 
     @property
     def is_calibrated(self) -> bool:
@@ -143,7 +143,7 @@ class Head:
             mix=tensors["mix"],
             shares=tensors["shares"],
             held_out=tensors["held_out"],
-            novelty=Novelty(labelled, **section(tensors, "novelty")),
+            novelty=Novelty.from_tensors(section(tensors, "novelty"), labelled),
         )
 
 

@@ -1,7 +1,6 @@
 """How unlike the examples a row is: what is left of it when it is rebuilt from one class's examples."""
 
 import math
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,64 +24,14 @@ class _Basis(NamedTuple):
     inverse: Tensor
 
 
-@dataclass(frozen=True, eq=False)
-class Novelty:
-    """A row's residual is the least value of ridge's objective. It is 1 if no example helps to rebuild the row.
+class Reconstruction:
+    """A row's residual is the least value of ridge's objective. It is 1 if no example helps to rebuild the row."""
 
-    Attributes:
-        penalty: The ridge's.
-        factors: For each class, what multiplies the odds of a residual, since small classes leave larger ones.
-        usual: The held-out examples' residuals after those factors, in order. There are none until a class has two.
-    """
-
-    examples: Examples
-    view_weights: Tensor
-    penalty: Tensor
-    factors: Tensor
-    usual: Tensor
-    _bases: dict[int, _Basis] = field(default_factory=dict, init=False, repr=False)
-
-    @classmethod
-    def fit(cls, examples: Examples, held_out: Tensor, view_weights: Tensor, recipe: Recipe) -> "Novelty":
-        """``held_out`` has the examples' held-out logits, or no rows. Each is judged as the class that those favour."""
-        ones = torch.ones(1 if examples.has_tags else examples.targets.shape[1], dtype=torch.float64)
-        novelty = cls(examples, view_weights, ones.new_tensor(recipe.novelty_penalty), ones, ones[:0])
-        rows, residuals = novelty.held_out_residuals()
-        if not len(rows):
-            return novelty
-
-        labels = examples.labels[rows]
-        sizes = examples.labels.bincount(minlength=len(ones))
-        class_excesses, row_excesses = _excesses(residuals.logit(_LEAST_RESIDUAL), labels, sizes, recipe)
-        novelty = replace(novelty, factors=(-class_excesses).exp())
-        usual = _rescaled(residuals, (-row_excesses).exp())
-
-        favoured = examples.labels_for(held_out[rows]) if len(held_out) else labels
-        is_mistaken = (favoured != labels) & (sizes[favoured] > 0)
-        usual[is_mistaken] = novelty.residuals(examples.features[rows[is_mistaken]].views, favoured[is_mistaken])
-        return replace(novelty, usual=usual.sort().values)
-
-    def tensors(self) -> dict[str, Tensor]:
-        return {
-            "view_weights": self.view_weights,
-            "penalty": self.penalty,
-            "factors": self.factors,
-            "usual": self.usual,
-        }
-
-    def of(self, views: Views, logits: Tensor) -> Tensor:
-        """(rows,), the share of held-out examples that are less strange. It is 0 where there are none to compare.
-
-        A row is judged as the class that it resembles most, however common that class is.
-        """
-        if not len(self.usual):
-            return torch.zeros(len(logits), dtype=torch.float64)
-        residuals = self.residuals(views, self.examples.labels_for(logits))
-        # Some models' residuals are all small, so 1 is reached a little past the largest, by their own spread.
-        largest = float(self.usual[-1])
-        end = min(1, largest + max(largest - float(self.usual.median()), 0.1 * largest))
-        shares = np.linspace(0, 1, len(self.usual) + 2)
-        return torch.from_numpy(np.interp(residuals.numpy(), [0, *self.usual.tolist(), end], shares))
+    def __init__(self, examples: Examples, view_weights: Tensor, penalty: Tensor) -> None:
+        self.examples = examples
+        self.view_weights = view_weights
+        self.penalty = penalty
+        self._bases: dict[int, _Basis] = {}
 
     def _joined(self, views: Views) -> Tensor:
         """Rows of length 1. They are not centred, since what all the examples share is what a stranger lacks."""
@@ -99,14 +48,15 @@ class Novelty:
         return self._bases[label]
 
     def residuals(self, views: Views, labels: Tensor) -> Tensor:
-        """(rows,), each by the examples of its class in ``labels``, after its factor. A class with none leaves 0."""
+        """(rows,), each by the examples of its class in ``labels``. A class with none leaves 0."""
         residuals = torch.zeros(len(labels), dtype=torch.float64)
         for label in labels.unique().tolist():
             basis = self._basis(label)
             if len(basis.members):
-                products = self._joined([view[labels == label] for view in views]) @ basis.rows.T.double()
-                residuals[labels == label] = 1 - (products @ basis.inverse * products).sum(dim=1)
-        return _rescaled(residuals, self.factors[labels])
+                for rows in (labels == label).nonzero()[:, 0].split(MOST_EXAMPLES):
+                    products = self._joined([view[rows] for view in views]) @ basis.rows.T.double()
+                    residuals[rows] = 1 - (products @ basis.inverse * products).sum(dim=1)
+        return residuals
 
     def held_out_residuals(self) -> tuple[Tensor, Tensor]:
         """The positions of the examples that their class can spare, and what each leaves without its group."""
@@ -121,6 +71,68 @@ class Novelty:
                 rows.append(basis.members)
                 residuals.append(covariance.diagonal() - self.penalty)
         return torch.cat(rows), torch.cat(residuals)
+
+
+class Novelty(NamedTuple):
+    """Ranks a row's residual among those of the held-out examples.
+
+    Attributes:
+        factors: For each class, what multiplies the odds of a residual, since small classes leave larger ones.
+        usual: The held-out examples' residuals after those factors, in order. There are none until a class has two.
+    """
+
+    reconstruction: Reconstruction
+    factors: Tensor
+    usual: Tensor
+
+    @classmethod
+    def fit(cls, examples: Examples, held_out: Tensor, view_weights: Tensor, recipe: Recipe) -> "Novelty":
+        """``held_out`` has the examples' held-out logits, or no rows. Each is judged as the class that those favour."""
+        ones = torch.ones(1 if examples.has_tags else examples.targets.shape[1], dtype=torch.float64)
+        reconstruction = Reconstruction(examples, view_weights, ones.new_tensor(recipe.novelty_penalty))
+        rows, residuals = reconstruction.held_out_residuals()
+        if not len(rows):
+            return cls(reconstruction, ones, residuals)
+
+        labels = examples.labels[rows]
+        sizes = examples.labels.bincount(minlength=len(ones))
+        class_excesses, row_excesses = _excesses(residuals.logit(_LEAST_RESIDUAL), labels, sizes, recipe)
+        factors = (-class_excesses).exp()
+        usual = _rescaled(residuals, (-row_excesses).exp())
+
+        favoured = examples.labels_for(held_out[rows]) if len(held_out) else labels
+        is_mistaken = (favoured != labels) & (sizes[favoured] > 0)
+        as_favoured = reconstruction.residuals(examples.features[rows[is_mistaken]].views, favoured[is_mistaken])
+        usual[is_mistaken] = _rescaled(as_favoured, factors[favoured[is_mistaken]])
+        return cls(reconstruction, factors, usual.sort().values)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            "view_weights": self.reconstruction.view_weights,
+            "penalty": self.reconstruction.penalty,
+            "factors": self.factors,
+            "usual": self.usual,
+        }
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor], examples: Examples) -> "Novelty":
+        reconstruction = Reconstruction(examples, tensors["view_weights"], tensors["penalty"])
+        return cls(reconstruction, tensors["factors"], tensors["usual"])
+
+    def of(self, views: Views, logits: Tensor) -> Tensor:
+        """(rows,), the share of held-out examples that are less strange. It is 0 where there are none to compare.
+
+        A row is judged as the class that it resembles most, however common that class is.
+        """
+        if not len(self.usual):
+            return torch.zeros(len(logits), dtype=torch.float64)
+        labels = self.reconstruction.examples.labels_for(logits)
+        residuals = _rescaled(self.reconstruction.residuals(views, labels), self.factors[labels])
+        # Some models' residuals are all small, so 1 is reached a little past the largest, by their own spread.
+        largest = float(self.usual[-1])
+        end = min(1, largest + max(largest - float(self.usual.median()), 0.1 * largest))
+        shares = np.linspace(0, 1, len(self.usual) + 2)
+        return torch.from_numpy(np.interp(residuals.numpy(), [0, *self.usual.tolist(), end], shares))
 
 
 def _excesses(log_odds: Tensor, labels: Tensor, sizes: Tensor, recipe: Recipe) -> tuple[Tensor, Tensor]:
