@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from draws import MPNET, arguments, draw, read, remembering
 from presets import classifier_for
+from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 
 TASKS = ["trec", "agnews", "complaints", "sst2"]
@@ -20,6 +21,7 @@ def balanced(classifier, test):
 
 
 def uneven(args, classifier, seed):
+    classifier = clone(classifier).set_params(class_mix="even")
     for task in TASKS[:3]:
         rows, test = rows_in(args, task).groupby("label").head(200), read(args, task)[1]
         small, few = sorted(set(rows.label))[seed % rows.label.nunique()], draw(rows, 2, seed)

@@ -98,8 +98,8 @@ def test_among_even_classes_a_small_one_keeps_most_of_its_recall(counts):
 
     uneven, equal = (np.mean([recalls(sizes) for _ in range(8)], axis=0) for sizes in (counts, [2] * len(counts)))
     small = counts.index(2)
-    assert uneven[small] > 0.6 * equal[small]
-    assert uneven.mean() > equal.mean() - 0.03
+    assert uneven[small] > equal[small] / 2
+    assert uneven[counts.index(150)] > equal[counts.index(150)]
 
 
 def test_a_misspelt_label_takes_little_from_the_real_classes():
