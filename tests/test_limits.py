@@ -91,7 +91,7 @@ def test_a_saved_part_that_is_too_large(pattern, size, message):
 
 def test_a_saved_prompt_length_that_is_too_large():
     shutil.copytree(FIXTURES / "format-2", "saved")
-    edit(Path("saved"), lambda index: index["settings"].update(max_length=10**10))
+    edit(Path("saved"), lambda index: index["recipe"].update(max_length=10**10))
     assert "over 1,048,576 tokens" in refusal("audit", "saved")
 
 

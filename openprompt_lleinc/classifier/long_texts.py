@@ -50,6 +50,10 @@ class PassageReader(NamedTuple):
         features = self._read(text[0], spans, stage)
         logits = stage.head.logits(features)
         novelty = stage.head.novelty.of(features.views, logits)
+        if not decision.has_tags:
+            # A class without examples knows no novelty, so its passages count by how surely they are its own.
+            chances, classes = logits.softmax(dim=1).max(dim=1)
+            novelty = novelty.where(stage.head.labelled.is_scored[classes], 1 - chances)
         is_kept = (novelty <= _FAMILIAR).index_fill(0, novelty.argmin(), True) | (novelty.min() == 1)
         if decision.has_tags:  # Each tag may rest on a passage of its own.
             is_kept |= decision.choose(logits).chosen.any(dim=1) & (novelty <= HIGH_NOVELTY)

@@ -107,6 +107,8 @@ def load_plm(
         ``random_parameters`` names those that its checkpoint lacks.
     """
     check_dtype(dtype)
+    if model_name not in ("auto", "instruct"):
+        get_model_class(model_name)  # A misspelt type is refused before anything is downloaded.
     model_path = source_of(model_path, revision)
     options = {"revision": revision, "trust_remote_code": False}
     placement = {"dtype": dtype or torch.float32, "device_map": device_map}

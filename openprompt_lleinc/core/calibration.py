@@ -29,8 +29,9 @@ class Calibration(NamedTuple):
         """What the recipe expects, before any label is looked at."""
         zeros = torch.zeros_like(examples.sizes)
         one = zeros.new_ones(1)
-        weights = torch.cat([one[:0], *(one * (recipe.word_weights[kind] if kind else 0) for kind in word_kinds)])
         sharpness = one[0] * recipe.sharpness * (len(zeros) / 2) ** recipe.class_power
+        by_kind = [recipe.word_weights.get(kind, 1 / sharpness) if kind else 0 for kind in word_kinds]
+        weights = torch.cat([one[:0], *(one * weight for weight in by_kind)])
         word_weights = weights[:, None].expand(-1, len(zeros))
         return cls(sharpness, word_weights, weights @ _word_centres(examples, len(weights)), zeros)
 

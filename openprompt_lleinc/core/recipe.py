@@ -20,7 +20,8 @@ class Recipe:
         size_gain, size_bias: A large class rebuilds any row better. Its scores are divided by this power of its
             relative size, and its logit falls by this multiple of that size's logarithm.
         sharpness, class_power: The factor from scores to logits grows as this power of half the number of classes.
-        word_weights: The label words' weight beside the method's scores, for each kind of score.
+        word_weights: The label words' weight beside the method's scores, for each kind of score. A kind that is not
+            listed is taken for true log-probabilities.
         weight_spread, bias_spread: The priors' standard deviations when held-out examples move the weights'
             logarithms, and each class's bias.
         mix_prior, mix_power: The examples that each class gets on top of its own in the default mix, when the sizes'

@@ -29,6 +29,7 @@ class Featurizer:
         ASKING: What follows the text in a further default template, if the user has a question.
         IS_PROMPTED: Whether the user's templates are meant for it, when it is joined with other kinds.
         WORD_KIND: What :meth:`word_scores` gives. The recipe has a scale for each kind.
+        SCORES_KIND: Likewise, what its ``SCORES`` are, if it has that view.
         answers: Each class's answer, if the prompt lists them as options.
     """
 
@@ -37,6 +38,7 @@ class Featurizer:
     ASKING = ""
     IS_PROMPTED = True
     WORD_KIND = "vocabulary"
+    SCORES_KIND = "options"
     ENCODER = Encoder
 
     def __init_subclass__(cls) -> None:

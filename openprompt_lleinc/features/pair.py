@@ -47,6 +47,7 @@ class PairFeaturizer(Featurizer):
     VIEWS = (View(), View("upper"), SCORES)
     TEMPLATES = {("en", False): ["{text}"], ("en", True): ["{text} {text_b}"]}
     IS_PROMPTED = False
+    SCORES_KIND = "entailment"
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:

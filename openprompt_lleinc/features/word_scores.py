@@ -45,7 +45,7 @@ def word_kinds(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[str | No
     kinds: list[str | None] = []
     for featurizer, _, is_scored in _sources(joined, blocks):
         if is_scored:
-            kinds.append("options")
+            kinds.append(featurizer.SCORES_KIND)
         elif answers and answers <= _BARE_ANSWERS and not featurizer.IS_PROMPTED:
             kinds.append(None)  # Yes and no mean nothing to a model that has not read the question.
         else:

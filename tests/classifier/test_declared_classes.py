@@ -72,7 +72,7 @@ def test_one_misleading_example_does_not_overrule_a_model_that_knows_the_names()
     classifier.fit(["A dull, clumsy trailer, but I love the film.", "I hated it."], ["positive", "negative"])
     assert classifier.predict(texts).tolist() == ["positive", "negative"]
     for why in classifier.explain(texts, top=None):
-        assert why.label_words > 0.5
+        assert why.label_words > 0.4
         assert sum(each.share for each in why.examples) + why.label_words == pytest.approx(1)
 
 

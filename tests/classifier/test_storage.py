@@ -133,7 +133,7 @@ print(json.dumps([loaded.predict_proba({NEW!r}).tolist(), ours.predict_logits(mo
 @pytest.mark.parametrize("method", ["lleinc", "proto"])
 def test_a_later_recipe_cannot_change_a_saved_classifiers_answers(model_folder, method, tmp_path, monkeypatch):
     models, texts = [model_folder("roberta"), model_folder("sentence")], [*NEW, "bread goal cloud"]
-    monkeypatch.setattr(stages, "SENTENCE_MARGIN", 0.6)
+    monkeypatch.setattr(stages, "SENTENCE_MARGIN", 0.8)
     classifier = PromptClassifier(models, TEMPLATES, method=method).fit(TEXTS, LABELS, unlabeled=POOL)
     classifier.save(tmp_path)
     monkeypatch.setattr(stages, "fit_head", None)

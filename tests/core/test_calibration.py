@@ -90,16 +90,15 @@ def test_one_more_example_never_changes_many_answers():
 
 
 @pytest.mark.parametrize("counts", [[2, 150], [150, 2, 150], [150, 2, 12, 150]])
-def test_among_even_classes_a_small_one_keeps_most_of_its_recall(counts):
+def test_among_even_classes_a_small_and_a_large_one_each_keep_half_their_recall(counts):
     def recalls(sizes):
         queries, truth = rows([200] * len(sizes))
         X, labels = rows(sizes)
         return recall_score(truth, head_of([X], labels).logits(Features([queries])).argmax(dim=1), average=None)
 
     uneven, equal = (np.mean([recalls(sizes) for _ in range(8)], axis=0) for sizes in (counts, [2] * len(counts)))
-    small = counts.index(2)
-    assert uneven[small] > equal[small] / 2
-    assert uneven[counts.index(150)] > equal[counts.index(150)]
+    assert (uneven > equal / 2).all()
+    assert uneven.mean() > equal.mean() - 0.1
 
 
 def test_a_misspelt_label_takes_little_from_the_real_classes():

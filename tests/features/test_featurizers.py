@@ -50,7 +50,7 @@ def test_special_tokens_are_text_and_long_texts_keep_the_mask(make, kind, prompt
 
 
 def test_the_classifier_never_asks_a_model_for_more_than_it_reads(model_folder):
-    classifier = PromptClassifier(model_folder("bert"), max_length=10**9)
+    classifier = PromptClassifier(model_folder("bert"), max_length=10**9, max_windows=1)
     with pytest.warns(UserWarning, match="1 texts were longer"):
         assert classifier.fit(["bread", "goal " * 600], ["a", "b"]).predict(["goal " * 900]).tolist() == ["b"]
 
