@@ -46,4 +46,4 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-_arm()
+_arm(afterwards=lambda: import_module(".verbalizers", __name__))  # That registers their names for configs.

@@ -4,8 +4,10 @@ from openprompt_lleinc import (
     EnsembleVerbalizer,
     LLEINCVerbalizer,
     ProtoVerbalizer,
+    predict_logits,
 )
 from torch.nn.functional import cross_entropy
+from torch.testing import assert_close
 from transformers import AdamW
 
 import tiny
@@ -29,8 +31,14 @@ def fitted(kit, verbalizer, rows=TRAIN):
     return model
 
 
-def train_by_hand(model, loader, epochs=1):
-    optimizer = AdamW(model.parameters(), lr=1e-4)
+def assert_as_after_fit(kit, model, logits):
+    """These logits for TEST are what the model gives once it has been fitted to TRAIN."""
+    model.verbalizer.fit(model, kit.loader(TRAIN))
+    assert_close(logits.exp(), predict_logits(model, kit.loader(TEST)).exp(), atol=1e-3, rtol=0)
+
+
+def train_by_hand(model, loader, epochs=1, rate=1e-4):
+    optimizer = AdamW(model.parameters(), lr=rate)
     for _ in range(epochs):
         for batch in loader:
             cross_entropy(model(batch), batch["label"]).backward()

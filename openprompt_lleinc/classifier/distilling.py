@@ -78,7 +78,7 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     unlabelled = [*held_out, *further]
     name = name or student_for(teacher.language, [*examples, *further])
     length = featurizer.max_length * featurizer.windows.most
-    student = Student.load(name, snapshot.task.classes, snapshot.task.has_tags, length)
+    student = Student.load(name, snapshot.task.classes, snapshot.task.has_tags, length, featurizer.device)
     rows, length = student.tokenized([*examples, *further]), student.tokenizer.model_max_length
     if long := sum(len(row["input_ids"]) >= length for row in rows):
         note(f"The student reads only the first {length} tokens of a text, and {long} of its texts fill those.")

@@ -1,7 +1,7 @@
 """Repairs to OpenPrompt 1.0.1, applied in memory when it is first imported."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -9,12 +9,13 @@ from types import ModuleType
 from typing import Any
 
 
-def arm() -> None:
-    """Repair OpenPrompt as soon as it is imported, or now if it already is."""
+def arm(afterwards: Callable[[], object]) -> None:
+    """Repair OpenPrompt as soon as it is imported, or now if it already is, and then call ``afterwards``."""
     if "openprompt" in sys.modules:
         _repair_classes()
+        afterwards()
     else:
-        sys.meta_path.insert(0, _RepairOnImport())
+        sys.meta_path.insert(0, _RepairOnImport(afterwards))
 
 
 def _repair_classes() -> None:
@@ -27,7 +28,8 @@ def _repair_classes() -> None:
 class _RepairOnImport(MetaPathFinder):
     """Wraps the loader that would have imported ``openprompt`` anyway."""
 
-    def __init__(self) -> None:
+    def __init__(self, afterwards: Callable[[], object]) -> None:
+        self._afterwards = afterwards
         self._searching = False
 
     def find_spec(
@@ -53,6 +55,7 @@ class _RepairOnImport(MetaPathFinder):
             execute(module)
             sys.meta_path.remove(self)
             _repair_classes()
+            self._afterwards()
 
         loader.exec_module = execute_with_repairs
         return spec

@@ -1,10 +1,11 @@
-"""What OpenPrompt's verbalizers learn but leave out of their ``state_dict``, so that a reload silently forgets it."""
+"""Saving: what OpenPrompt's verbalizers leave out of their ``state_dict``, and what keeps a model from a pickle."""
 
 from typing import Any
 
 import torch
-from openprompt import Verbalizer
+from openprompt import PromptModel, Verbalizer
 from openprompt.prompts import AutomaticVerbalizer, ProtoVerbalizer
+from transformers import modeling_utils
 
 from .patching import around
 
@@ -13,6 +14,27 @@ def repair() -> None:
     _keep(Verbalizer, "_calibrate_logits")
     _keep(AutomaticVerbalizer, "label_words_ids", accumulate=False)
     _keep(ProtoVerbalizer, "trained")
+    PromptModel.__getstate__ = _without_capturing_hooks
+    around(PromptModel, "__setstate__")(_register_outputs)
+
+
+def _without_capturing_hooks(self: Any) -> dict[str, Any]:
+    """transformers 5 reads hidden states by hooks that no pickle can hold. It puts them back when needed."""
+    for module in self.plm.modules():
+        hooks = module._forward_hooks  # noqa: SLF001
+        for key in [key for key, hook in hooks.items() if getattr(hook, "__name__", "") == "output_capturing_hook"]:
+            del hooks[key]
+        vars(module).pop("_output_capturing_hooks_installed", None)
+    return vars(self).copy()
+
+
+def _register_outputs(stock: Any, self: Any, state: dict[str, Any]) -> None:
+    """A model gives hidden states only if its constructor has run in this process, which unpickling skips."""
+    stock(self, state)
+    registry = getattr(modeling_utils, "_CAN_RECORD_REGISTRY", {})
+    for module in self.plm.modules():
+        if hasattr(module, "_can_record_outputs"):
+            registry.setdefault(str(type(module)), module._can_record_outputs)  # noqa: SLF001
 
 
 def _keep(owner: type, name: str, **implied: Any) -> None:

@@ -20,9 +20,10 @@ def _without_masks(stock: Any, self: Any, example: Any, text: Any = None) -> lis
     has_sentinels = "<extra_id_0>" in str(getattr(self.tokenizer, "additional_special_tokens", [])[:1])
     masks = [t for t in getattr(self.tokenizer, "all_special_tokens", ()) if t == mask or t.startswith("<extra_id_")]
     masks += ["<extra_id_"] * has_sentinels  # mT5's are not among its special tokens.
+    parts = [dict(part) for part in text or self.text]  # The stock method leaves lambdas in them, which spoil a pickle.
     return [
         defused(piece, masks) if "placeholder" in part or "meta" in part else piece
-        for part, piece in zip(text or self.text, stock(self, example, text))
+        for part, piece in zip(parts, stock(self, example, parts))
     ]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 _DTYPES = ("float32", "bfloat16", "float16", "auto")
+_CPU = torch.device("cpu")
 
 
 def check_dtype(dtype: Any) -> None:
@@ -15,10 +16,17 @@ def check_dtype(dtype: Any) -> None:
 
 
 @contextmanager
-def seeded() -> Iterator[None]:
-    """A fixed seed makes every load the same model, as a cache needs. The CPU's random state is then put back."""
-    with torch.random.fork_rng(devices=[]):
+def seeded(device: torch.device = _CPU) -> Iterator[None]:
+    """A fixed seed for the CPU and this device, whose random states are then put back.
+
+    It makes every load the same model, as a cache needs.
+    """
+    accelerators = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(accelerators, device_type=device.type):
         torch.default_generator.manual_seed(0)
+        for accelerator in accelerators:
+            state = torch.Generator(accelerator).manual_seed(0).get_state()
+            torch.get_device_module(accelerator).set_rng_state(state, accelerator)
         yield
 
 

@@ -30,6 +30,7 @@ from .tokenization import sentinels
 
 def repair() -> None:
     around(PromptForClassification, "parallelize")(_stay_in_place)
+    around(PromptForClassification, "extract_at_mask")(_after_virtual_tokens)
     plms.load_plm = load_plm
     plms.get_model_class = get_model_class
     plms.load_plm_from_config = lm_bff_trainer.load_plm_from_config = load_plm_from_config
@@ -39,6 +40,11 @@ def _stay_in_place(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     if hasattr(self.plm, "parallelize"):
         return stock(self, *args, **kwargs)
     warnings.warn("transformers has no parallelize(), so the model stays where it is. Use device_map.", stacklevel=3)
+
+
+def _after_virtual_tokens(stock: Any, self: Any, outputs: torch.Tensor, batch: Any) -> torch.Tensor:
+    """PEFT's prompt tuning lengthens the outputs at the front, so the stock method would read before the mask."""
+    return stock(self, outputs[:, -batch["loss_ids"].shape[1] :], batch)
 
 
 def get_model_class(plm_type: str) -> Any:

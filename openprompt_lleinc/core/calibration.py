@@ -59,8 +59,9 @@ class Calibration(NamedTuple):
         if not examples.is_scored.all():
             # A class without examples has only its label words, so they get the weight that they earn alone. It
             # wins a text to which no other class gives half the score that it gives its own examples.
-            alone, _ = _most_probable(terms[1:], start[1:], torch.zeros_like(bias), examples, recipe)
-            word_weights = word_weights.where(examples.is_scored, alone[:, None])
+            if len(word_weights):
+                alone, _ = _most_probable(terms[1:], start[1:], torch.zeros_like(bias), examples, recipe)
+                word_weights = word_weights.where(examples.is_scored, alone[:, None])
             own_score = balanced_weights(examples.labels) @ (held_out_scores * examples.targets).sum(dim=1)
             bias = bias.where(examples.is_scored, sharpness * own_score.clamp(min=0) / 2)
         word_weights = word_weights / sharpness

@@ -1,7 +1,7 @@
 """One forward pass, without the vocabulary head."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,11 +9,12 @@ import torch
 from torch import nn
 
 from .batching import Prompt
-from .devices import device_of
+from .devices import device_of, is_out_of_memory
 from .packing import can_pack, packed_layers
 from .t5_decoder import can_fold, folded_layers
 from .t5_encoder import is_plain_t5, packed_encoder_layers
 from .views import Stack, View, read
+from .vocabulary import language_model
 
 
 def read_views(plm: Any, template: Any, batch: Prompt, views: Sequence[View]) -> list[torch.Tensor]:
@@ -33,7 +34,15 @@ def run_stacks(
     batch = {key: values.to(device_of(plm)) for key, values in batch.items()}
     tokens, masks = batch["attention_mask"] > 0, batch["loss_ids"] > 0
     inputs = template.process_batch(dict(batch))
-    if "decoder_input_ids" in inputs:
+    if language_model(plm) is not plm:
+        # A wrapper, such as PEFT's, may add tokens or switch adapters, so it is called as OpenPrompt calls it.
+        outputs = _call(plm, inputs)
+        is_two_stacks = plm.config.is_encoder_decoder
+        token_layers = outputs.encoder_hidden_states if is_two_stacks else outputs.hidden_states
+        mask_layers = outputs.decoder_hidden_states if is_two_stacks else outputs.hidden_states
+        at_tokens = Stack(token_layers, token_layers[-1], tokens)
+        at_masks = Stack(mask_layers, mask_layers[-1], masks)
+    elif "decoder_input_ids" in inputs:
         at_tokens = encoded or _encoded(plm, inputs, tokens)
         at_masks = Stack(*_decoded(plm, inputs, at_tokens.padded(at_tokens.output)), masks)
     elif plm.config.is_encoder_decoder:
@@ -73,6 +82,26 @@ def longest_prompt(plm: Any, tokenizer: Any) -> int:
     positions = getattr(plm.config.get_text_config(), "max_position_embeddings", None) or 0
     # RoBERTa and its kin reserve two positions. XLNet has no limit, which it states as -1.
     return min(tokenizer.model_max_length, positions - 2 if positions > 0 else tokenizer.model_max_length)
+
+
+@contextmanager
+def explaining_length(plm: Any, template: Any, batch: Mapping[str, Any]) -> Iterator[None]:
+    """Name a prompt's length as the cause of a failure. A model with relative positions reads past its stated one."""
+    try:
+        yield
+    except (RuntimeError, IndexError) as error:
+        if is_out_of_memory(error) or "attention_mask" not in batch:
+            raise
+        length = batch["attention_mask"].shape[-1]
+        most = longest_prompt(plm, template.tokenizer)
+        prefix = getattr(template, "num_tokens", 0)
+        if length + prefix <= most:
+            raise
+        soft = f" after {prefix} soft ones" if prefix else ""
+        raise ValueError(
+            f"A prompt has {length} tokens{soft}, and this model reads {most}. "
+            f"Set max_seq_length to {most - prefix} or less."
+        ) from error
 
 
 def _call(stack: nn.Module, inputs: dict[str, Any]) -> Any:

@@ -62,6 +62,20 @@ def fingerprint(module: Any) -> bytes:
     return digest.digest()
 
 
+def trainable_digest(module: torch.nn.Module) -> int:
+    """A positive number that changes when a trainable weight moves. A frozen module costs next to nothing.
+
+    It reads one number of each row, since a step moves whole rows: even an embedding's sparse one does.
+    """
+    digest = xxhash.xxh3_64()
+    trainable = [weights.detach() for weights in module.parameters() if weights.requires_grad and not weights.is_meta]
+    samples = [(weights.flatten(1)[:, :1] if weights.ndim > 1 else weights).flatten() for weights in trainable]
+    if samples:
+        joined = torch.cat([sample.to(samples[0].device, torch.float32) for sample in samples])
+        digest.update(joined.cpu().numpy().data)
+    return digest.intdigest() // 2 or 1
+
+
 def prompt_digest(prompt: Prompt) -> bytes:
     """A digest of a trimmed prompt: its tokens, soft tokens and mask positions."""
     return xxhash.xxh3_128_digest(repr([(key, prompt[key].tolist()) for key in sorted(prompt)]).encode())

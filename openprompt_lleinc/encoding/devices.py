@@ -31,8 +31,8 @@ def cpu_has(instructions: str) -> bool:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Only CUDA has a class for it."""
-    return "out of memory" in str(error) or "can't allocate memory" in str(error)
+    """Only CUDA has a class for it. The last wording is that of the CPU's allocator on Windows."""
+    return any(words in str(error) for words in ("out of memory", "can't allocate memory", "not enough memory"))
 
 
 def keep_freed_memory() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
-from .backbone import evaluating, longest_prompt, read_views
+from .backbone import evaluating, explaining_length, read_views
 from .batching import Prompt, by_length, collate, trim
 from .cache import StateCache, fingerprint, prompt_digest, state_key
 from .devices import device_of, is_out_of_memory, keep_freed_memory
@@ -68,26 +68,16 @@ class Encoder:
 
     def _read(self, prompts: list[Prompt], views: Sequence[View | Output]) -> list[torch.Tensor]:
         """One batch, in halves if it does not fit in memory."""
+        batch = self.batch(prompts)
         try:
-            with fastest_products(device_of(self.plm)):
-                return [vectors.cpu() for vectors in self.read(self.template, self.batch(prompts), views)]
-        except (RuntimeError, IndexError) as error:
-            if not is_out_of_memory(error):
-                self._explain_if_too_long(prompts[0], error)
-                raise
-            if len(prompts) == 1:
+            with fastest_products(device_of(self.plm)), explaining_length(self.plm, self.template, prompts[0]):
+                return [vectors.cpu() for vectors in self.read(self.template, batch, views)]
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or len(prompts) == 1:
                 raise
         # The retry comes after the handler, so that the traceback no longer holds the failed activations.
         halves = prompts[: len(prompts) // 2], prompts[len(prompts) // 2 :]
         return [torch.cat(parts) for parts in zip(*(self._read(half, views) for half in halves))]
-
-    def _explain_if_too_long(self, prompt: Prompt, error: Exception) -> None:
-        """Only after a failure, since a model with relative positions reads past its stated length."""
-        length, most = len(prompt["input_ids"]), longest_prompt(self.plm, self.template.tokenizer)
-        if length > most:
-            raise ValueError(
-                f"A prompt has {length} tokens, and this model reads {most}. Set max_seq_length to {most} or less."
-            ) from error
 
     def _cached(self, digest: bytes, views: Sequence[View | Output]) -> Sequence[torch.Tensor] | None:
         if self.cache is None:

@@ -6,8 +6,14 @@ from typing import Any
 
 import torch
 from torch import nn
+from transformers import PreTrainedModel
 
 from .devices import device_of
+
+
+def language_model(plm: nn.Module) -> Any:
+    """The model itself, or the one within a wrapper such as PEFT's."""
+    return next((module for module in plm.modules() if isinstance(module, PreTrainedModel)), plm)
 
 
 def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None = None) -> torch.Tensor:
@@ -22,11 +28,12 @@ def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None 
         rows: The only token ids to compute. The logits of other tokens are then meaningless.
 
     Returns:
-        (prompts, masks, vocabulary), in float32.
+        (prompts, masks, vocabulary), in float32 and on the device of the model's inputs.
 
     Raises:
         ValueError: If the model has no vocabulary head.
     """
+    plm = language_model(plm)
     projection = plm.get_output_embeddings()
     if projection is None:
         raise ValueError(
@@ -45,7 +52,8 @@ def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None 
         forwards[projection] = lambda inputs: _project_rows(projection, inputs, rows.unique())
     tokens = torch.zeros(states.shape[:2], dtype=torch.long, device=device_of(plm))
     decoder = {"decoder_input_ids": tokens} if plm.config.is_encoder_decoder else {}
-    return _rewired(plm, forwards)(input_ids=tokens, **decoder).logits.float()
+    logits = _rewired(plm, forwards)(input_ids=tokens, **decoder).logits
+    return logits.float().to(device_of(plm))  # An untied head may be on the last of several devices.
 
 
 class _Given:
@@ -68,7 +76,9 @@ def _project_rows(layer: nn.Linear, inputs: torch.Tensor, rows: torch.Tensor) ->
     rows = rows.to(layer.weight.device)
     bias = None if layer.bias is None else layer.bias[rows]
     chosen = nn.functional.linear(inputs.to(rows.device), layer.weight[rows], bias)
-    return chosen.new_zeros(*inputs.shape[:-1], len(layer.weight)).index_copy_(-1, rows, chosen)
+    logits = chosen.new_zeros(*inputs.shape[:-1], len(layer.weight))
+    logits[..., rows] = chosen  # index_copy_ has no MPS kernel before torch 2.8.
+    return logits
 
 
 def _rewired(module: Any, forwards: dict[Any, Callable[..., Any]]) -> Any:

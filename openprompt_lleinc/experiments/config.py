@@ -4,19 +4,22 @@ Later layers win: OpenPrompt's defaults, ours, the method's, the task's, the fil
 """
 
 import difflib
+import inspect
 from collections.abc import Sequence
 from functools import cache
 from numbers import Real
 from typing import Any
 
-from openprompt.config import convert_cfg_to_dict, get_conditional_config
+from openprompt.config import convert_cfg_to_dict
 from openprompt.default_config import get_default_config
 from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
 from yacs.config import CfgNode
 
 from ..features.templates import literal_parts
 from ..messages import note, refuse_unknown
+from ..verbalizers.stock_config import used_sections
 from . import baselines
+from .own_code import import_all
 from .settings import HERE, Settings, find_config, flag_value, leaves, merge, nested, read_yaml, split_flags
 from .tasks import declare
 
@@ -32,10 +35,12 @@ _SWEEP_AXES = {
 
 # Sections whose constructors judge their keys, so that flags may add any.
 _OPEN_SECTIONS = ("lleinc", "proto", "ensemble", "head", "knn", "logistic", "linear", "soft")
-_OPEN_KEYS = ("dataset.", "sweep.vary.", "sweep.datasets.")
+_OPEN_KEYS = ("dataset.", "sweep.vary.", "sweep.select.", "sweep.datasets.")
 _LENGTH_KEYS = ("num_epochs", "num_training_steps")
 _OURS: Settings = {
     "method": None,
+    "imports": [],
+    "methods": {},
     "cache": None,
     "contrastive": {"temperature": None},
     "dataset": {"max_test_rows": None, "noisy_labels": 0, "unlabeled": 0, "majority": None, "join_templates": False},
@@ -43,7 +48,10 @@ _OURS: Settings = {
     "train": {"train_verblizer": "pre", "min_epoch_steps": 0, "mixed_precision": None},
     "template": "manual_template",
     "plain_template": {"parent_config": "template"},
-    "sweep": {"tasks": [], "methods": [], "shots": [], "templates": [], "seeds": [], "vary": {}, "datasets": {}},
+    "sweep": {
+        **{axis: [] for axis in _SWEEP_AXES.values()},
+        **{section: {} for section in ("vary", "select", "datasets")},
+    },
     "analysis": {"shots": [1, 16], "vocabulary": None, "nearest": 5},
     **{f"{name}_verbalizer": {"parent_config": "verbalizer"} for name in _OPEN_SECTIONS},
 }
@@ -67,6 +75,25 @@ def methods() -> Settings:
     return read_yaml(HERE / "methods.yaml")
 
 
+def _method(settings: Settings) -> Settings:
+    """What the config's method adds. A user's own may build on a built-in one, which it names as its method."""
+    name = settings["method"]
+    own_methods = settings.get("methods") or {}
+    for own_name, own in own_methods.items():
+        if own_name in methods():
+            raise ValueError(f"methods.{own_name} has the name of a built-in method. Give it another.")
+        if not isinstance(own, dict):
+            raise ValueError(f"methods.{own_name} should be a section, such as {{verbalizer: my_verbalizer}}.")
+    refuse_unknown([name], [*methods(), *own_methods], "the methods")
+    if name in methods():
+        return methods()[name]
+    base = own_methods[name].get("method")
+    if base is None:
+        return own_methods[name]
+    refuse_unknown([base], list(methods()), "the built-in methods")
+    return merge(methods()[base], own_methods[name])
+
+
 @cache
 def _defaults() -> Settings:
     return merge(convert_cfg_to_dict(get_default_config()), _OURS)
@@ -74,7 +101,12 @@ def _defaults() -> Settings:
 
 def read_settings(name: str, arguments: Sequence[str] = ()) -> Settings:
     """The user's own settings: a file or a shipped config's name, with flags such as ``--train.batch_size 4``."""
-    settings, flags = read_yaml(find_config(name)), split_flags(arguments)
+    path = find_config(name)
+    settings = read_yaml(path)
+    flags = split_flags(arguments)
+    imports = flags.pop("imports", None) or settings.get("imports")
+    if imports:
+        settings["imports"] = import_all(imports, path.parent)
     for key in ("method", "dataset.name"):  # These two flags decide which other keys exist.
         if key in flags:
             settings = merge(settings, nested(key, flag_value(key, flags[key], "")))
@@ -87,7 +119,7 @@ def read_settings(name: str, arguments: Sequence[str] = ()) -> Settings:
         settings = merge(settings, nested(key, flag_value(key, words, known.get(key))))
         if key in _SWEEP_AXES and "sweep" in settings and f"sweep.{_SWEEP_AXES[key]}" not in flags:
             settings = merge(settings, {"sweep": {_SWEEP_AXES[key]: []}})  # A flag wins over the file's axis.
-    _note_misspellings(settings, merge(_defaults(), methods().get(settings.get("method") or "", {})))
+    _note_misspellings(settings, merge(_defaults(), _method(settings) if settings.get("method") else {}))
     return settings
 
 
@@ -103,43 +135,45 @@ def _note_misspellings(settings: Settings, known: Settings, prefix: str = "") ->
 
 def check_key(settings: Settings, key: str) -> None:
     """Raise a ``ValueError`` with the nearest key if a dotted key would have no effect."""
-    if key.partition("_verbalizer.")[0] not in _OPEN_SECTIONS and not key.startswith(_OPEN_KEYS):
-        refuse_unknown([key], [known for known, _ in leaves(_layered(settings))], "the config")
+    if key.partition("_verbalizer.")[0] in _OPEN_SECTIONS or key.startswith(_OPEN_KEYS):
+        return
+    known = [known for known, _ in leaves(_layered(settings))]
+    section = key.partition(".")[0]
+    kind = VERBALIZER_CLASS.get(section) or TEMPLATE_CLASS.get(section)
+    if kind:
+        known += [f"{section}.{argument}" for argument in inspect.signature(kind).parameters]
+    refuse_unknown([key], known, "the config")
 
 
 def resolve(settings: Settings) -> CfgNode:
     """The whole config. Raises a ``ValueError`` that names the key if it cannot be run."""
     whole = _layered(settings)
     _check(whole)
-    members = whole["ensemble_verbalizer"].get("verbalizers")
-    if isinstance(members, list):
-        refuse_unknown(members, list(VERBALIZER_CLASS), "ensemble_verbalizer.verbalizers")
-        whole["ensemble_verbalizer"]["verbalizers"] = {name: whole.get(name, {}) for name in members}
-    for kind in ("template", "verbalizer"):
-        whole.setdefault(whole[kind], {})
-    return get_conditional_config(CfgNode(whole, new_allowed=True))
+    whole["methods"] = {name: own for name, own in whole["methods"].items() if name == whole["method"]}
+    return used_sections(CfgNode(whole, new_allowed=True))
 
 
 def _layered(settings: Settings) -> Settings:
     for key, value in settings.items():
         section = isinstance(_defaults().get(key), dict)
-        if not isinstance(value, dict | None if section else dict | str | None):
+        if key != "imports" and not isinstance(value, dict | None if section else dict | str | None):
             raise ValueError(f"{key}: {value!r} should be {'a section' if section else 'a name or a section'}.")
-    method = settings.get("method")
-    if method is None:
+    if settings.get("method") is None:
         return merge(_defaults(), settings)
-    refuse_unknown([method], list(methods()), "the methods")
-    layers, tuning = [_defaults(), _PAPERS_PROTOCOL, methods()[method]], {}
+    layers = [_defaults(), _PAPERS_PROTOCOL, _method(settings)]
+    tuning = {}
     if (dataset := settings.get("dataset") or {}).get("name"):
         task = declare(dataset)
         tuning = dict(task.tuning)
         optimize = {"lr": tuning.pop("lr")} if "lr" in tuning else {}
         plm = {"model_path": task.model, "optimize": optimize}
         layers.append({"plm": plm, "train": tuning, "classification": {"metric": task.metrics}})
-    if any({**tuning, **(settings.get("train") or {})}.get(key) is not None for key in _LENGTH_KEYS):
+    own_method = (settings.get("methods") or {}).get(settings["method"], {})  # It wins over the task, as the file does.
+    stated = merge({"train": tuning}, own_method, settings)["train"]
+    if any(stated.get(key) is not None for key in _LENGTH_KEYS):
         # A length that the user or the task states is never stretched.
         layers.append({"train": {"min_epoch_steps": tuning.get("min_epoch_steps", 0)}})
-    return merge(*layers, settings)
+    return merge(*layers, own_method, settings)
 
 
 def _check(whole: Settings) -> None:

@@ -176,6 +176,15 @@ def draw(config: Any, data: Data, seed: int) -> tuple[list[InputExample], list[I
     return _with_noise(train, config.dataset.noisy_labels, len(data.classes), seed), dev
 
 
+def draw_development(config: Any, data: Data, seed: int) -> list[InputExample]:
+    """The validation examples that :func:`draw` gives when asked for some. Asking leaves the examples the same."""
+    if config.learning_setting != "few_shot":
+        return data.dev
+    config = config.clone()
+    config.sampling_from_train.also_sample_dev = True
+    return draw(config, data, seed)[1]
+
+
 def unlabelled_pool(config: Any, data: Data) -> list[InputExample]:
     """Up to ``dataset.unlabeled`` training rows. They are the same for every seed, so they are encoded once."""
     count = config.dataset.unlabeled

@@ -10,17 +10,23 @@ from openprompt.prompts import ManualVerbalizer
 
 from ..compat.adamw import AdamW
 from ..features import LanguageModel, States
-from ..files import replacing, write_text
+from ..files import replacing
 from ..verbalizers.ensemble import EnsembleVerbalizer, teach
 from ..verbalizers.head_verbalizer import HeadVerbalizer
 from ..verbalizers.inference import logits_of, outputs_for, tokens_read, views_read
 from .data import draw_unlabelled, unlabelled_pool
-from .metrics import measure
+from .metrics import Answerer
+from .own_code import is_foreign, verbalizer_classes
 from .prompting import build_verbalizer
 from .resources import Resources
 
 
 def is_frozen(config: Any) -> bool:
+    """Whether the trial can run on stored states: nothing is tuned, and its verbalizer learns from those."""
+    return not is_foreign(verbalizer_classes(config)[0]) and _tunes_nothing(config)
+
+
+def _tunes_nothing(config: Any) -> bool:
     """Whether neither the model nor the template is tuned."""
     if config.learning_setting == "zero_shot" or (config.train.num_epochs == 0 and not config.train.num_training_steps):
         return True
@@ -50,7 +56,9 @@ def fit_frozen(config: Any, resources: Resources, train: list[InputExample], see
 
 
 def check_can_use(config: Any, model: LanguageModel, verbalizer: Any) -> None:
-    """Refuse label words that would be noise, and templates or rows that the verbalizer would pass over."""
+    """Refuse what would be noise: random label words or weights; and templates or rows that would be passed over."""
+    if _tunes_nothing(config):
+        _check_is_trained(config, verbalizer)
     # A tuned model's random head may yet learn something.
     if model.lacks_head and is_frozen(config) and ((tokens := tokens_read(verbalizer)) is None or len(tokens)):
         raise ValueError(
@@ -69,6 +77,24 @@ def check_can_use(config: Any, model: LanguageModel, verbalizer: Any) -> None:
         )
 
 
+def _check_is_trained(config: Any, verbalizer: Any) -> None:
+    if isinstance(verbalizer, EnsembleVerbalizer):
+        for member in verbalizer.verbalizers:
+            if is_foreign(type(member)):
+                raise ValueError(f"A frozen run cannot train {type(member).__name__} within an ensemble. Run it alone.")
+    if not is_foreign(type(verbalizer)) or config.learning_setting == "zero_shot":
+        return
+    has_steps = config.train.num_epochs or config.train.num_training_steps
+    is_optimised = config[config.verbalizer].get("optimize") and has_steps
+    trains_itself = hasattr(verbalizer, "train_proto") or hasattr(verbalizer, "optimize_to_initialize")
+    can_learn = hasattr(verbalizer, "optimize") or any(weights.requires_grad for weights in verbalizer.parameters())
+    if can_learn and not (is_optimised or trains_itself):
+        raise ValueError(
+            f"Nothing would train {config.verbalizer}. Give its section an optimiser, as in "
+            f"`{config.verbalizer}: {{optimize: {{lr: 3.0e-4}}}}`, and the run at least one epoch."
+        )
+
+
 def _descend(config: Any, verbalizer: Any, states: States, optimizer: AdamW) -> None:
     for _ in range(config.train.num_epochs):
         for indices in torch.randperm(len(states.rows)).split(config.train.batch_size):
@@ -81,9 +107,8 @@ def _descend(config: Any, verbalizer: Any, states: States, optimizer: AdamW) -> 
 
 def run_frozen(
     config: Any, resources: Resources, train: list[InputExample], seed: int, folder: Path | None, test_only: bool
-) -> dict[str, float]:
-    """Fit, or load the fit that an earlier run left in ``folder``, and measure on the test split."""
-    data = resources.data(config)
+) -> Answerer:
+    """Fit, or load the fit that an earlier run left in ``folder``."""
     checkpoint = folder and folder / "checkpoints" / "verbalizer.pt"
     if test_only and checkpoint and train:
         verbalizer = _restored(config, resources, train, checkpoint)
@@ -92,7 +117,7 @@ def run_frozen(
         if checkpoint and train and not config.train.clean:
             with replacing(checkpoint) as draft:
                 torch.save(verbalizer.state_dict(), draft)
-    return score(config, data.classes, verbalizer, resources.states(config, data.test, views_read(verbalizer)), folder)
+    return lambda examples: logits_of(verbalizer, resources.states(config, examples, views_read(verbalizer)))
 
 
 def _restored(config: Any, resources: Resources, train: list[InputExample], checkpoint: Path) -> Any:
@@ -103,14 +128,6 @@ def _restored(config: Any, resources: Resources, train: list[InputExample], chec
     if not all(member.agrees(resources.states(config, train, views_read(verbalizer))) for member in ours):
         raise ValueError(f"The model {config.plm.model_path} has changed since {checkpoint} was saved. Run again.")
     return verbalizer
-
-
-def score(config: Any, classes: list[str], verbalizer: Any, test: States, folder: Path | None) -> dict[str, float]:
-    predictions, labels = logits_of(verbalizer, test).argmax(dim=1).tolist(), test.labels.tolist()
-    if folder and not config.train.clean:
-        for name, values in (("preds", predictions), ("labels", labels)):
-            write_text(folder / f"test_{name}.txt", "".join(f"{value}\n" for value in values))
-    return measure(config, classes, predictions, labels)
 
 
 def require_checkpoint(path: Path) -> None:

@@ -1,11 +1,16 @@
 """OpenPrompt's metrics, and the binary F1 that GLUE reports."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from openprompt.data_utils import InputExample
 from openprompt.utils.metrics import classification_metrics
 from sklearn.metrics import f1_score
+from torch import Tensor
+
+Answerer = Callable[[list[InputExample]], Tensor]
+"""A trained method, which gives the (rows, classes) logits of any examples."""
 
 
 def measure(config: Any, classes: Sequence[str], predictions: list[int], labels: list[int]) -> dict[str, float]:

@@ -13,6 +13,7 @@ from ..encoding.batching import Prompt, trim
 from ..encoding.cache import StateCache, fingerprint
 from ..features import Featurizer, LanguageModel, States, View
 from .data import Data, load_data, note_small_classes
+from .own_code import template_code
 from .prompting import build_templates, model_for, tokenized
 from .tasks import TRIAL_KEYS
 
@@ -83,7 +84,8 @@ class Resources:
     def _featurizer(self, config: Any) -> Featurizer:
         def build() -> Featurizer:
             model = self.model(config)
-            cache = StateCache(Path(config.cache or Path(config.logging.path_base) / "states").expanduser())
+            folder = Path(config.cache or Path(config.logging.path_base) / "states").expanduser()
+            cache = StateCache(folder / template_code(config))  # The weights do not show what a user's template does.
             templates = build_templates(config, model, self.data(config))
             return Featurizer.of(model, templates, cache=cache, progress=not is_helper())
 

@@ -1,60 +1,111 @@
-"""A sweep's trials as means, paired tests and Markdown. Templates are averaged within each seed."""
+"""A sweep's results as Markdown, CSV and LaTeX."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-from scipy.stats import ttest_rel
+import pandas as pd
 
-from .run import deviation
+from ..files import write_text
+from ..tables.writing import write_table
+from .statistics import SETTING, Record
 
-Record = dict[str, Any]
-_SETTING = ("task", "shots", "vary")
-
-
-def _by_seed(trials: list[Record]) -> list[tuple[Record, dict[str, dict[int, float]]]]:
-    """For each setting and method: its first trial, and each metric's value by seed."""
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[repr([trial[key] for key in (*_SETTING, "method")])].append(trial)
-    return [(group[0], {name: _seed_means(group, name) for name in group[0]["metrics"]}) for group in groups.values()]
-
-
-def _seed_means(group: list[Record], metric: str) -> dict[int, float]:
-    seeds = dict.fromkeys(trial["seed"] for trial in group)
-    return {seed: float(np.mean([each["metrics"][metric] for each in group if each["seed"] == seed])) for seed in seeds}
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{mark: "\\" + mark for mark in "&%$#_{}"},
+        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "},
+    }
+)
 
 
-def summarise(trials: list[Record]) -> list[Record]:
-    return [
-        {
-            **{key: first[key] for key in (*_SETTING, "method", "model", "test_rows")},
-            "mean": {name: float(np.mean(list(values.values()))) for name, values in metrics.items()},
-            "std": {name: deviation(list(values.values())) for name, values in metrics.items()},
-        }
-        for first, metrics in _by_seed(trials)
+class Table(NamedTuple):
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[Any]]
+
+
+def write_tables(summary: list[Record], tests: list[Record], trials: list[Record], folder: Path) -> None:
+    leads = [test for test in tests if test["methods"][0] == summary[0]["method"]]
+    tables = [_scores(summary), _intervals(summary), _leads(leads), _choices(trials)]
+    tables = [each for each in tables if each.rows]
+    write_text(folder / "results.md", "\n".join(map(_markdown, tables)))
+    write_text(folder / "results.tex", "\n".join(map(_latex, tables)))
+    write_table([_flat(summary, leads)], folder / "results.csv", verbatim=False)
+
+
+def _pairs(values: dict[str, Any]) -> list[str]:
+    return [f"{key}={value}" for key, value in values.items()]
+
+
+def _setting(record: Record) -> str:
+    shots = f"{record['shots']}-shot" if isinstance(record["shots"], int) else record["shots"]
+    return ", ".join([str(record["task"]), shots, *_pairs(record["vary"])])
+
+
+def _by_method(title: str, caption: str, header: list[str], cells: Iterable[tuple[tuple[Any, ...], str, str]]) -> Table:
+    """A column for each method. A cell comes as the start of its row, its method and its text."""
+    rows: dict[tuple[Any, ...], dict[str, str]] = defaultdict(dict)
+    for start, method, text in cells:
+        rows[start][method] = text
+    methods = list(dict.fromkeys(method for texts in rows.values() for method in texts))
+    lines = [[*start, *(texts.get(method, "") for method in methods)] for start, texts in rows.items()]
+    return Table(title, caption, [*header, *methods], lines)
+
+
+def _scores(summary: list[Record]) -> Table:
+    cells = []
+    for record in summary:
+        for prefix, split in (("", ""), ("dev_", ", development")):
+            for metric, mean in record[f"{prefix}mean"].items():
+                start = _setting(record), record["model"], record["test_rows"], metric + split
+                cells.append(
+                    (start, record["method"], f"{100 * mean:.1f} ({100 * record[f'{prefix}std'][metric]:.1f})")
+                )
+    caption = "Percent: the mean over seeds, and the standard deviation."
+    if any(record["dev_mean"] for record in summary):
+        caption += " Choose among settings by the development rows, never by the test rows."
+    return _by_method("Scores", caption, ["Setting", "Model", "Test rows", "Metric"], cells)
+
+
+def _intervals(summary: list[Record]) -> Table:
+    cells = [
+        ((_setting(record), metric), record["method"], f"{100 * interval[0]:.1f} to {100 * interval[1]:.1f}")
+        for record in summary
+        for metric, interval in record["interval"].items()
+        if interval
     ]
+    caption = "The 95% interval of each mean, over the seeds. It leaves out the chance in the choice of test rows."
+    return _by_method("Intervals", caption, ["Setting", "Metric"], cells)
 
 
-def paired_tests(trials: list[Record]) -> list[Record]:
-    """A two-sided paired t-test over the seeds, on the first metric, for every two methods in a setting."""
-    tests = []
-    for (first, ours), (second, theirs) in itertools.combinations(_by_seed(trials), 2):
-        if all(first[key] == second[key] for key in _SETTING):
-            metric = next(iter(ours))
-            left, right = (np.array([side[metric][seed] for seed in ours[metric]]) for side in (ours, theirs))
-            varies = np.ptp(left - right) > 1e-12
-            tests.append(
-                {
-                    **{key: first[key] for key in _SETTING},
-                    "methods": [first["method"], second["method"]],
-                    "difference": float(np.mean(left - right)),
-                    "p": float(ttest_rel(left, right).pvalue) if varies else None,
-                }
-            )
-    return tests
+def _leads(leads: list[Record]) -> Table:
+    cells = []
+    for test in leads:
+        chance = "no p" if test["p"] is None else f"p={test['p_corrected']:.3f}"
+        cells.append(((_setting(test),), test["methods"][1], f"{100 * test['difference']:+.1f} ({chance})"))
+    first = leads[0]["methods"][0] if leads else ""
+    caption = (
+        f"The lead of {first} over each method, in points, with a two-sided paired t-test over the seeds. Each p is "
+        "corrected for the number of tests in this table, by Holm's method. There is no p where the lead does not vary."
+    )
+    return _by_method("Paired tests", caption, ["Setting"], cells)
+
+
+def _choices(trials: list[Record]) -> Table:
+    cells = [
+        (
+            (_setting(trial), trial["template"] or 0, trial["seed"]),
+            trial["method"],
+            ", ".join(_pairs(trial["selected"])),
+        )
+        for trial in trials
+        if trial["selected"]
+    ]
+    caption = "What each seed's development split chose. The test rows had no say."
+    return _by_method("Selected settings", caption, ["Setting", "Template", "Seed"], cells)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -66,33 +117,50 @@ def _escaped(cell: Any) -> str:
     return str(cell).replace("|", "\\|").replace("<", "&lt;").replace("\n", " ")
 
 
-def _setting(record: Record) -> str:
-    shots = f"{record['shots']}-shot" if isinstance(record["shots"], int) else record["shots"]
-    return ", ".join([str(record["task"]), shots, *(f"{key}={value}" for key, value in record["vary"].items())])
+def _markdown(shown: Table) -> str:
+    return f"## {shown.title}\n\n{shown.caption}\n\n{table(shown.header, shown.rows)}"
 
 
-def markdown(summary: list[Record], tests: list[Record]) -> str:
-    methods = list(dict.fromkeys(record["method"] for record in summary))
-    scores: dict[tuple[Any, ...], dict[str, str]] = defaultdict(dict)
+def _latex(shown: Table) -> str:
+    def line(cells: Sequence[Any]) -> str:
+        # Without the braces, a row that starts with [ or * would be read as part of the line break before it.
+        return "{}" + " & ".join(str(cell).translate(_LATEX_ESCAPES) for cell in cells) + r" \\"
+
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{shown.title}. {shown.caption.translate(_LATEX_ESCAPES)}}}",
+        rf"\begin{{tabular}}{{{'l' * len(shown.header)}}}",
+        r"\hline",
+        line(shown.header),
+        r"\hline",
+        *map(line, shown.rows),
+        r"\hline",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _flat(summary: list[Record], leads: list[Record]) -> pd.DataFrame:
+    """A row for each setting, method and metric. The first metric's row has the first method's lead over this one."""
+    tests = {repr([*(test[key] for key in SETTING), test["methods"][1]]): test for test in leads}
+    rows = []
     for record in summary:
+        test = tests.get(repr([record[key] for key in (*SETTING, "method")]), {})
         for metric, mean in record["mean"].items():
-            row = _setting(record), record["model"], record["test_rows"], metric
-            scores[row][record["method"]] = f"{100 * mean:.1f} ({100 * record['std'][metric]:.1f})"
-    text = "## Scores\n\nPercent: the mean over seeds, and the standard deviation.\n\n" + table(
-        ["Setting", "Model", "Test rows", "Metric", *methods],
-        ([*row, *(cells.get(method, "") for method in methods)] for row, cells in scores.items()),
-    )
-    if len(methods) == 1:
-        return text
-    leads: dict[str, dict[str, str]] = defaultdict(dict)
-    for test in tests:
-        if test["methods"][0] == methods[0]:
-            p = "no p" if test["p"] is None else f"p={test['p']:.3f}"
-            leads[_setting(test)][test["methods"][1]] = f"{100 * test['difference']:+.1f} ({p})"
-    return (
-        f"{text}\n## Paired tests\n\nThe lead of {methods[0]} over each method, in points, with a two-sided paired "
-        "t-test over the seeds. There is no p where the lead does not vary.\n\n"
-    ) + table(
-        ["Setting", *methods[1:]],
-        ([row, *(cells.get(method, "") for method in methods[1:])] for row, cells in leads.items()),
-    )
+            low, high = record["interval"][metric] or (None, None)
+            lead_low, lead_high = test.get("interval") or (None, None)
+            rows.append(
+                {
+                    **{key: record[key] for key in ("task", "shots")},
+                    **record["vary"],
+                    **{key: record[key] for key in ("method", "model", "test_rows")},
+                    **{"metric": metric, "mean": mean, "std": record["std"][metric], "low": low, "high": high},
+                    "dev_mean": record["dev_mean"].get(metric),
+                    **{"lead": test.get("difference"), "lead_low": lead_low, "lead_high": lead_high},
+                    **{key: test.get(key) for key in ("p", "p_corrected")},
+                }
+            )
+            test = {}
+    return pd.DataFrame(rows)

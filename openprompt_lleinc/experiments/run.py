@@ -5,25 +5,39 @@ import logging
 import platform
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import openprompt
 import xxhash
 from openprompt.config import convert_cfg_to_dict
 from openprompt.utils.logging import config_experiment_dir, init_logger
+from torch import Tensor
 
 from .. import __version__
 from ..files import write_json, write_text
-from .data import draw
+from .data import draw, draw_development
 from .frozen import is_frozen, run_frozen
+from .metrics import Answerer, measure
+from .own_code import trial_code
 from .prompting import as_run
 from .resources import Resources
 from .settings import leaves, read_yaml
 from .tuned import run_tuned
 
 log = logging.getLogger(__name__)
-_INCIDENTAL = ("logging.", "cache", "sweep.", "analysis.", "dataset.path", "sampling_from_train.seed")
+_INCIDENTAL = (
+    *("logging.", "cache", "sweep.", "analysis.", "dataset.path", "sampling_from_train.seed"),
+    *("imports", "methods."),  # These count through the code and the keys that a trial uses.
+)
+
+
+class Outcome(NamedTuple):
+    """One trial's metrics and (rows, classes) probabilities on the test split, and any on a development split."""
+
+    metrics: dict[str, float]
+    probabilities: Tensor
+    dev_metrics: dict[str, float] | None
 
 
 def run(config: Any, resources: Resources, resume: Path | None, test: Path | None) -> tuple[dict[str, Any], Path]:
@@ -52,7 +66,10 @@ def run(config: Any, resources: Resources, resume: Path | None, test: Path | Non
         own = folder / f"seed-{seed}" if few_shot else folder
         done, key = own / "metrics.json", trial_key(config, resources, seed)
         earlier = json.loads(done.read_text("utf-8")) if mode == "resume" and done.is_file() else {}
-        metrics = earlier["metrics"] if earlier.get("key") == key else run_trial(config, resources, seed, own, mode)
+        if earlier.get("key") == key:
+            metrics = earlier["metrics"]
+        else:
+            metrics = run_trial(config, resources, seed, own, mode).metrics
         if mode != "test":
             write_json(done, {"key": key, "metrics": metrics})
         log.info("Seed %s: %s", seed, dict(metrics))
@@ -104,9 +121,25 @@ def seeds_of(config: Any) -> list[int]:
 
 
 def run_trial(
-    config: Any, resources: Resources, seed: int, folder: Path | None = None, mode: str = "run"
-) -> dict[str, float]:
-    """One seed's metrics on the test split."""
+    config: Any, resources: Resources, seed: int, folder: Path | None = None, mode: str = "run", with_dev: bool = False
+) -> Outcome:
+    """One seed. ``with_dev`` also scores it on a development split, if there are rows to spare for one."""
+    data = resources.data(config)
+    answer = _trained(config, resources, seed, folder, mode)
+    logits = answer(data.test)
+    predictions = logits.argmax(dim=1).tolist()
+    labels = [row.label for row in data.test]
+    if folder and not config.train.clean:
+        for name, values in (("preds", predictions), ("labels", labels)):
+            write_text(folder / f"test_{name}.txt", "".join(f"{value}\n" for value in values))
+    dev = draw_development(config, data, seed) if with_dev else []
+    dev_metrics = None
+    if dev:
+        dev_metrics = measure(config, data.classes, answer(dev).argmax(dim=1).tolist(), [row.label for row in dev])
+    return Outcome(measure(config, data.classes, predictions, labels), logits.softmax(dim=1), dev_metrics)
+
+
+def _trained(config: Any, resources: Resources, seed: int, folder: Path | None, mode: str) -> Answerer:
     train, dev = draw(config, resources.data(config), seed)
     if is_frozen(config):
         return run_frozen(config, resources, train, seed, folder, test_only=mode == "test")
@@ -121,10 +154,11 @@ def run_trial(
 
 
 def trial_key(config: Any, resources: Resources, seed: int) -> str:
-    """A digest of all that decides a trial's result: settings, data, weights, template and word files, version."""
+    """A digest of all that decides a trial's result: settings, data, weights, the user's files and code, version."""
     settings = sorted((key, value) for key, value in leaves(config) if not key.startswith(_INCIDENTAL))
     files = [Path(value).read_bytes() for key, value in settings if key.endswith(".file_path") and value]
-    parts = settings, files, resources.data(config).digest, resources.weights(config), seed, __version__
+    inputs = resources.data(config).digest, resources.weights(config), files, trial_code(config)
+    parts = settings, inputs, seed, __version__
     return xxhash.xxh3_128_hexdigest(repr(parts).encode())
 
 

@@ -13,10 +13,12 @@ from openprompt.utils.reproduciblity import set_seed
 from ..features import ALL_VIEWS, Featurizer, LanguageModel, States
 from ..files import write_json
 from ..verbalizers.ensemble import teach
-from ..verbalizers.inference import views_read
+from ..verbalizers.inference import logits_of, views_read
 from .data import draw_unlabelled, unlabelled_pool
-from .frozen import check_can_use, require_checkpoint, score
+from .frozen import check_can_use, require_checkpoint
 from .lm_bff import apply_choice, search
+from .metrics import Answerer
+from .own_code import is_foreign
 from .prompting import build_loader, build_template, build_verbalizer, model_for, tokenized
 from .resources import Resources
 from .settings import leaves
@@ -31,7 +33,7 @@ def run_tuned(
     seed: int,
     folder: Path | None,
     mode: str,
-) -> dict[str, float]:
+) -> Answerer:
     """``mode`` is ``"run"``, ``"resume"`` or ``"test"``. Without a folder, nothing is kept."""
     with tempfile.TemporaryDirectory() as scratch:
         config = config.clone()
@@ -39,9 +41,15 @@ def run_tuned(
         config.train.clean = config.train.clean or (folder is None and not dev)
         config.checkpoint.resumable = folder is not None
         trial = _Trial(config, resources, train, dev, seed)
-        if config.contrastive.temperature and folder is None and not dev:
+        if config.contrastive.temperature and folder is None:
             return trial.run_after_shared_tuning()
         return trial.run(mode)
+
+
+def _has_prototypes(config: Any, verbalizer: Any) -> bool:
+    if is_foreign(type(verbalizer)):
+        return hasattr(verbalizer, "train_proto")
+    return config.verbalizer == "proto_verbalizer"
 
 
 class _Trial:
@@ -60,32 +68,38 @@ class _Trial:
         check_can_use(self.config, model, verbalizer := build_verbalizer(self.config, model, self.data, self.train))
         return verbalizer
 
-    def _runner(self, model: LanguageModel, template: Any, verbalizer: Any, test: list[InputExample]) -> Any:
+    def _runner(self, model: LanguageModel, template: Any, verbalizer: Any) -> Any:
         config = self.config
         if config.contrastive.temperature:
+            if is_foreign(type(verbalizer)):
+                raise ValueError(f"Contrastive tuning would never train {config.verbalizer}. Use another method.")
             kind: Any = ContrastiveRunner
         else:
-            kind = TrimmedProtoRunner if config.verbalizer == "proto_verbalizer" else TrimmedRunner
-        splits = {"train": self.train, "dev": self.dev, "test": test}
+            kind = TrimmedProtoRunner if _has_prototypes(config, verbalizer) else TrimmedRunner
+        if is_foreign(type(verbalizer)) and not self.dev:
+            config[config.verbalizer].setdefault("init_using_split", "train")  # OpenPrompt's default needs a dev split.
+        splits = {"train": self.train, "dev": self.dev}
         loaders = [build_loader(config, model, template, examples, split) for split, examples in splits.items()]
         prompt_model = PromptForClassification(model.plm, template, verbalizer, config.plm.optimize.freeze_para)
         set_seed(config.reproduce.seed)
         return kind(prompt_model.to(model.plm.device), config, *loaders)
 
-    def run(self, mode: str) -> dict[str, float]:
-        if mode == "test":
+    def run(self, mode: str) -> Answerer:
+        if mode == "test" and self.train:
             require_checkpoint(self.folder / "checkpoints" / "best.ckpt")
         self.folder.mkdir(parents=True, exist_ok=True)
         model, template, verbalizer = self._parts()
         if self.config.classification.auto_t or self.config.classification.auto_v:
             template, verbalizer = apply_choice(self._choice(model, template, verbalizer, mode), template, verbalizer)
-        runner = self._runner(model, template, verbalizer, self.data.test)
-        runner.unlabelled_dataloader = build_loader(self.config, model, template, self.unlabelled, "test")
-        if mode == "test":
-            runner.test("best")
-        else:
-            runner.run("last" if mode == "resume" else None)
-        return runner.metrics
+        runner = self._runner(model, template, verbalizer)
+        if self.train:
+            if mode != "test":
+                runner.fit("last" if mode == "resume" else None)
+            runner.load_best(even_if_clean=mode == "test")
+        if self.unlabelled:
+            unlabelled = build_loader(self.config, model, template, self.unlabelled, "test")
+            verbalizer.fit(runner.model, runner.train_dataloader, unlabeled=unlabelled)
+        return lambda examples: runner.logits(build_loader(self.config, model, template, examples, "test"))
 
     def _choice(self, model: LanguageModel, template: Any, verbalizer: Any, mode: str) -> dict[str, Any]:
         """LM-BFF's choice of label words or template, which ``--resume`` and ``--test`` find again."""
@@ -100,7 +114,7 @@ class _Trial:
 
         def judge(template: Any, verbalizer: Any) -> float:
             plm, template, verbalizer = copy.deepcopy((model.plm, template, verbalizer))
-            runner = self._runner(model._replace(plm=plm), template, verbalizer, [])
+            runner = self._runner(model._replace(plm=plm), template, verbalizer)
             runner.clean = True
             return runner.fit()
 
@@ -108,18 +122,20 @@ class _Trial:
         write_json(path, choice)
         return choice
 
-    def run_after_shared_tuning(self) -> dict[str, float]:
+    def run_after_shared_tuning(self) -> Answerer:
         """Contrastive tuning does not depend on the verbalizer, so a sweep's methods share one tuned model."""
         config, keep = self.config, self.resources.keep
 
         def tune() -> tuple[LanguageModel, Featurizer]:
             model, template, verbalizer = self._parts()
-            self._runner(model, template, verbalizer, []).fit()
+            runner = self._runner(model, template, verbalizer)
+            runner.fit()
+            runner.load_best()
             return model, Featurizer.of(model, [template], progress=True)
 
         reading = ("method", "logging", "verbalizer", config.verbalizer, "dataset.unlabeled", "dataset.majority")
         settings = [(name, value) for name, value in leaves(config) if not name.startswith(reading)]
-        key = sorted(settings), self.train
+        key = sorted(settings), self.train, self.dev
         model, featurizer = keep("tuned", key, tune)
         verbalizer = self._verbalizer(model)
         views = list(dict.fromkeys([*ALL_VIEWS, *views_read(verbalizer)]))  # Further views cost next to nothing.
@@ -131,4 +147,4 @@ class _Trial:
             return keep("tuned states", (key, examples, views), read, room=3)
 
         teach(verbalizer, states(self.train), states(self.unlabelled) if self.unlabelled else None)
-        return score(config, self.data.classes, verbalizer, states(self.data.test), None)
+        return lambda examples: logits_of(verbalizer, states(examples))

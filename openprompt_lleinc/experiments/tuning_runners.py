@@ -10,22 +10,25 @@ from typing import Any
 import torch
 from openprompt import ClassificationRunner, ProtoVerbClassificationRunner
 from openprompt.data_utils import InputFeatures
+from openprompt.trainer import BaseRunner
+from openprompt.utils.logging import logger
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from ..core.papers.losses import contrastive_loss
+from ..encoding.batching import trim
 from ..encoding.devices import multiplies_bfloat16
-from ..features import States, View
+from ..features import States, View, evaluating
 from ..features.prompt_models import featurizer_of
 from ..files import replacing
-from ..verbalizers.inference import outputs_for, views_read
-from ..verbalizers.stock_runners import infer_fast
+from ..verbalizers import LLEINCVerbalizer
+from ..verbalizers.inference import logits_of, outputs_for, predict_logits, read_loader, views_read
 from .metrics import measure
+from .own_code import is_foreign
 
 
 class TrimmedRunner(ClassificationRunner):
     """``ClassificationRunner`` on batches without padding, with or without a validation split."""
-
-    unlabelled_dataloader: Any = None
 
     def wrap_model(self) -> None:
         """The model is already on its one device."""
@@ -60,24 +63,46 @@ class TrimmedRunner(ClassificationRunner):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         verbalizer = self.model.verbalizer
-        logits = verbalizer.process_outputs(
-            outputs_for(verbalizer, self.read(batch, views_read(verbalizer))), batch=batch
-        )
+        if is_foreign(type(verbalizer)):
+            logits = self.model({**batch, **trim(batch)})
+            logits = logits + logits.new_zeros((), requires_grad=True)  # It may learn without any gradient.
+        else:
+            outputs = outputs_for(verbalizer, self.read(batch, views_read(verbalizer)))
+            logits = verbalizer.process_outputs(outputs, batch=batch)
         return self.loss_function(logits, batch["label"])
 
-    def inference_epoch(self, split: str) -> float:
-        if split == "validation" and self.valid_dataloader is None:
-            # With nothing to choose by, the latest epoch counts as the best.
-            return self.global_step if self.config.checkpoint.higher_better else -self.global_step
-        if split == "test" and self.unlabelled_dataloader is not None:
-            self.model.verbalizer.fit(self.model, self.train_dataloader, unlabeled=self.unlabelled_dataloader)
-        return infer_fast(self, split)
+    def logits(self, loader: Any) -> Tensor:
+        """(rows, classes), in the order of the loader's dataset."""
+        if not is_foreign(type(self.model.verbalizer)):
+            return predict_logits(self.model, loader)
+        parts = []
+        with evaluating(self.model):
+            for batch in DataLoader(loader.tensor_dataset, loader.batch_size, collate_fn=InputFeatures.collate_fct):
+                inputs = batch.to(self.model.device).to_dict()
+                del inputs["label"]
+                parts.append(self.model({**inputs, **trim(inputs)}))
+        return torch.cat(parts).float().cpu()
 
-    def inference_epoch_end(self, split: str, outputs: list[tuple[list[int], list[int]]]) -> dict[str, float]:
-        ((predictions, labels),) = outputs
+    def validation_logits(self) -> Tensor:
+        return self.logits(self.valid_dataloader)
+
+    def inference_epoch(self, split: str) -> float:
+        """The first metric on the validation split. With nothing to choose by, the latest epoch counts as the best."""
+        if self.valid_dataloader is None:
+            return self.global_step if self.config.checkpoint.higher_better else -self.global_step
+        predictions = self.validation_logits().argmax(dim=1).tolist()
+        labels = [row.label for row in self.valid_dataloader.raw_dataset]
         self.save_results(split, {"preds": predictions, "labels": labels})
-        self.metrics = measure(self.config, self.model.verbalizer.classes, predictions, labels)
-        return self.metrics
+        metrics = measure(self.config, self.model.verbalizer.classes or [], predictions, labels)
+        logger.info("%s Performance: %s", split, dict(metrics))
+        for name, value in metrics.items():
+            self.log(f"{split}/{name}", value, self.cur_epoch)
+        return next(iter(metrics.values()))
+
+    def load_best(self, even_if_clean: bool = False) -> None:
+        """A run without any epoch has no checkpoint."""
+        if (even_if_clean or not self.clean) and Path(self.checkpoint_path("best")).is_file():
+            self.load_checkpoint("best", load_state=False)
 
     def save_checkpoint(self, ckpt: str, save_state: bool = True, extra: Any = (), copy: str | None = None) -> None:
         """As the stock method, but a kill cannot leave half a checkpoint in place of a whole one."""
@@ -94,13 +119,38 @@ class TrimmedProtoRunner(TrimmedRunner, ProtoVerbClassificationRunner):
     fit = ProtoVerbClassificationRunner.fit
     on_fit_start = ProtoVerbClassificationRunner.on_fit_start
 
+    def load_best(self, even_if_clean: bool = False) -> None:
+        """The stock runner trains ``post`` after its last checkpoint, which would undo that. Ours are saved anew."""
+        super().load_best(even_if_clean)
+        if self.config.train.train_verblizer == "post" and is_foreign(type(self.model.verbalizer)):
+            self.model.verbalizer.train_proto(self.model, self.train_dataloader, self.config.environment.local_rank)
+
 
 class ContrastiveRunner(TrimmedRunner):
-    """Tunes by LLE-INC's formula 13. The verbalizer only reads the result."""
+    """Tunes by LLE-INC's formula 13. The verbalizer only reads the result.
+
+    The default LLE-INC judges the epochs, whatever the verbalizer is, so that several can share one tuned model.
+    """
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.train_dataloader.dataloader = BalancedBatches(self.train_dataloader)
+
+    def on_fit_start(self) -> None:
+        """The untuned model competes with the epochs, so that tuning must show a gain."""
+        super().on_fit_start()
+        if self.valid_dataloader is not None:
+            self.best_score = self.inference_epoch("validation")
+            self.save_checkpoint("best", save_state=False, extra={"validation_metric": self.best_score})
+
+    def training_epoch(self, epoch: int) -> int:
+        """The verbalizer is not fitted after each epoch, since it reads its examples again when it is needed."""
+        return BaseRunner.training_epoch(self, epoch)
+
+    def validation_logits(self) -> Tensor:
+        judge = LLEINCVerbalizer(self.model.tokenizer, num_classes=self.model.verbalizer.num_classes)
+        judge.learn(read_loader(self.model, self.train_dataloader, verbalizer=judge))
+        return logits_of(judge, read_loader(self.model, self.valid_dataloader, verbalizer=judge))
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         states = self.read(batch).last.flatten(1)

@@ -1,7 +1,8 @@
 """Texts and OpenPrompt's batches to features. The doors reach the encoder only through this package."""
 
-from ..encoding.backbone import evaluating
-from ..encoding.cache import same_states, tolerance
+from ..encoding.backbone import evaluating, explaining_length
+from ..encoding.batching import Prompt
+from ..encoding.cache import same_states, tolerance, trainable_digest
 from ..encoding.views import ALL_VIEWS, OUTPUTS, View
 
 # isort: off
@@ -18,9 +19,12 @@ __all__ = [
     "OUTPUTS",
     "Featurizer",
     "LanguageModel",
+    "Prompt",
     "States",
     "View",
     "evaluating",
+    "explaining_length",
     "same_states",
     "tolerance",
+    "trainable_digest",
 ]

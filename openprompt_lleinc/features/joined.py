@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..core.features import Features
 from ..encoding.cache import StateCache, same_states
+from ..encoding.devices import device_of
 from ..encoding.views import EMBEDDING, SCORES, Output, View
 from ..limits import BLOCKS, TOKENS
 from .chunks import Chunk, in_chunks
@@ -93,6 +94,11 @@ class JoinedFeaturizer:
     @property
     def is_full_precision(self) -> bool:
         return all(checkpoint.dtype == "float32" for checkpoint in self.checkpoints)
+
+    @property
+    def device(self) -> torch.device:
+        """Where the first model's inputs go, which follows ``device_map``."""
+        return device_of(self.featurizers[0].model.plm)
 
     def templates(self, model: int) -> list[str]:
         return list(dict.fromkeys(block.template for block in self.blocks if block.model == model))

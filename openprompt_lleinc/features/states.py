@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers.modeling_outputs import MaskedLMOutput
 
-from ..encoding.batching import trim
+from ..encoding.batching import Prompt, trim
 from ..encoding.cache import prompt_digest
 from ..encoding.devices import device_of
 from ..encoding.views import HEAD_INPUT, View
@@ -42,8 +42,12 @@ class States:
         return self.templates[0][View()]
 
     @cached_property
+    def prompts(self) -> list[Prompt]:
+        return list(map(_without_padding, self.rows))
+
+    @cached_property
     def keys(self) -> list[int]:
-        return list(map(_key, self.rows))
+        return list(map(key_of, self.prompts))
 
     @property
     def labels(self) -> Tensor:
@@ -86,11 +90,16 @@ def by_view(read: Callable[[list[View]], list[Tensor]], views: Sequence[View], l
     }
 
 
-def _key(row: Mapping[str, Any]) -> int:
+def key_of(prompt: Prompt) -> int:
     """A prompt is known by its tokens, since ``guid`` is optional and need not be unique."""
-    return int.from_bytes(prompt_digest(trim(row))[:8], "little", signed=True)
+    return int.from_bytes(prompt_digest(prompt)[:8], "little", signed=True)
 
 
-def batch_keys(batch: Mapping[str, Any]) -> list[int]:
-    columns = {key: values.cpu() for key, values in trim(batch).items()}
-    return [_key(dict(zip(columns, row))) for row in zip(*columns.values())]
+def _without_padding(row: Mapping[str, Any]) -> Prompt:
+    return {field: values.clone() for field, values in trim(row).items()}  # A view would keep the padding alive.
+
+
+def prompts_of(batch: Mapping[str, Any]) -> list[Prompt]:
+    """A batch's rows, on the CPU."""
+    columns = {field: values.cpu() for field, values in trim(batch).items()}
+    return [_without_padding(dict(zip(columns, row))) for row in zip(*columns.values())]

@@ -14,7 +14,6 @@ from ..compat.hub import source_of
 from ..compat.loading import missing_body, refuse_random, seeded
 from ..encoding.backbone import evaluating, longest_prompt
 from ..encoding.batching import Prompt, by_length, collate
-from ..encoding.devices import best_device
 from ..features.models import loading
 from ..features.templates import clipped
 
@@ -27,7 +26,7 @@ class Student(NamedTuple):
     tokenizer: Any
 
     @classmethod
-    def load(cls, name: str, classes: Sequence[Any], tags: bool, max_length: int) -> "Student":
+    def load(cls, name: str, classes: Sequence[Any], tags: bool, max_length: int, device: torch.device) -> "Student":
         """A pretrained model with a new, random classification layer."""
         names = list(map(str, classes))
         labels = {"id2label": dict(enumerate(names)), "label2id": {own: index for index, own in enumerate(names)}}
@@ -48,7 +47,7 @@ class Student(NamedTuple):
         if model.config.is_encoder_decoder or not tokenizer.cls_token:
             raise ValueError(f"{name} cannot be a student. Choose an encoder such as BERT, RoBERTa or MiniLM.")
         tokenizer.model_max_length = min(max_length, longest_prompt(model, tokenizer))
-        return cls(model.to(best_device()), tokenizer)
+        return cls(model.to(device), tokenizer)
 
     @property
     def has_tags(self) -> bool:

@@ -22,7 +22,7 @@ _SORTED_BATCHES = 8  # So many batches at a time are sorted by length, which spa
 
 
 def train(student: Student, rows: Sequence[Prompt], targets: Tensor, progress: bool) -> None:
-    """``targets`` are (rows, classes) probabilities. The CPU's random state is left alone."""
+    """``targets`` are (rows, classes) probabilities. The global random state is left alone."""
     model, targets = student.model, targets.float()
     start_head(student, rows, targets)
     model.get_input_embeddings().requires_grad_(False)  # Most tokens never occur in so few texts.
@@ -32,7 +32,7 @@ def train(student: Student, rows: Sequence[Prompt], targets: Tensor, progress: b
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     model.train()
     keep_freed_memory()
-    with seeded():
+    with seeded(model.device):
         for indices in tqdm(islice(_batches(rows), steps), "training", steps, delay=1, disable=not progress):
             with torch.autocast(model.device.type, torch.bfloat16, multiplies_bfloat16(model.device)):
                 logits = student.logits(student.batch([rows[index] for index in indices]))

@@ -2,7 +2,7 @@
 
 from openprompt.prompts import VERBALIZER_CLASS
 
-from . import stock_runners
+from . import loop, stock_config, stock_model, stock_runners
 from .ensemble import EnsembleVerbalizer
 from .head_verbalizer import HeadVerbalizer
 from .inference import predict_logits
@@ -17,4 +17,5 @@ VERBALIZER_CLASS.update(
     ensemble_verbalizer=EnsembleVerbalizer,
     head_verbalizer=HeadVerbalizer,
 )
-stock_runners.install()
+for module in (loop, stock_config, stock_model, stock_runners):
+    module.install()

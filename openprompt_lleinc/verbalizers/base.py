@@ -3,39 +3,34 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, distributed, nn
 
 from ..core.examples import check_classes
 from ..core.features import Features
 from ..core.store import ExampleStore, Row
 from ..features import States
 from ..features.prompt_models import featurizer_of
-from ..features.states import batch_keys
 from ..features.templates import check_template
 from ..limits import CLASSES, ROWS
 from ..messages import note
-from .inference import read_loader
+from .inference import read_loader, views_read
+from .loop import USUAL_TRAINING, Call, Lesson, Manner
+from .memory import NEEDED_TENSORS, OUTDATED, TENSOR_PREFIXES, TRUSTED, Memory
 from .stock_interface import StockInterface
 
 Self = TypeVar("Self", bound="LearningVerbalizer")
 _IGNORED_LABEL = -100  # cross_entropy ignores this label.
-_COLLECTING = threading.Lock()  # Each GPU runs its backward pass in a thread of its own.
+_LEARNING = threading.RLock()  # Each GPU runs its passes in a thread of its own.
+_FIT = "verbalizer.fit(model, train_loader)"
 
 
 class LearningVerbalizer(StockInterface):
     """A verbalizer that learns from examples, and only from :meth:`fit` or from a back-propagated batch.
 
-    Evaluation batches often carry labels, in training mode and with gradients on, so none of those can mark
-    a training batch.
-
-    Attributes:
-        learned: The ``store`` of examples, whose one view is their states end to end, and the ``head`` that has been
-            fitted to them, if any. These are no buffers, so ``DataParallel``'s replicas share them and
-            ``model.half()`` leaves them alone.
+    It keeps the examples' tokens, and reads them again before it evaluates with weights that have moved.
     """
 
     def __init__(self, tokenizer: Any, classes: Sequence[Any] | None, num_classes: int | None) -> None:
@@ -45,9 +40,24 @@ class LearningVerbalizer(StockInterface):
         if self.num_classes < 2:
             raise ValueError(f"There is only one class, or none: {self.class_names}. Declare at least two.")
         CLASSES.check(self.num_classes, type(self).__name__)
-        self.learned = SimpleNamespace(store=ExampleStore(), head=None)
+        self.memory = Memory()
         self.is_waiting = False
-        self._provisional_calls = 0
+        # An optimiser refuses a module without parameters, and scripts give one to their verbalizer.
+        self.no_weights = nn.Parameter(torch.zeros(0), requires_grad=False)
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether the fit holds still while the model trains."""
+        return False
+
+    def learners(self) -> list["LearningVerbalizer"]:
+        """This verbalizer and those within it that learn, each after its own members."""
+        return [module for module in self.modules() if isinstance(module, LearningVerbalizer)][::-1]
+
+    def attach(self, model: Any) -> None:
+        """Remember the prompt model, without keeping it alive, to read the examples again with it."""
+        for learner in self.learners():
+            learner.memory.model = model
 
     @property
     def class_names(self) -> list[Any]:
@@ -79,6 +89,7 @@ class LearningVerbalizer(StockInterface):
         if loaders[-1].template.text != dataloader.template.text:
             raise ValueError("The unlabelled texts have another template than the examples. Use one for both loaders.")
         _note_empty_texts(dataloader)
+        self.attach(getattr(model, "module", model))
         self.learn(*(read_loader(model, loader, progress, self) for loader in loaders))
         return self
 
@@ -86,10 +97,22 @@ class LearningVerbalizer(StockInterface):
         """:meth:`fit`, on examples that are already encoded."""
         raise NotImplementedError
 
+    def relearn(self, states: States) -> Features:
+        """The stored form of its own rows, which have been read again."""
+        raise NotImplementedError
+
     def register_calibrate_logits(self, logits: Tensor) -> None:
-        if any(module.learned.store.rows for module in self.modules() if isinstance(module, LearningVerbalizer)):
+        if not all(learner.memory.can_read_again for learner in self.learners() if learner.memory.labels):
             raise ValueError("The examples already have their label words' scores. Calibrate first, and then fit.")
         super().register_calibrate_logits(logits)
+        self._read_again(self.learners())
+
+    def _follow_new_words(self) -> None:
+        """The examples hold the earlier words' scores, so they are read again, or else forgotten."""
+        if self.memory.can_read_again:
+            self._read_again([self])
+        else:
+            self.memory.replace(ExampleStore(), {}, TRUSTED)
 
     def train_proto(self, model: Any, dataloader: Any, device: Any = None) -> None:
         """:meth:`fit`, under the name that ``ProtoVerbClassificationRunner`` calls."""
@@ -103,13 +126,12 @@ class LearningVerbalizer(StockInterface):
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """Within this block, score with no examples and collect none, so that label words alone tune the model."""
-        learners = [module for module in self.modules() if isinstance(module, LearningVerbalizer)]
-        for learner in learners:
+        for learner in self.learners():
             learner.is_waiting = self.can_wait
         try:
             yield
         finally:
-            for learner in learners:
+            for learner in self.learners():
                 learner.is_waiting = False
 
     def _check_labels(self, labels: Tensor) -> None:
@@ -128,75 +150,136 @@ class LearningVerbalizer(StockInterface):
         check_classes(labels.long(), self.class_names)
         return list(map(Row, states.keys, labels.long().tolist()))
 
-    def _hold(self, store: ExampleStore, head: Any = None) -> None:
-        vars(self.learned).update(store=store, head=head)
+    def _hold(self, store: ExampleStore, *sources: States) -> None:
+        """Keep this store alone. Its rows came from these states."""
+        prompts = {key: prompt for states in sources for key, prompt in zip(states.keys, states.prompts)}
+        self.memory.replace(store, prompts, self.memory.present_weights())
 
     def _covers_classes(self, store: ExampleStore) -> bool:
         return len({row.label for row in store.labelled.rows}) == self.num_classes
 
-    def _may_be_training(self, batch: Any) -> bool:
-        return self.training and batch is not None and "label" in batch
+    def _meet(self, batch: Any) -> Call:
+        """Judge what a batch is for, and bring the examples up to date if it may be an evaluation."""
+        batch = {} if batch is None else batch
+        call = Call(batch, Manner(self.training, "label" in batch))
+        if self.is_pinned:
+            return call
+        with _LEARNING:
+            self._take_confirmed()
+            self.memory.loop.judge(call, self.memory.labels, getattr(self, "_is_replica", False))
+            if call.may_evaluate:
+                self._refresh()
+        return call
 
-    def _collect_on_backward(self, logits: Tensor, batch: Any, states: Tensor, scores: Tensor) -> Tensor:
+    def _refresh(self) -> None:
+        weights = self.memory.present_weights()
+        outdated = []
+        for learner in self.learners():
+            memory = learner.memory
+            memory.merge()
+            if memory.weights == TRUSTED:
+                memory.weights = weights
+            is_current = memory.weights == weights or (weights == TRUSTED and memory.weights != OUTDATED)
+            if is_current or learner.is_pinned or not memory.labels:
+                continue
+            if memory.can_read_again:
+                outdated.append(learner)
+            else:
+                note(f"The examples' states come from older weights, and cannot be read again. Call {_FIT}.")
+        self._read_again(outdated)
+
+    @torch.inference_mode(False)  # What is read during an evaluation must still serve the next training step.
+    def _read_again(self, learners: Sequence["LearningVerbalizer"]) -> None:
+        """One pass of the model serves all these verbalizers."""
+        learners = [learner for learner in learners if learner.memory.labels]
+        if not learners:
+            return
+        prompts = {key: prompt for learner in learners for key, prompt in learner.memory.prompts.items()}
+        places = {key: place for place, key in enumerate(prompts)}
+        states = featurizer_of(learners[0].memory.model).of_rows([list(prompts.values())], views_read(self))
+        for learner in learners:
+            memory = learner.memory
+            memory.merge()
+            features = learner.relearn(states.select([places[row.key] for row in memory.store.rows]))
+            memory.store = ExampleStore(memory.store.rows, features)
+            memory.heads = {}
+            memory.weights = memory.present_weights()
+
+    def _collect_on_backward(self, logits: Tensor, call: Call, states: Tensor, scores: Tensor) -> Tensor:
         """Logits that accept ``backward()`` and then, only then, add the batch to the examples."""
-        if not torch.is_grad_enabled():
+        has_gradients = states.requires_grad or scores.requires_grad
+        if not (torch.is_grad_enabled() and call.has_prompts and (has_gradients or call.manner == USUAL_TRAINING)):
             return logits
-        logits = accepting_backward(logits)
-        keys, labels = batch_keys(batch), batch["label"].cpu()
+        can_move_weights = logits.requires_grad  # A frozen model, a placeholder and a vote have no gradient.
+        logits = logits + logits.new_zeros((), requires_grad=True)
+        if self.is_pinned:
+            return logits
+        labels = call.batch["label"].cpu().clone() if call.manner.has_labels else None
         features = Features([states.detach().cpu().clone()], scores.detach().cpu().clone())
+        lesson = Lesson(call.manner, call.keys, call.prompts, labels, features)
 
         def collect(gradient: Tensor) -> None:
-            kept = labels != _IGNORED_LABEL
-            self._check_labels(labels[kept])
-            if rows := [Row(key, int(label)) for key, label, wanted in zip(keys, labels, kept) if wanted]:
-                with _COLLECTING:
-                    self._hold(self.learned.store.added(rows, features[kept]))
-            self._provisional_calls = 0
+            with _LEARNING:
+                self.memory.loop.note_backward()
+                if lesson.manner == USUAL_TRAINING:
+                    self._take(lesson)
+                else:
+                    self.memory.loop.hold_back(lesson, self.memory.present_weights() if can_move_weights else None)
 
         logits.register_hook(collect)
         return logits
 
-    def _looks_like_evaluation(self) -> bool:
-        """Whether no ``backward()`` can follow this batch, or none followed the last one that asked."""
-        self._provisional_calls += 1
-        return self._provisional_calls > 1 or not torch.is_grad_enabled()
+    def _take_confirmed(self) -> None:
+        if self.memory.loop.has_stepped:
+            for lesson in self.memory.loop.confirmed(self.memory.present_weights()):
+                self._take(lesson)
 
-    # The examples determine everything else, so they are the whole saved state.
+    def _take(self, lesson: Lesson) -> None:
+        """Add a training batch to the examples. Without labels, it can only renew those that are known."""
+        memory = self.memory
+        labels = lesson.labels
+        if labels is None:
+            labels = torch.tensor([memory.labels.get(key, _IGNORED_LABEL) for key in lesson.keys])
+            if not memory.labels:
+                note(
+                    f"The training batches have no 'label', so this {type(self).__name__} learns no example from "
+                    f"them. Leave the label in the batch, or call {_FIT} once."
+                )
+        self._check_labels(labels[labels != _IGNORED_LABEL])
+        rows = list(map(Row, lesson.keys, labels.tolist()))
+        labelled = [index for index, row in enumerate(rows) if row.label != _IGNORED_LABEL]
+        new = [index for index in labelled if memory.labels.get(rows[index].key) != rows[index].label]
+        memory.is_growing = bool(new)
+        if new and distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
+            note(f"Each process learns only the examples that it trains on. To give it all, call {_FIT} once.")
+
+        model = memory.model
+        is_tuned = model is None or any(parameter.requires_grad for parameter in model.parameters())
+        taken = labelled if is_tuned else new
+        if not taken:
+            return
+        if is_tuned or model.plm.training:
+            memory.weights = OUTDATED
+        prompts = [lesson.prompts[index] for index in taken]
+        memory.receive([rows[index] for index in taken], lesson.features[taken], prompts)
+
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        store = self.learned.store
-        destination.update({f"{prefix}example_keys": keys_of(store), f"{prefix}example_labels": labels_of(store)})
-        for name, own in (("example", store.labelled), ("unlabeled", store.unlabelled)):
-            if own.rows or name == "example":
-                parts = (own.features.views[0], own.features.words) if own.rows else torch.zeros(2, 0, 0)
-                destination[f"{prefix}{name}_states"], destination[f"{prefix}{name}_scores"] = parts
+        self._take_confirmed()
+        destination.update({prefix + name: tensor for name, tensor in self.memory.tensors().items()})
 
     def _load_from_state_dict(
         self, state: dict[str, Any], prefix: str, metadata: Any, strict: bool, missing: list[str], *lists: Any
     ) -> None:
-        def features(name: str) -> Features:
-            states, scores = (state.pop(f"{prefix}{name}_{part}").cpu() for part in ("states", "scores"))
-            return Features([states], scores)
-
-        names = [f"{prefix}example_{name}" for name in ("keys", "labels", "states", "scores")]
-        missing.extend(absent := [name for name in names if name not in state])
+        absent = [prefix + name for name in NEEDED_TENSORS if prefix + name not in state]
+        missing.extend(absent)
         if not absent:
-            keys, labels = map(state.pop, names[:2])
-            self._check_labels(labels)
-            store = ExampleStore().added(list(map(Row, keys.tolist(), labels.tolist())), features("example"))
-            if f"{prefix}unlabeled_states" in state:
-                further = features("unlabeled")  # Their keys are not saved, so each gets one that no prompt has.
-                store = store.added([Row(str(index), None) for index in range(len(further))], further)
-            self._hold(store)
+            names = [name for name in state if name.startswith(tuple(prefix + start for start in TENSOR_PREFIXES))]
+            tensors = {name.removeprefix(prefix): state.pop(name).cpu() for name in names}
+            self._check_labels(tensors["example_labels"])
+            self.memory.load(tensors)
+        state.setdefault(f"{prefix}no_weights", self.no_weights)
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, *lists)
-
-
-def keys_of(store: ExampleStore) -> Tensor:
-    return torch.tensor([row.key for row in store.labelled.rows], dtype=torch.long)
-
-
-def labels_of(store: ExampleStore) -> Tensor:
-    return torch.tensor([row.label for row in store.labelled.rows], dtype=torch.long)
 
 
 def _note_empty_texts(loader: Any) -> None:
@@ -204,8 +287,3 @@ def _note_empty_texts(loader: Any) -> None:
     rows = enumerate(loader.raw_dataset)
     if empty := [index for index, row in rows if not (row.meta or f"{row.text_a}{row.text_b}".strip())]:
         note(f"{len(empty)} examples have no text, and teach only the template. The first is example {empty[0]}.")
-
-
-def accepting_backward(logits: Tensor) -> Tensor:
-    """The same logits, through which a loss can be back-propagated even if the model is frozen."""
-    return logits + logits.new_zeros((), requires_grad=True)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,10 +16,11 @@ from ..core.features import Features, finite
 from ..core.papers.fusion import ScoreScale, check_scaling, standardise_rows
 from ..core.store import ExampleStore
 from ..features import States, View, evaluating
-from .base import LearningVerbalizer, labels_of
+from .base import LearningVerbalizer
 from .config import check_keys
 from .head_verbalizer import HeadVerbalizer
-from .inference import logits_of, outputs_for, tokens_read, views_read
+from .inference import like, logits_of, outputs_for, tokens_read, views_read
+from .memory import labels_of
 from .stock_interface import StockInterface
 
 
@@ -89,7 +91,7 @@ class EnsembleVerbalizer(LearningVerbalizer):
             member.label_words = self.label_words
         if self.word_scorers():
             del self._label_words  # The ensemble then shows its members' words, in their form.
-        self._hold(ExampleStore())
+        self._follow_new_words()
 
     def tokens_read(self) -> Tensor | None:
         tokens = [ids for member in self.verbalizers if (ids := tokens_read(member)) is not None]
@@ -110,6 +112,7 @@ class EnsembleVerbalizer(LearningVerbalizer):
             raise NotFittedError(
                 "AutomaticVerbalizer has found no words yet. Call verbalizer.fit(model, train_loader)."
             )
+        call = None if self.is_waiting else self._meet(batch)
         # PTRVerbalizer scores a batch differently if it has labels, so OpenPrompt's verbalizers never see them.
         unlabelled = {key: value for key, value in ({} if batch is None else batch).items() if key != "label"}
         remaining, scores = iter(outputs), []
@@ -117,14 +120,12 @@ class EnsembleVerbalizer(LearningVerbalizer):
             own = next(remaining) if count is None else [next(remaining) for _ in range(count)]
             shown = batch if isinstance(member, LearningVerbalizer) else unlabelled
             scores.append(member.process_outputs(own, batch=shown).float())
-        if self.is_waiting:
+        if call is None:
             return torch.stack(scores).sum(dim=0).log_softmax(dim=1)
         standard = [self._standardise(index, finite(part).double()) for index, part in enumerate(scores)]
         total = torch.stack([weight * part for weight, part in zip(self.weights, standard)]).sum(dim=0)
-        logits = total.log_softmax(dim=1).to(scores[0])
-        if self._may_be_training(batch):
-            return self._collect_on_backward(logits, batch, logits[:, :0], torch.cat(scores, dim=1))
-        return logits
+        logits = like(scores[0], total.log_softmax(dim=1))
+        return self._collect_on_backward(logits, call, logits[:, :0], torch.cat(scores, dim=1))
 
     def fit(self, model: Any, dataloader: Any, *, unlabeled: Any = None, progress: bool = True) -> "EnsembleVerbalizer":
         """As :meth:`LLEINCVerbalizer.fit`, for every member in one pass. After an error, all are as they were."""
@@ -144,18 +145,33 @@ class EnsembleVerbalizer(LearningVerbalizer):
         rows = self._checked_rows(states)
         for member in self.verbalizers:
             teach(member, states, unlabelled)
-        scores = torch.cat([logits_of(member, states) for member in self.verbalizers], dim=1)
-        self._hold(ExampleStore().added(rows, Features([scores[:, :0]], scores)))
+        self._hold(ExampleStore().added(rows, self._members_scores(states)), states)
+
+    def relearn(self, states: States) -> Features:
+        """Our own members have read their examples again by now."""
+        labels = labels_of(self.memory.store)
+        labelled = replace(states, rows=[{**row, "label": label} for row, label in zip(states.rows, labels)])
+        for member in self.verbalizers:
+            if not isinstance(member, LearningVerbalizer):
+                teach(member, labelled)
+        return self._members_scores(states)
+
+    def _members_scores(self, states: States) -> Features:
+        """Our own members measure their scales by themselves, so their columns are left at zero."""
+        unused = torch.zeros(len(states.rows), self.num_classes)
+        columns = [unused if isinstance(each, HeadVerbalizer) else logits_of(each, states) for each in self.verbalizers]
+        scores = torch.cat(columns, dim=1)
+        return Features([scores[:, :0]], scores)
 
     def _standardise(self, index: int, scores: Tensor) -> Tensor:
         if self.scaling == "row":
             return standardise_rows(scores)
-        member, store = self.verbalizers[index], self.learned.store
+        member, store = self.verbalizers[index], self.memory.store
         if isinstance(member, HeadVerbalizer):
             # It has fitted these very examples, so only its own account of them shows its scale on new rows.
             measured = member.example_logits()
             return ScoreScale.fit(*measured, centre=False)(scores) if measured else scores
-        if not self._covers_classes(store):
+        if not self._covers_classes(store) or store.features.words is None:
             return scores
         measured = store.features.words.double().split(self.num_classes, dim=1)[index], labels_of(store)
         return ScoreScale.fit(*measured)(scores)

@@ -8,7 +8,7 @@ from openprompt.prompts import ManualVerbalizer
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from ..core.examples import Examples, check_classes, one_hot, rank_in_class
+from ..core.examples import Examples, one_hot, rank_in_class
 from ..core.features import Features
 from ..core.fitting import HeadSettings, fit_head
 from ..core.head import Head
@@ -16,11 +16,13 @@ from ..core.scorer import METHODS
 from ..core.store import ExampleStore, Row
 from ..core.unlabelled import why_none_joined
 from ..features import ALL_VIEWS, Featurizer, LanguageModel, States, View, same_states
-from ..features.states import ViewedOutput, batch_keys
-from ..messages import note, refuse_unknown
-from .base import LearningVerbalizer, keys_of, labels_of
+from ..features.states import ViewedOutput
+from ..messages import listed, note, refuse_unknown
+from .base import LearningVerbalizer
 from .config import from_section
-from .inference import NO_TOKENS, last_layer, outputs_for
+from .inference import NO_TOKENS, last_layer, like, outputs_for
+from .loop import Call
+from .memory import keys_of, labels_of
 
 GivenViews = Sequence[View | Mapping[str, Any]] | str | None
 
@@ -76,6 +78,7 @@ class HeadVerbalizer(LearningVerbalizer):
                 raise ValueError(f"The label words of {name!r} are {words!r}. Give it at least one word, none empty.")
             if (other := seen.setdefault(repr(tokens), name)) != name:
                 note(f"The label words of {other!r} and {name!r} both read as {tokens}.")
+        calibration = getattr(self.manual, "_calibrate_logits", None)
         self.manual = ManualVerbalizer(
             self.tokenizer,
             num_classes=self.num_classes,
@@ -84,8 +87,10 @@ class HeadVerbalizer(LearningVerbalizer):
             multi_token_handler=self.multi_token_handler,
             post_log_softmax=self.post_log_softmax,
         )
+        if calibration is not None:
+            self.manual.register_calibrate_logits(calibration)
         self.label_words = self.manual.label_words  # Scripts expect a list for each class, with the prefix.
-        self._hold(ExampleStore())  # The examples that were held have the scores of the earlier words.
+        self._follow_new_words()
 
     def word_scorers(self) -> list[Any]:
         return [] if self.manual is None else [self.manual]
@@ -113,27 +118,32 @@ class HeadVerbalizer(LearningVerbalizer):
         else:
             states, widths = last_layer(outputs), []
         if widths != self._widths:  # A state dict does not say where its views part, so the widths come from here.
-            self._widths, self.learned.head = widths, None
+            self._widths = widths
+            self.memory.heads = {}
         return states if self.manual is None else (states, outputs.logits)
 
     def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
         """(batch, classes) log-probabilities."""
-        (states, words), store = self._features(outputs), self.learned.store
+        states, words = self._features(outputs)
         if self.is_waiting:
             return self._placeholder(states, words)
-        if store.rows and (width := store.features.views[0].shape[1]) != states.shape[1]:
+        call = self._meet(batch)
+        store = self.memory.store
+        if store.rows and store.features.views[0].shape[1] != states.shape[1]:
             raise ValueError(
-                f"The examples' states have {width} numbers and these have {states.shape[1]}. Fit again "
-                "after changing the model, the views or the number of masks."
+                f"The examples' states have {store.features.views[0].shape[1]} numbers and these have "
+                f"{states.shape[1]}. Fit again after changing the model, the views or the number of masks."
             )
-        if self._may_be_training(batch):
-            logits = self._score_without_own_states(torch.tensor(batch_keys(batch)), states, words)
-            return self._collect_on_backward(logits, batch, states, words)
-        if self.manual is not None and not store.rows:
-            note(f"This {type(self).__name__} has seen no examples, so it scores by its label words alone.")
-            return self._placeholder(states, words)
-        self._require_fitted()
-        return self._score(self.head, states, words)
+        if not self._covers_classes(store):
+            logits = self._score_before_all_classes(call, states, words)
+        else:
+            if call.is_evaluation:
+                self._judge_settings()
+            if call.may_train:
+                logits = self._score_without_own_states(call.keys, states, words)
+            else:
+                logits = self._score(self.head, states, words)
+        return self._collect_on_backward(logits, call, states, words)
 
     def learn(self, states: States, unlabelled: States | None = None) -> None:
         model = LanguageModel(states.plm, self.tokenizer)
@@ -145,11 +155,16 @@ class HeadVerbalizer(LearningVerbalizer):
         self._check_settings(labels_of(store))
         if unlabelled is not None:
             store = store.added([Row(key, None) for key in unlabelled.keys], self._stored_form(unlabelled))
-        self._hold(store, self._fit_head(store))
+        head = self._fit_head(store)
+        self._hold(store, states, *([] if unlabelled is None else [unlabelled]))
+        self.memory.heads["all"] = head
         if unlabelled is not None and not len(self.head.guesses):
             note(why_none_joined(self.head, self._split(store.unlabelled.features)))
         if conflicts := sum(len(rows) - 1 for rows in store.conflicts):
             note(f"{conflicts} examples repeat another's text with a different label.")
+
+    def relearn(self, states: States) -> Features:
+        return self._stored_form(states)
 
     @torch.no_grad()
     def _stored_form(self, states: States) -> Features:
@@ -159,7 +174,7 @@ class HeadVerbalizer(LearningVerbalizer):
 
     def agrees(self, states: States) -> bool:
         """Whether the examples among these rows still have their stored states, up to another device's rounding."""
-        store = self.learned.store.labelled
+        store = self.memory.store.labelled
         new, old = (torch.tensor(states.keys)[:, None] == keys_of(store)[:16]).nonzero().T
         fresh, stored = self._stored_form(states).views[0][new], store.features.views[0][old]
         return same_states(fresh, stored, states.plm.dtype == torch.float32)
@@ -167,26 +182,31 @@ class HeadVerbalizer(LearningVerbalizer):
     @property
     def head(self) -> Head:
         """The fit to the examples so far, made when first needed."""
-        self.learned.head = self.learned.head or self._fit_head(self.learned.store)
-        return self.learned.head
+        return self._kept_head("all", self.memory.store)
+
+    def _kept_head(self, name: str, store: ExampleStore) -> Head:
+        heads = self.memory.heads
+        if name not in heads:
+            heads[name] = self._fit_head(store)
+        return heads[name]
 
     @torch.inference_mode(False)
     def example_logits(self) -> tuple[Tensor, Tensor] | None:
         """The examples' logits, held out where that is cheap, and their labels; ``None`` if a class has none."""
-        if not self._covers_classes(self.learned.store):
+        if not self._covers_classes(self.memory.store):
             return None
         head = self.head
         logits = head.held_out if len(head.held_out) else head.logits(head.labelled.features)
         return logits, head.labelled.labels
 
-    def _require_fitted(self) -> None:
-        if not len(labels := labels_of(self.learned.store)):
-            raise NotFittedError(
-                f"This {type(self).__name__} has seen no examples. Call verbalizer.fit(model, train_loader), "
-                "or back-propagate a loss through the training batches, before predicting."
-            )
-        check_classes(labels, self.class_names)
-        self._check_settings(labels)
+    def _judge_settings(self) -> None:
+        """Too few examples for a setting are normal while more are coming, and the setting is lowered till then."""
+        try:
+            self._check_settings(labels_of(self.memory.store))
+        except ValueError as reason:
+            if not self.memory.is_growing:
+                raise
+            note(f"A setting is lowered to suit the examples so far. {reason}")
 
     def _features(self, outputs: Any) -> tuple[Tensor, Tensor]:
         """The masks' states end to end, and the label words' scores at the first mask (no columns if none)."""
@@ -212,34 +232,57 @@ class HeadVerbalizer(LearningVerbalizer):
 
     @torch.inference_mode(False)
     def _score(self, head: Head, states: Tensor, words: Tensor) -> Tensor:
-        return head.logits(self._split(Features([states], words))).log_softmax(dim=1).to(states)
+        return like(states, head.logits(self._split(Features([states], words))).log_softmax(dim=1))
 
     def _placeholder(self, states: Tensor, words: Tensor) -> Tensor:
         return (words if words.shape[1] else states.new_zeros(len(states), self.num_classes)).log_softmax(dim=1)
 
-    def _score_without_own_states(self, keys: Tensor, states: Tensor, words: Tensor) -> Tensor:
-        """A stored row is scored by a fit without it, or by the placeholder if its class then has no example."""
-        try:
-            self._require_fitted()
-        except ValueError as reason:
-            # Too few examples are normal early in training, when the settings are lowered to suit them.
-            if self._looks_like_evaluation():
-                if self._covers_classes(self.learned.store):
-                    raise
-                note(f"These logits are placeholders. {reason}")
-        store, logits = self.learned.store, self._placeholder(states, words).clone()
-        if not self._covers_classes(store):
-            return logits
-        held = keys_of(store)
-        if (new := ~torch.isin(keys, held)).any():
-            logits[new] = self._score(self.head, states[new], words[new])
-        # One stored row of each class leaves at a time, which keeps the classes in balance.
-        present = torch.isin(held, keys)
-        folds = rank_in_class(labels_of(store)[present])
-        for leaving in (held[present][folds == fold] for fold in folds.unique()):
-            rest, rows = store.without(set(leaving.tolist())), torch.isin(keys, leaving)
-            if self._covers_classes(rest):
-                logits[rows] = self._score(self._fit_head(rest), states[rows], words[rows])
+    def _score_before_all_classes(self, call: Call, states: Tensor, words: Tensor) -> Tensor:
+        """Label words answer if there are any, and otherwise the classes that have examples."""
+        labels = labels_of(self.memory.store)
+        absent = [name for index, name in enumerate(self.class_names) if index not in labels]
+        lack = f"no example of {listed(list(map(repr, absent)), 5)}" if len(labels) else "no examples"
+        reason = f"This {type(self).__name__} has seen {lack}"
+        remedy = "Call verbalizer.fit(model, train_loader), or back-propagate a loss through batches with labels"
+        if self.manual is not None:
+            consequence = "it scores by its label words alone"
+        elif len(labels):
+            consequence = "it cannot answer with every class"
+        elif call.manner.has_labels:
+            consequence = "its logits are placeholders"
+        else:
+            raise NotFittedError(f"{reason}. {remedy}, before predicting.")
+        if call.is_evaluation:
+            note(f"{reason}, so {consequence}. {remedy}.")
+        if self.manual is not None or not len(labels) or not call.may_evaluate:
+            return self._placeholder(states, words)
+        with torch.inference_mode(False):
+            features = self._split(self.memory.store.labelled.features)
+            head = fit_head(Examples.of(features, one_hot(labels, self.num_classes)), HeadSettings())
+        return self._score(head, states, words)
+
+    def _score_without_own_states(self, keys: list[int], states: Tensor, words: Tensor) -> Tensor:
+        """Each half of the examples is scored by a fit to the other half, so a step never needs more than three fits.
+
+        A class's only example is in both fits, and gets the placeholder.
+        """
+        examples = self.memory.store.labelled
+        labels = labels_of(examples)
+        stored_keys = keys_of(examples)
+        batch_keys = torch.tensor(keys)
+        logits = self._placeholder(states, words).clone()
+        is_new = ~torch.isin(batch_keys, stored_keys)
+        if is_new.any():
+            logits[is_new] = self._score(self.head, states[is_new], words[is_new])
+        can_leave = labels.bincount()[labels] > 1
+        for half in (0, 1):
+            leaving = stored_keys[can_leave & (rank_in_class(labels) % 2 == half)]
+            rows = torch.isin(batch_keys, leaving) & ~torch.isin(batch_keys, stored_keys[~can_leave])
+            if not rows.any():
+                continue
+            rest = examples.without(set(leaving.tolist()))
+            if self._covers_classes(rest):  # A text with two labels takes both away.
+                logits[rows] = self._score(self._kept_head(f"without half {half}", rest), states[rows], words[rows])
         return logits
 
     # Views of one width would load into one another's places unnoticed, so the state dict names them.

@@ -47,6 +47,11 @@ def forward_trimmed(model: Any, batch: Any) -> Tensor:
     return model.verbalizer.process_outputs(outputs_for(model.verbalizer, read_batch(model, batch)), batch=batch)
 
 
+def like(model_tensor: Tensor, scores: Tensor) -> Tensor:
+    """The head's scores in a tensor's precision and on its device. MPS back-propagates these only as two steps."""
+    return scores.to(model_tensor.dtype).to(model_tensor.device)
+
+
 def last_layer(outputs: Any) -> Tensor:
     """The (batch, length, width) states that line up with ``loss_ids``."""
     return (getattr(outputs, "decoder_hidden_states", None) or outputs.hidden_states)[-1]
@@ -81,7 +86,7 @@ def predict_logits(model: Any, loader: Any, *, progress: bool = True) -> Tensor:
         (rows, classes) float32 logits on the CPU, in the order of the loader's dataset.
 
     Raises:
-        NotFittedError: If the verbalizer has not learned yet.
+        NotFittedError: If the verbalizer has neither examples nor label words.
         ValueError: If a prompt is longer than the model reads, or the masks differ from the examples'.
     """
     return logits_of(getattr(model, "module", model).verbalizer, read_loader(model, loader, progress))

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ..core.fitting import HeadSettings
 from ..core.papers.fusion import check_scaling
 from ..core.papers.settings import PrototypeSettings
 from ..features import States
-from .base import accepting_backward
 from .head_verbalizer import GivenViews, HeadVerbalizer
 
 
@@ -93,9 +91,6 @@ class ProtoVerbalizer(HeadVerbalizer):
         super().train_proto(model, dataloader)
         self.pinned.fill_(True)
 
-    def _may_be_training(self, batch: Any) -> bool:
-        return not self.pinned and super()._may_be_training(batch)
-
-    def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
-        logits = super().process_outputs(outputs, batch)
-        return accepting_backward(logits) if self.pinned and super()._may_be_training(batch) else logits
+    @property
+    def is_pinned(self) -> bool:
+        return bool(self.pinned)

@@ -60,6 +60,9 @@ class StockInterface(Verbalizer):
         for scorer in self.word_scorers():
             scorer.register_calibrate_logits(logits)
 
+    def optimize_to_initialize(self) -> None:
+        """Scripts call this after a pass without gradients, which may be over any split. So it learns nothing."""
+
     def _parameter_group(self, name: str) -> list[Any]:
         return [parameter for child in getattr(self, "verbalizers", []) for parameter in getattr(child, name, [])]
 

@@ -8,19 +8,12 @@ from functools import partialmethod
 from typing import Any
 
 import torch
-from openprompt import PromptForClassification
 from openprompt.protoverb_trainer import ProtoVerbClassificationRunner
 from openprompt.trainer import ClassificationRunner
 from openprompt.utils.logging import logger
 
-from ..features import Featurizer
-from ..features.prompt_models import featurizer_of
-from ..features.templates import check_template
 from .base import LearningVerbalizer
-from .inference import forward_trimmed, logits_of, read_batch, read_loader, views_read
-
-_STOCK_FORWARD = PromptForClassification.forward
-_STOCK_AT_MASK = PromptForClassification.forward_without_verbalize
+from .inference import logits_of, read_loader
 
 
 def install() -> None:
@@ -28,25 +21,6 @@ def install() -> None:
         own = {"fit": _fit, "training_epoch": _train, "inference_epoch": _infer}
         for name, ours in {**own, **({"on_fit_start": _start} if runner is ClassificationRunner else {})}.items():
             setattr(runner, name, partialmethod(_choose, getattr(runner, name), ours))
-    PromptForClassification.forward = _forward
-    PromptForClassification.forward_without_verbalize = _at_mask
-
-
-def _forward(model: Any, batch: Any) -> Any:
-    """The stock method shows a verbalizer only the masks of the stock backbone, which is not enough for views."""
-    if not isinstance(model.verbalizer, LearningVerbalizer):
-        return _STOCK_FORWARD(model, batch)
-    # A hand-written loop may never call fit. Only OpenPrompt's causal wrapper puts input_ids_len in a batch.
-    check_template(model.template, causal="input_ids_len" in batch)
-    is_stock = not views_read(model.verbalizer) and type(featurizer_of(model)).read is Featurizer.read
-    return (_STOCK_FORWARD if is_stock else forward_trimmed)(model, batch)
-
-
-def _at_mask(model: Any, batch: Any) -> Any:
-    """OpenPrompt's ``calibrate`` expects the vocabulary's logits from a verbalizer that has label words."""
-    if isinstance(model.verbalizer, LearningVerbalizer) and model.verbalizer.word_scorers():
-        return read_batch(model, batch).logits()[:, 0]
-    return _STOCK_AT_MASK(model, batch)
 
 
 def _choose(runner: Any, stock: Any, ours: Any, *args: Any, **kwargs: Any) -> Any:
@@ -90,25 +64,27 @@ def _tunes_anything(runner: Any) -> bool:
 
 
 def _start(stock: Any, runner: Any) -> None:
-    stock(runner)
+    if hasattr(runner.inner_model.template, "optimize_to_initialize"):
+        _learn(runner)  # The template's pass needs answers.
+        stock(runner)
     _learn(runner)
 
 
 def _train(stock: Any, runner: Any, epoch: int) -> Any:
     outcome = stock(runner, epoch)
     verbalizer = runner.inner_model.verbalizer
-    # The states collected during the epoch come from older weights, with dropout.
-    if not verbalizer.is_waiting and not getattr(verbalizer, "pinned", False):
+    # An ensemble's members may learn only from a loader, so reading the examples again is not enough.
+    if not verbalizer.is_waiting and not verbalizer.is_pinned:
         _learn(runner)
     return outcome
 
 
 def _infer(stock: Any, runner: Any, split: str) -> Any:
     stock_steps = (ClassificationRunner.inference_step, ProtoVerbClassificationRunner.inference_step)
-    return infer_fast(runner, split) if type(runner).inference_step in stock_steps else stock(runner, split)
+    return _infer_fast(runner, split) if type(runner).inference_step in stock_steps else stock(runner, split)
 
 
-def infer_fast(runner: Any, split: str) -> Any:
+def _infer_fast(runner: Any, split: str) -> Any:
     """A runner's ``inference_epoch``, through the fast encoder. Returns the first metric."""
     runner.model.eval()
     states = read_loader(runner.model, runner.valid_dataloader if split == "validation" else runner.test_dataloader)

@@ -89,7 +89,7 @@ def hub(tmp_path, monkeypatch, model_folder):
 DOORS = {
     "load_plm": lambda name: load_plm("auto", name)[1],
     "classifier": lambda name: PromptClassifier(name).fit(TEXTS, LABELS).snapshot_.featurizer.loaded[0].tokenizer,
-    "student": lambda name: Student.load(name, ["a", "b"], False, 32).tokenizer,
+    "student": lambda name: Student.load(name, ["a", "b"], False, 32, torch.device("cpu")).tokenizer,
 }
 
 

@@ -113,6 +113,11 @@ def test_a_batch_that_runs_out_of_memory_is_split(kit, monkeypatch):
         encode(model, loader)
 
 
+def test_windows_has_its_own_words_for_a_lack_of_memory():
+    assert devices.is_out_of_memory(RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 9"))
+    assert not devices.is_out_of_memory(RuntimeError("index out of range"))
+
+
 @pytest.mark.parametrize(("gpus", "apple", "expected"), [(2, True, "cuda:1"), (0, True, "mps"), (0, False, "cpu")])
 def test_the_choice_of_device(monkeypatch, gpus, apple, expected):
     monkeypatch.setenv("LOCAL_RANK", "1")

@@ -78,7 +78,9 @@ def test_results_hold_each_seed_and_agree_with_a_script(toy, load):
     kit = load("roberta")
     model = kit.model(LLEINCVerbalizer(kit.tokenizer, tiny.CLASSES))
     model.verbalizer.fit(model, kit.loader(FewShotSampler(num_examples_per_label=4)(tiny.examples(12), seed=1)))
-    torch.testing.assert_close(torch.load("logs/run/seed-1/checkpoints/verbalizer.pt"), model.verbalizer.state_dict())
+    saved, expected = torch.load("logs/run/seed-1/checkpoints/verbalizer.pt"), model.verbalizer.state_dict()
+    del saved["weights_digest"], expected["weights_digest"]  # A run's verbalizer never meets a prompt model.
+    torch.testing.assert_close(saved, expected)
 
 
 def test_full_and_zero_shot_settings(toy, load):

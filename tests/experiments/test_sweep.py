@@ -61,11 +61,11 @@ def test_a_stopped_sweep_continues(toy, model_folder, monkeypatch):
     write_config(model_folder("roberta"), sweep=GRID)
     calls, stock = [], sweeping.run_trial
 
-    def dying(*arguments):
+    def dying(*arguments, **options):
         calls.append(1)
         if len(calls) == 6:
             raise RuntimeError("killed")
-        return stock(*arguments)
+        return stock(*arguments, **options)
 
     monkeypatch.setattr(sweeping, "run_trial", dying)
     lleinc("sweep", "--config_yaml", "config.yaml", "--out", "out", status=1)
@@ -104,7 +104,7 @@ def test_the_shipped_configs_can_be_copied_and_are_valid(tmp_path):
     assert len(paths) == 10
     for path in paths:
         settings = read_settings(path)
-        configs = [config for _, config in sweeping._plan(settings)] if "sweep" in settings else []
+        configs = [each[0].config for _, each in sweeping._plan(settings)] if "sweep" in settings else []
         assert all(config.plm.model_path for config in configs or [resolve({"method": "proto", **settings})])
 
 

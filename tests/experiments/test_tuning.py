@@ -69,11 +69,9 @@ def test_one_tuned_model_serves_every_method_that_reads_it(toy, model_folder, mo
 
 
 def test_the_full_recipe_reads_views_label_words_and_unlabelled_text_of_the_tuned_model(toy, monkeypatch):
-    heads, stock = [], TrimmedRunner.inference_epoch_end
+    heads, stock = [], TrimmedRunner.logits
     monkeypatch.setattr(
-        TrimmedRunner,
-        "inference_epoch_end",
-        lambda *given: heads.append(given[0].model.verbalizer.head) or stock(*given),
+        TrimmedRunner, "logits", lambda *given: heads.append(given[0].model.verbalizer.head) or stock(*given)
     )
     assert run("--method", "lleinc-full-tuned", *ONE_SEED)["mean"]["accuracy"] == 1
     features = heads[-1].examples.features

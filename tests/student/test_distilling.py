@@ -81,7 +81,7 @@ def test_near_copies_are_held_out_together():
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "modernbert", "nli"])
 def test_the_head_is_right_before_any_training(model_folder, kind):
-    student = Student.load(str(model_folder(kind)), tiny.CLASSES, False, 64)
+    student = Student.load(str(model_folder(kind)), tiny.CLASSES, False, 64, torch.device("cpu"))
     if kind == "distilbert":  # The tiny one has BERT's tokenizer.
         student.tokenizer.model_input_names = ["input_ids", "attention_mask"]
     texts, labels = [(text,) for text in TEXTS], torch.tensor(list(map(tiny.CLASSES.index, LABELS)))

@@ -99,9 +99,48 @@ def test_calibration_and_then_no_examples(kit, ours, template):
     with pytest.warns(UserWarning, match="by its label words alone"):
         logits = tiny.stock_logits(model, kit.loader(TEST))
     assert_close(logits, tiny.stock_logits(theirs, kit.loader(TEST)).log_softmax(dim=1), atol=1e-4, rtol=0)
-    model.verbalizer.fit(model, kit.loader(TRAIN))
-    with pytest.raises(ValueError, match="Calibrate first"):
-        model.verbalizer.register_calibrate_logits(priors[0])
+
+
+def test_calibration_outlives_new_label_words(kit, ours):
+    prior, logits = torch.randn(len(kit.tokenizer)), torch.randn(2, len(kit.tokenizer))
+    verbalizers = manual(kit), ours(kit.tokenizer, classes=CLASSES, label_words=SEVERAL)
+    for verbalizer in verbalizers:
+        verbalizer.register_calibrate_logits(prior)
+        verbalizer.label_words = [[word] for word in WORDS.values()]
+    assert_close(*(verbalizer.process_logits(logits) for verbalizer in verbalizers))
+
+
+def test_words_and_calibration_that_come_after_the_examples_count_as_if_they_came_before(kit, ours):
+    prior = torch.randn(len(kit.tokenizer))
+    early = ours(kit.tokenizer, classes=CLASSES, label_words=SEVERAL)
+    early.register_calibrate_logits(prior)
+    late = fitted(kit, ours(kit.tokenizer, classes=CLASSES))
+    late.verbalizer.label_words = SEVERAL
+    late.verbalizer.register_calibrate_logits(prior)
+    assert_close(*(predict_logits(model, kit.loader(TEST)) for model in (fitted(kit, early), late)), atol=1e-3, rtol=0)
+
+
+def test_an_optimiser_and_an_initialising_pass_are_accepted_and_teach_nothing(kit, ours):
+    model = fitted(kit, ours(kit.tokenizer, classes=CLASSES))
+    before = predict_logits(model, kit.loader(TEST))
+    with torch.no_grad():
+        for batch in kit.loader([InputExample(text_a=row.text_a, label=0) for row in TEST]):
+            model(batch)
+    model.verbalizer.optimize_to_initialize()
+    torch.optim.AdamW(model.verbalizer.parameters()).step()
+    assert predict_logits(model, kit.loader(TEST)).equal(before)
+
+
+@pytest.mark.parametrize("stock", [True, False])
+def test_a_soft_prefix_that_overfills_the_model_is_named_with_the_length_that_fits(load, stock):
+    kit = load("roberta")
+    kit.template = SoftTemplate(kit.plm, kit.tokenizer, tiny.TEMPLATE, num_tokens=20)
+    model = kit.model(kit.manual() if stock else MAKERS["words"](kit)).eval()
+    rows = [InputExample(text_a="goal " * 600, label=1)]
+    for run in (tiny.stock_logits, predict_logits):
+        with pytest.raises(ValueError, match="Set max_seq_length to 492 or less"):
+            run(model, kit.loader(rows, max_seq_length=512))
+        assert run(model, kit.loader(rows, max_seq_length=492)).shape == (1, 3)
 
 
 STOCK = {

@@ -45,7 +45,7 @@ def test_the_verbalizer_is_the_estimator_on_the_mask_states(kit, settings):
     X, Q = (encode(model, kit.loader(rows))[0].numpy() for rows in (TRAIN, TEST))
     expected = LLEINC(**settings).fit(X, [row.label for row in TRAIN]).predict_proba(Q)
     assert_close(predict_logits(model, kit.loader(TEST)).exp(), torch.tensor(expected).float())
-    assert not list(model.verbalizer.parameters())
+    assert not any(weights.numel() for weights in model.verbalizer.parameters())
 
 
 @pytest.mark.parametrize("freeze", [True, False])
@@ -71,10 +71,12 @@ def test_the_loss_tunes_a_soft_template_and_the_newest_state_counts(kit):
 
 
 @pytest.mark.parametrize("name", ["lleinc", "words", "proto"])
-def test_a_training_row_is_scored_without_its_own_state(kit, name):
-    batch = next(iter(kit.loader(TRAIN[:1])))
-    without = fitted(kit, MAKERS[name](kit), TRAIN[1:])(batch)
-    assert_close(fitted(kit, MAKERS[name](kit))(batch), without, atol=1e-3, rtol=0)
+def test_a_training_row_is_scored_by_a_fit_to_the_other_half(kit, name):
+    batch = next(iter(kit.loader(TRAIN, batch_size=12)))
+    logits = fitted(kit, MAKERS[name](kit))(batch)
+    for half in (0, 1):
+        by_the_others = fitted(kit, MAKERS[name](kit), TRAIN[1 - half :: 2]).eval()(batch)
+        assert_close(logits[half::2], by_the_others[half::2], atol=1e-3, rtol=0)
 
 
 def test_backward_in_evaluation_mode_teaches_nothing(kit):
@@ -84,9 +86,8 @@ def test_backward_in_evaluation_mode_teaches_nothing(kit):
 
 
 def without_examples(model):
-    if getattr(model.verbalizer, "manual", None):
-        return pytest.warns(UserWarning, match="by its label words alone")
-    return pytest.raises(NotFittedError, match=r"verbalizer\.fit\(model, train_loader\)")
+    has_words = getattr(model.verbalizer, "manual", None)
+    return pytest.warns(UserWarning, match="by its label words alone" if has_words else "placeholders")
 
 
 @pytest.mark.parametrize("how", ["fit", "by hand"])
@@ -112,9 +113,11 @@ def test_strict_load_restores_the_logits(load, make, how, tmp_path):
 
 def test_predicting_before_fitting(kit, make):
     model = kit.model(make(kit))
-    with without_examples(model):
+    has_words = getattr(model.verbalizer, "manual", None)
+    refused = pytest.raises(NotFittedError, match=r"verbalizer\.fit\(model, train_loader\)")
+    with without_examples(model) if has_words else refused:
         model(next(iter(kit.loader([InputExample(text_a="bread")]))))
-    with pytest.warns(UserWarning, match="placeholders"):
+    with without_examples(model):
         assert [model(batch).shape for batch in kit.loader(TEST)] == [(4, 3)] * 3
     with without_examples(model):
         tiny.stock_logits(model, kit.loader(TEST))
@@ -140,8 +143,8 @@ def test_bad_examples_are_refused_and_lose_nothing(kit, make, rows, message):
 def test_a_class_missing_from_a_hand_written_loop(kit):
     model = kit.model(MAKERS["lleinc"](kit))
     train_by_hand(model, kit.loader(TRAIN[:8]))
-    with pytest.raises(ValueError, match="No example has the label 'sky'"):
-        tiny.stock_logits(model, kit.loader(TEST))
+    with pytest.warns(UserWarning, match="no example of 'sky'"):
+        assert tiny.accuracy(tiny.stock_logits(model, kit.loader(TEST[:8])), TEST[:8]) == 1
 
 
 @pytest.mark.parametrize(
