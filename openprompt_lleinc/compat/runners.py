@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from openprompt import PromptDataLoader, lm_bff_trainer, protoverb_trainer, trainer
 from openprompt.data_utils import InputFeatures
-from openprompt.prompts import ProtoVerbalizer, TemplateGenerator, load_verbalizer_generator
+from openprompt.prompts import ManualVerbalizer, ProtoVerbalizer, TemplateGenerator, load_verbalizer_generator
 from openprompt.utils import cuda
 from openprompt.utils.logging import logger
 
@@ -21,6 +21,7 @@ _model_in_use: ContextVar[Any] = ContextVar("model_in_use", default=None)
 def repair() -> None:
     around(InputFeatures, "to")(_follow_model)
     around(ProtoVerbalizer, "train_proto")(_train_proto_on_any_device)
+    around(ManualVerbalizer, "calibrate")(_calibrate_a_copy)
     around(trainer.BaseRunner, "inference_epoch")(_on_any_device)
     around(trainer.BaseRunner, "training_epoch")(_on_any_device)
     around(trainer.BaseRunner, "configure_optimizers")(_with_saved_schedules)
@@ -56,6 +57,11 @@ def _on_any_device(stock: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
 def _train_proto_on_any_device(stock: Any, self: Any, model: Any, dataloader: Any, device: Any) -> Any:
     with _batches_follow(model):
         return stock(self, model, dataloader, device)
+
+
+def _calibrate_a_copy(stock: Any, self: Any, label_words_probs: torch.Tensor, **kwargs: Any) -> torch.Tensor:
+    """The stock method divides a softmax in place, after which no loss can be back-propagated."""
+    return stock(self, label_words_probs.clone(), **kwargs)
 
 
 def _without_missing_gpus(stock: Any, model: Any, config: Any) -> Any:

@@ -150,6 +150,10 @@ def resolve(settings: Settings) -> CfgNode:
     whole = _layered(settings)
     _check(whole)
     whole["methods"] = {name: own for name, own in whole["methods"].items() if name == whole["method"]}
+    for kind, classes in (("template", TEMPLATE_CLASS), ("verbalizer", VERBALIZER_CLASS)):
+        for name in classes:
+            if whole.get(name):  # With a parent, a section is dropped from the trials that do not use it.
+                whole[name].setdefault("parent_config", kind)
     return used_sections(CfgNode(whole, new_allowed=True))
 
 

@@ -10,7 +10,9 @@ from typing import Any
 import xxhash
 from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
 
+from ..core.scorer import METHODS
 from ..verbalizers.base import LearningVerbalizer
+from .settings import leaves
 
 _KNOWN_PACKAGES = ("openprompt", "openprompt_lleinc")
 
@@ -64,21 +66,21 @@ def template_code(config: Any) -> str:
 
 
 def trial_code(config: Any) -> list[str]:
-    return [template_code(config), *map(_code_of, verbalizer_classes(config))]
+    """The digests of the template's and the verbalizers' code, and of any method that those were given by name."""
+    names = [value for key, value in leaves(config[config.verbalizer]) if key.split(".")[-1] == "method"]
+    scorers = [scorer for name, scorer in METHODS.items() if name in names]
+    return [template_code(config), *map(_code_of, [*verbalizer_classes(config), *scorers])]
 
 
 @cache
 def _code_of(kind: type) -> str:
-    """A digest of the class's file, and of every imported file of the user's in that folder or below it."""
+    """A digest of the class's file, and of all that it could import from its own folder."""
     if not _is_outside(kind):
         return ""
     source = Path(getattr(sys.modules[kind.__module__], "__file__", "")).resolve()
-    imported = {Path(name).resolve() for name in _imported_files()}
-    neighbours = {path for path in imported if path.is_relative_to(source.parent) and "site-packages" not in path.parts}
-    files = sorted(path for path in {source, *neighbours} if path.is_file())
-    return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in files))
-
-
-def _imported_files() -> list[str]:
-    names = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    return [name for name in names if isinstance(name, str) and name.endswith(".py")]
+    files = {source} if source.is_file() else set()
+    if files and source.parent.name != "site-packages":
+        files.update(source.parent.glob("*.py"))
+        for marker in source.parent.glob("*/__init__.py"):
+            files.update(marker.parent.rglob("*.py"))
+    return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sorted(files)))

@@ -76,8 +76,9 @@ class _Trial:
             kind: Any = ContrastiveRunner
         else:
             kind = TrimmedProtoRunner if _has_prototypes(config, verbalizer) else TrimmedRunner
-        if is_foreign(type(verbalizer)) and not self.dev:
-            config[config.verbalizer].setdefault("init_using_split", "train")  # OpenPrompt's default needs a dev split.
+        if is_foreign(type(verbalizer)):
+            # OpenPrompt's default is the validation split, whose scores would then mean nothing.
+            config[config.verbalizer].setdefault("init_using_split", "train")
         splits = {"train": self.train, "dev": self.dev}
         loaders = [build_loader(config, model, template, examples, split) for split, examples in splits.items()]
         prompt_model = PromptForClassification(model.plm, template, verbalizer, config.plm.optimize.freeze_para)

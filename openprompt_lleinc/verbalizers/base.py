@@ -18,7 +18,7 @@ from ..limits import CLASSES, ROWS
 from ..messages import note
 from .inference import read_loader, views_read
 from .loop import USUAL_TRAINING, Call, Lesson, Manner
-from .memory import NEEDED_TENSORS, OUTDATED, TENSOR_PREFIXES, TRUSTED, Memory
+from .memory import NEEDED_TENSORS, OUTDATED, TENSOR_PREFIXES, TRUSTED, Memory, unaveraged
 from .stock_interface import StockInterface
 
 Self = TypeVar("Self", bound="LearningVerbalizer")
@@ -89,7 +89,6 @@ class LearningVerbalizer(StockInterface):
         if loaders[-1].template.text != dataloader.template.text:
             raise ValueError("The unlabelled texts have another template than the examples. Use one for both loaders.")
         _note_empty_texts(dataloader)
-        self.attach(getattr(model, "module", model))
         self.learn(*(read_loader(model, loader, progress, self) for loader in loaders))
         return self
 
@@ -179,8 +178,7 @@ class LearningVerbalizer(StockInterface):
             memory.merge()
             if memory.weights == TRUSTED:
                 memory.weights = weights
-            is_current = memory.weights == weights or (weights == TRUSTED and memory.weights != OUTDATED)
-            if is_current or learner.is_pinned or not memory.labels:
+            if learner.is_pinned or not memory.is_stale(weights):
                 continue
             if memory.can_read_again:
                 outdated.append(learner)
@@ -210,34 +208,34 @@ class LearningVerbalizer(StockInterface):
         has_gradients = states.requires_grad or scores.requires_grad
         if not (torch.is_grad_enabled() and call.has_prompts and (has_gradients or call.manner == USUAL_TRAINING)):
             return logits
-        can_move_weights = logits.requires_grad  # A frozen model, a placeholder and a vote have no gradient.
-        logits = logits + logits.new_zeros((), requires_grad=True)
-        if self.is_pinned:
-            return logits
-        labels = call.batch["label"].cpu().clone() if call.manner.has_labels else None
-        features = Features([states.detach().cpu().clone()], scores.detach().cpu().clone())
-        lesson = Lesson(call.manner, call.keys, call.prompts, labels, features)
+        # Unlike a hook on the logits, one on this leaf fires for backward() alone, and not for autograd.grad().
+        leaf = logits.new_zeros((), requires_grad=True)
+        if not self.is_pinned:
+            labels = call.batch["label"].cpu().clone() if call.manner.has_labels else None
+            features = Features([states.detach().cpu().clone()], scores.detach().cpu().clone())
+            lesson = Lesson(call.manner, call.keys, call.prompts, labels, features, logits.requires_grad)
+            leaf.register_post_accumulate_grad_hook(lambda _: self._after_backward(lesson))
+        return logits + leaf
 
-        def collect(gradient: Tensor) -> None:
-            with _LEARNING:
-                self.memory.loop.note_backward()
-                if lesson.manner == USUAL_TRAINING:
-                    self._take(lesson)
-                else:
-                    self.memory.loop.hold_back(lesson, self.memory.present_weights() if can_move_weights else None)
-
-        logits.register_hook(collect)
-        return logits
+    def _after_backward(self, lesson: Lesson) -> None:
+        with _LEARNING:
+            self._take_confirmed()
+            self.memory.loop.note_backward(lesson, self.memory.model)
+            if lesson.manner == USUAL_TRAINING:
+                self._take(lesson)
 
     def _take_confirmed(self) -> None:
-        if self.memory.loop.has_stepped:
-            for lesson in self.memory.loop.confirmed(self.memory.present_weights()):
-                self._take(lesson)
+        for lesson in self.memory.loop.take_confirmed():
+            self._take(lesson)
 
     def _take(self, lesson: Lesson) -> None:
         """Add a training batch to the examples. Without labels, it can only renew those that are known."""
         memory = self.memory
         labels = lesson.labels
+        if labels is not None and memory.has_changed_hands:
+            # In cross-validation, an earlier fold's examples are this fold's test rows.
+            note(f"Another model is now trained with this {type(self).__name__}, so it forgets its earlier examples.")
+            memory.replace(ExampleStore(), {}, TRUSTED)
         if labels is None:
             labels = torch.tensor([memory.labels.get(key, _IGNORED_LABEL) for key in lesson.keys])
             if not memory.labels:
@@ -250,6 +248,8 @@ class LearningVerbalizer(StockInterface):
         labelled = [index for index, row in enumerate(rows) if row.label != _IGNORED_LABEL]
         new = [index for index in labelled if memory.labels.get(rows[index].key) != rows[index].label]
         memory.is_growing = bool(new)
+        if any(rows[index].key in memory.labels for index in new):
+            note(f"An example has come again with another label, and both are kept. To start afresh, call {_FIT}.")
         if new and distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1:
             note(f"Each process learns only the examples that it trains on. To give it all, call {_FIT} once.")
 
@@ -276,6 +276,8 @@ class LearningVerbalizer(StockInterface):
         if not absent:
             names = [name for name in state if name.startswith(tuple(prefix + start for start in TENSOR_PREFIXES))]
             tensors = {name.removeprefix(prefix): state.pop(name).cpu() for name in names}
+            if tensors["example_keys"].is_floating_point():
+                tensors = unaveraged(tensors)
             self._check_labels(tensors["example_labels"])
             self.memory.load(tensors)
         state.setdefault(f"{prefix}no_weights", self.no_weights)

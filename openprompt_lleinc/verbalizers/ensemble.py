@@ -125,6 +125,7 @@ class EnsembleVerbalizer(LearningVerbalizer):
         standard = [self._standardise(index, finite(part).double()) for index, part in enumerate(scores)]
         total = torch.stack([weight * part for weight, part in zip(self.weights, standard)]).sum(dim=0)
         logits = like(scores[0], total.log_softmax(dim=1))
+        # An ensemble stores no states, only its members' scores, by which it measures their scales.
         return self._collect_on_backward(logits, call, logits[:, :0], torch.cat(scores, dim=1))
 
     def fit(self, model: Any, dataloader: Any, *, unlabeled: Any = None, progress: bool = True) -> "EnsembleVerbalizer":

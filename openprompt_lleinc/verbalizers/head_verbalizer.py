@@ -212,6 +212,8 @@ class HeadVerbalizer(LearningVerbalizer):
         """The masks' states end to end, and the label words' scores at the first mask (no columns if none)."""
         if self.manual is None:
             return outputs.flatten(1).float(), outputs.new_zeros(len(outputs), 0).float()
+        if isinstance(outputs, Tensor):
+            raise TypeError("This verbalizer needs hidden states too. Give process_outputs what gather_outputs gives.")
         states, logits = outputs
         logits = logits if logits.ndim == 2 else logits[:, 0]
         return states.flatten(1).float(), self.manual.to(logits.device).process_logits(logits.float())
@@ -243,7 +245,9 @@ class HeadVerbalizer(LearningVerbalizer):
         absent = [name for index, name in enumerate(self.class_names) if index not in labels]
         lack = f"no example of {listed(list(map(repr, absent)), 5)}" if len(labels) else "no examples"
         reason = f"This {type(self).__name__} has seen {lack}"
-        remedy = "Call verbalizer.fit(model, train_loader), or back-propagate a loss through batches with labels"
+        remedy = (
+            "Call verbalizer.fit(model, train_loader), or back-propagate a loss on labelled batches in training mode"
+        )
         if self.manual is not None:
             consequence = "it scores by its label words alone"
         elif len(labels):

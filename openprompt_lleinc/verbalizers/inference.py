@@ -18,8 +18,11 @@ def read_loader(model: Any, loader: Any, progress: bool = True, verbalizer: Any 
     """What the verbalizer, by default the model's own, needs of a loader's rows."""
     featurizer = featurizer_of(model, loader, progress)
     note_shortened(getattr(loader.tokenizer_wrapper, "num_truncated_sentences", 0), len(loader.tensor_dataset))
-    views = views_read(verbalizer or getattr(model, "module", model).verbalizer)
-    return featurizer.of_rows([loader.tensor_dataset], views)
+    model = getattr(model, "module", model)
+    verbalizer = verbalizer or model.verbalizer
+    if hasattr(verbalizer, "attach"):
+        verbalizer.attach(model)  # Its examples must be read by the model that reads these rows.
+    return featurizer.of_rows([loader.tensor_dataset], views_read(verbalizer))
 
 
 def read_batch(model: Any, batch: Any) -> States:

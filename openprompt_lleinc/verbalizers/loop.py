@@ -4,33 +4,40 @@ Scripts evaluate in training mode, with labels and with gradients on. They also 
 labels out of the batch. So a call is judged by what the loop has done before.
 """
 
-from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import torch
 from openprompt import PromptDataLoader
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ..core.features import Features
 from ..features import Prompt
 from ..features.states import key_of, prompts_of
 
-_events: Counter[str] = Counter()  # It counts the "passes" over any loader and the "steps" of any optimiser.
 _STOCK_ITER = PromptDataLoader.__iter__
+_loops: WeakSet["Loop"] = WeakSet()  # These have seen a backward(), and hear of every new pass and optimiser step.
 
 
 def install() -> None:
     PromptDataLoader.__iter__ = _start_pass
-    register_optimizer_step_post_hook(lambda *_: _events.update(["steps"]))
+    register_optimizer_step_post_hook(_note_step)
 
 
 def _start_pass(loader: PromptDataLoader) -> Any:
-    _events["passes"] += 1
+    for loop in _loops:
+        loop.is_new_pass = True
     return _STOCK_ITER(loader)
+
+
+def _note_step(optimizer: Optimizer, *_: Any) -> None:
+    for loop in _loops:
+        loop.note_step(optimizer)
 
 
 class Manner(NamedTuple):
@@ -73,62 +80,70 @@ class Call:
 
 
 class Lesson(NamedTuple):
-    """A batch through which a loss has been back-propagated."""
+    """A batch through which a loss has been back-propagated. A placeholder or a vote gives the weights no gradient."""
 
     manner: Manner
     keys: list[int]
     prompts: list[Prompt]
     labels: Tensor | None
     features: Features
+    gives_gradients: bool
 
 
 class Loop:
-    """What one verbalizer has seen of the loop that calls it."""
+    """What one verbalizer has seen of the loop that calls it.
+
+    Attributes:
+        is_new_pass: Whether any loader has started since the last ``backward()``, as for an epoch or an evaluation.
+    """
 
     def __init__(self) -> None:
+        self.is_new_pass = True
         self._training_manners = {USUAL_TRAINING}
-        self._passes_at_backward = 0
-        self._calls_without_backward = 0
+        self._keys_awaiting_backward: list[int] | None = None
         self._unconfirmed: list[Lesson] = []
-        self._steps_before = 0
-        self._weights_before: int | None = None
+        self._confirmed: list[Lesson] = []
+        self._weight_ids: set[int] = set()
 
     def judge(self, call: Call, examples: Container[int], is_replica: bool) -> None:
         """``examples`` are the keys of the rows that have been learned. Replicas share one ``backward()``."""
         has_gradients = torch.is_grad_enabled()
-        is_new_pass = _events["passes"] != self._passes_at_backward
-        if call.has_prompts and (call.manner == USUAL_TRAINING or is_new_pass):
-            self._unconfirmed.clear()
-        if not call.has_prompts or call.manner not in self._training_manners:
+        if not (call.has_prompts and call.manner in self._training_manners):
             return
-        call.may_train = has_gradients or call.manner == USUAL_TRAINING
+        if not has_gradients and call.manner != USUAL_TRAINING:
+            return
+        has_new_rows = any(key not in examples for key in call.keys)
+        # Some losses need two passes over the same batch.
+        missed_backward = self._keys_awaiting_backward not in (None, call.keys) and not is_replica
+        call.may_train = True
+        call.is_evaluation = has_new_rows and (missed_backward or not has_gradients)
+        call.may_evaluate = call.is_evaluation or (has_new_rows and self.is_new_pass)
         if has_gradients:
-            has_new_rows = any(key not in examples for key in call.keys)
-            call.is_evaluation = has_new_rows and self._calls_without_backward > 0 and not is_replica
-            call.may_evaluate = call.is_evaluation or (has_new_rows and is_new_pass)
-            self._calls_without_backward += 1
+            self._keys_awaiting_backward = call.keys
 
-    def note_backward(self) -> None:
-        self._passes_at_backward = _events["passes"]
-        self._calls_without_backward = 0
-
-    def hold_back(self, lesson: Lesson, weights: int | None) -> None:
-        """A ``backward()`` in an unusual manner may only probe the model, as for a saliency map.
-
-        ``weights`` is their digest, or ``None`` if this ``backward()`` reaches none and so cannot be a probe.
-        """
+    def note_backward(self, lesson: Lesson, model: nn.Module | None) -> None:
+        """A ``backward()`` in an unusual manner may only probe the model, so its lesson waits for an optimiser."""
+        _loops.add(self)
+        self.is_new_pass = False
+        self._keys_awaiting_backward = None
+        if lesson.manner == USUAL_TRAINING or model is None:
+            self._unconfirmed = []
+            return
+        if not any(weights.grad is not None and weights.grad.any() for weights in model.parameters()):
+            # Whatever gradients the earlier lessons gave were thrown away before any step.
+            self._unconfirmed = [earlier for earlier in self._unconfirmed if not earlier.gives_gradients]
         self._unconfirmed.append(lesson)
-        self._steps_before = _events["steps"]
-        self._weights_before = weights
+        self._weight_ids = set(map(id, model.parameters()))
 
-    @property
-    def has_stepped(self) -> bool:
-        """Whether an optimiser has stepped since a lesson was held back."""
-        return bool(self._unconfirmed) and _events["steps"] > self._steps_before
+    def note_step(self, optimizer: Optimizer) -> None:
+        """Once an optimiser of the model's has stepped, the waiting lessons were training."""
+        tuned = (id(weights) for group in optimizer.param_groups for weights in group["params"])
+        if self._unconfirmed and not self._weight_ids.isdisjoint(tuned):
+            self._training_manners.update(lesson.manner for lesson in self._unconfirmed)
+            self._confirmed += self._unconfirmed
+            self._unconfirmed = []
 
-    def confirmed(self, weights: int) -> list[Lesson]:
-        """The lessons that were held back, if that step moved the model's weights. Then they were training."""
-        lessons = self._unconfirmed if weights != self._weights_before else []
-        self._unconfirmed = []
-        self._training_manners.update(lesson.manner for lesson in lessons)
+    def take_confirmed(self) -> list[Lesson]:
+        lessons = self._confirmed
+        self._confirmed = []
         return lessons

@@ -11,6 +11,7 @@ from ..core.features import Features
 from ..core.head import Head
 from ..core.store import ExampleStore, Row
 from ..features import Prompt, trainable_digest
+from ..features.states import key_of
 from .loop import Loop
 
 TRUSTED = 0  # The states are taken to suit whichever weights they next meet.
@@ -33,12 +34,13 @@ class Memory:
     def __init__(self) -> None:
         self.loop = Loop()
         self._model: weakref.ref[Any] | None = None
+        self._readers: list[weakref.ref[Any]] = []
         self.replace(ExampleStore(), {}, TRUSTED)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy belongs to no model and no loop until it meets one."""
         self.merge()
-        return {**vars(self), "loop": Loop(), "_model": None, "heads": {}}
+        return {**vars(self), "loop": Loop(), "_model": None, "_readers": [], "_teacher": None, "heads": {}}
 
     @property
     def model(self) -> Any:
@@ -47,7 +49,21 @@ class Memory:
 
     @model.setter
     def model(self, model: Any) -> None:
+        readers = [model.plm, model.template]
+        if any(earlier() is not present for earlier, present in zip(self._readers, readers)):
+            self.weights = OUTDATED  # Two frozen models have the same digest.
         self._model = weakref.ref(model)
+        self._readers = list(map(weakref.ref, readers))
+
+    @property
+    def has_changed_hands(self) -> bool:
+        """Whether the examples came through another prompt model than the present one."""
+        return bool(self.labels) and self._teacher is not None and self._teacher() is not self.model
+
+    def is_stale(self, present_weights: int) -> bool:
+        """Without a model there is nothing to compare, so only states that are known to be outdated count."""
+        has_moved = self.model is not None and self.weights != present_weights
+        return bool(self.labels) and (self.weights == OUTDATED or has_moved)
 
     def present_weights(self) -> int:
         return TRUSTED if self.model is None else trainable_digest(self.model)
@@ -63,11 +79,13 @@ class Memory:
         self.labels = {row.key: row.label for row in store.labelled.rows}
         self.heads: dict[str, Head] = {}
         self.is_growing = False
+        self._teacher = self._model
         self._arrivals: list[tuple[Sequence[Row], Features]] = []
 
     def receive(self, rows: Sequence[Row], features: Features, prompts: Sequence[Prompt]) -> None:
         """Take a training batch's rows. They reach the store with a later :meth:`merge`."""
         self._arrivals.append((rows, features))
+        self._teacher = self._model
         for row, prompt in zip(rows, prompts):
             self.labels[row.key] = row.label
             self.prompts[row.key] = prompt
@@ -113,16 +131,30 @@ class Memory:
             # Their keys are not saved, so each gets one that no prompt has.
             rows += [Row(str(index), None) for index in range(len(unlabelled))]
             features += unlabelled
-        prompts: dict[Any, Prompt] = {}
-        for field in (name.removeprefix("prompt_") for name in tensors if name.startswith("prompt_")):
-            columns = tensors[f"prompt_{field}"].split(tensors[f"lengths_of_{field}"].tolist())
-            for row, values in zip(rows, columns):
-                prompts.setdefault(row.key, {})[field] = values
+        prompts = {row.key: prompt for row, prompt in zip(rows, _prompts_in(tensors))}
         self.replace(ExampleStore().added(rows, features), prompts, int(tensors.get("weights_digest", TRUSTED)))
+        self._teacher = None  # Whichever model is trained next continues this one's work.
 
 
 NEEDED_TENSORS = ("example_keys", "example_labels", "example_states", "example_scores")
 TENSOR_PREFIXES = ("example_", "unlabeled_", "prompt_", "lengths_of_", "weights_digest")
+
+
+def unaveraged(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Averaging checkpoints turns whole numbers into floats, which are too coarse for a key. Its tokens restore it."""
+    whole = {
+        name: values.round().long()
+        for name, values in tensors.items()
+        if name.startswith(("example_labels", "prompt_", "lengths_of_"))
+    }
+    keys = [key_of(prompt) for prompt in _prompts_in(whole)][: len(whole["example_labels"])]
+    return {**tensors, **whole, "example_keys": torch.tensor(keys), "weights_digest": torch.tensor(OUTDATED)}
+
+
+def _prompts_in(tensors: dict[str, Tensor]) -> list[Prompt]:
+    fields = [name.removeprefix("prompt_") for name in tensors if name.startswith("prompt_")]
+    columns = [tensors[f"prompt_{field}"].split(tensors[f"lengths_of_{field}"].tolist()) for field in fields]
+    return [dict(zip(fields, row)) for row in zip(*columns)]
 
 
 def keys_of(store: ExampleStore) -> Tensor:

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 from openprompt import Verbalizer
 from torch import Tensor, nn
 
+from ..messages import note
+
 _OF_LABEL_WORDS = ("_label_words", "label_words_ids", "label_words_mask", "words_ids_mask")
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
@@ -43,7 +45,9 @@ class StockInterface(Verbalizer):
 
     def process_logits(self, logits: Tensor, **kwargs: Any) -> Tensor:
         """The label words' (batch, classes) scores for vocabulary logits. The examples have no say in them."""
-        return self._word_scorer("process_logits").process_logits(logits, **kwargs)
+        scorer = self._word_scorer("process_logits")
+        note("process_logits scores by the label words alone. To learn from examples and use them, call model(batch).")
+        return scorer.process_logits(logits, **kwargs)
 
     def project(self, logits: Tensor, **kwargs: Any) -> Tensor:
         return self._word_scorer("project").project(logits, **kwargs)

@@ -36,9 +36,11 @@ def _init(model: Any, *args: Any, **kwargs: Any) -> None:
     _attach(model)
 
 
-def _extract(model: Any, outputs: Tensor, batch: Any) -> Tensor:
-    """A subclass with a ``forward`` of its own still comes this way."""
+def _extract(model: Any, outputs: Tensor | tuple[Tensor, ...], batch: Any) -> Tensor | list[Tensor]:
+    """A subclass with a ``forward`` of its own still comes this way, and may not expect a verbalizer's tuple."""
     _attach(model)
+    if isinstance(outputs, tuple):
+        return [_STOCK_EXTRACT(model, part, batch) for part in outputs]
     return _STOCK_EXTRACT(model, outputs, batch)
 
 

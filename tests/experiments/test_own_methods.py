@@ -123,6 +123,8 @@ def test_trials_run_again_when_their_code_changes(study):
     results = sweep()
     assert results["reused_trials"] == 2
     assert results["summary"][0]["mean"]["accuracy"] <= 0.1
+    Path("helper.py").write_text("A = 1")
+    assert sweep()["reused_trials"] == 2
 
 
 def test_select_chooses_by_the_development_split_whatever_the_test_labels_say(study):
@@ -137,7 +139,7 @@ def test_select_chooses_by_the_development_split_whatever_the_test_labels_say(st
 
 
 def test_selecting_keeps_the_examples_and_passes_over_a_method_without_that_key(study):
-    study(methods=["logistic"], vary={"dataset.noisy_labels": [4]}, select={"lleinc_verbalizer.reg": [1, 2]})
+    study(methods=["logistic"], vary={"dataset.noisy_labels": [4]}, select={"my_linear.sign": [1, 2]})
     trials = sweep()["trials"]
     assert [trial["selected"] for trial in trials] == [{}, {}]
     alone = run("--method", "logistic", "--dataset.noisy_labels", "4")

@@ -160,13 +160,14 @@ def test_a_copy_reads_with_its_own_weights_and_no_model_is_kept_alive(kit):
     assert len(verbalizer.state_dict()["example_labels"]) == len(TRAIN)
 
 
-def test_a_subclass_with_a_forward_of_its_own(kit):
+@pytest.mark.parametrize("name", ["lleinc", "words"])
+def test_a_subclass_with_a_forward_of_its_own(kit, name):
     class Model(PromptForClassification):
         def forward(self, batch):
             states = self.verbalizer.gather_outputs(self.prompt_model(batch))
             return self.verbalizer.process_outputs(self.extract_at_mask(states, batch), batch=batch)
 
-    model = Model(kit.plm, kit.template, MAKERS["lleinc"](kit)).train()
+    model = Model(kit.plm, kit.template, MAKERS[name](kit)).train()
     train_by_hand(model, kit.loader(TRAIN, shuffle=True), rate=3e-3)
     assert_as_after_fit(kit, model, tiny.stock_logits(model, kit.loader(TEST)))
 
@@ -199,3 +200,70 @@ def test_a_validation_may_come_before_the_settings_can_be_met(kit):
     train_by_hand(model.train(), kit.loader(TRAIN[::2]))
     with pytest.warns(UserWarning, match="lowered to suit the examples so far"):
         assert tiny.accuracy(tiny.stock_logits(model, kit.loader(TEST)), TEST) >= 0.9
+
+
+def test_a_new_folds_model_does_not_inherit_the_examples(load):
+    verbalizer = MAKERS["lleinc"](load())
+    kit = load()
+    train_by_hand(kit.model(verbalizer), kit.loader(MISLABELLED))
+    model = load().model(verbalizer)
+    with pytest.warns(UserWarning, match="forgets its earlier examples"):
+        train_by_hand(model, kit.loader(TRAIN))
+    assert_as_after_fit(kit, model, tiny.stock_logits(model, kit.loader(TEST)))
+
+
+def test_two_frozen_models_that_share_a_verbalizer(load):
+    kit, other = load(), load()
+    other.plm.get_input_embeddings().weight.data.neg_()
+    first = fitted(kit, MAKERS["lleinc"](kit))
+    expected = predict_logits(first, kit.loader(TEST))
+    second = other.model(first.verbalizer)
+    assert_as_after_fit(kit, second, tiny.stock_logits(second, kit.loader(TEST)))
+    assert_close(predict_logits(first, kit.loader(TEST)), expected)
+
+
+@pytest.mark.filterwarnings("ignore:This LLEINCVerbalizer has seen")
+def test_training_in_evaluation_mode_with_warm_up_accumulation_and_probes(kit):
+    model = kit.model(MAKERS["words"](kit), freeze=False).eval()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    probe = next(iter(kit.loader(TEST)))
+    for step, batch in enumerate([*kit.loader(TRAIN, batch_size=3)]):
+        cross_entropy(model(batch), batch["label"]).backward()
+        torch.autograd.grad(model(probe).sum(), kit.plm.get_input_embeddings().weight)
+        if step % 2:
+            optimizer.step()
+            optimizer.zero_grad()
+            model(probe).sum().backward()
+            optimizer.zero_grad()
+    assert_as_after_fit(kit, model, tiny.stock_logits(model, kit.loader(TEST)))
+
+
+def test_further_passes_within_a_step_read_no_example_again(kit, prompts_seen):
+    model = kit.model(MAKERS["lleinc"](kit), freeze=False).train()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for batch in kit.loader(TRAIN, shuffle=True):
+        cross_entropy(model(batch) + model(batch), batch["label"]).backward()
+        optimizer.step()
+        with torch.no_grad():
+            model(batch)
+    assert not prompts_seen
+
+
+def test_averaged_checkpoints(kit):
+    model = kit.model(MAKERS["words"](kit), freeze=False)
+    checkpoints = []
+    for _ in range(2):
+        train_by_hand(model, kit.loader(TRAIN, shuffle=True), rate=3e-3)
+        checkpoints.append(copy.deepcopy(model.state_dict()))
+    first, second = checkpoints
+    model.load_state_dict({name: first[name] / 2 + second[name] / 2 for name in first})
+    logits = tiny.stock_logits(model, kit.loader(TEST))
+    assert model.verbalizer.state_dict()["example_keys"].equal(first["verbalizer.example_keys"])
+    assert_as_after_fit(kit, model, logits)
+
+
+def test_training_after_calibration(kit):
+    model = kit.model(MAKERS["words"](kit), freeze=False)
+    model.verbalizer.register_calibrate_logits(torch.randn(len(kit.tokenizer)))
+    train_by_hand(model, kit.loader(TRAIN, shuffle=True), rate=3e-3)
+    assert_as_after_fit(kit, model, tiny.stock_logits(model, kit.loader(TEST)))
