@@ -32,6 +32,7 @@ class Distillation:
     Attributes:
         agreement: The share of the ``held_out`` texts on which the student gives its teacher's answer.
         by_class: Each class's ``texts`` and ``agreement``, which is ``None`` without any.
+        lengths: The characters in the shortest and in the longest held-out text.
         trained_on: The number of texts and examples that the student learned from.
         teacher_speed, student_speed: Texts a second on this machine, in batches.
         exports: The ``agreement`` with the student and the ``speed`` of each ONNX file, by its path in the folder.
@@ -44,8 +45,10 @@ class Distillation:
     teacher_speed: float
     student_speed: float
     exports: dict[str, Export]
+    lengths: tuple[int, int]
 
     def __str__(self) -> str:
+        shortest, longest = self.lengths
         exports = (
             f"{name} gives the student's answer on {own.agreement:.1%} of the texts, at {own.speed:.0f} a second."
             for name, own in self.exports.items()
@@ -54,6 +57,7 @@ class Distillation:
             [
                 f"The student learned from {self.trained_on} texts. It agrees with its teacher on "
                 f"{self.agreement:.1%} of {self.held_out} others.",
+                f"Those have {shortest} to {longest} characters. On longer texts it may do far worse.",
                 f"It answers {self.student_speed:.0f} texts a second, and its teacher {self.teacher_speed:.0f}.",
                 *exports,
             ]

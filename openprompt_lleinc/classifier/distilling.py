@@ -101,11 +101,20 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     sample = unlabelled[:_STUDENTS_SAMPLE]
     _, teacher_speed = _timed(teacher.answering(None), sample[:_TEACHERS_SAMPLE])
     expected, student_speed = _timed(student.probabilities, sample)
+    lengths = [sum(map(len, text)) for text in held_out]
     with creating_folder(folder) as draft:
         student.save(draft)
         exports = _exports(teacher, student, sample, expected, draft) if to_onnx else {}
-        speeds = teacher_speed, student_speed
-        result = Distillation(_agreement(wanted, given), by_class, len(held_out), len(rows), *speeds, exports)
+        result = Distillation(
+            agreement=_agreement(wanted, given),
+            by_class=by_class,
+            held_out=len(held_out),
+            trained_on=len(rows),
+            teacher_speed=teacher_speed,
+            student_speed=student_speed,
+            exports=exports,
+            lengths=(min(lengths), max(lengths)),
+        )
         write_text(draft / "README.md", model_card(result, name, length, snapshot))
     shutil.rmtree(states, ignore_errors=True)
     if result.agreement < _LOW_AGREEMENT:

@@ -19,6 +19,7 @@ from ..core.decision import DEFAULT_BALANCE, Decision
 from ..core.scorer import METHODS
 from ..core.store import Origin, Row
 from ..features import presets
+from ..features.choice import ModelChoice
 from ..messages import note, refuse_unknown
 from ..saved import folder as saved_folder
 from ..saved.index import INDEX, check_replaceable
@@ -244,9 +245,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         task = Task.of(examples, self.question, copy.deepcopy(self.label_words), declared, tag_columns)
         note_unused_words(task.classes, self.label_words)
         settings = self.decision_settings(task)
-        featurizer = presets.choose(self, [row.key for row in examples or rows], task.words)
+        choice = ModelChoice.of(self.get_params())
+        texts = refitting.deciding_texts(rows)
+        featurizer = presets.choose(choice, texts, task.question, task.words, self.cache, self.device_map)
         store = refitting.reusable_store(earlier, featurizer)
-        setup = Setup(task, featurizer, store, self.method, columns, presets.choice_of(self))
+        setup = Setup(task, featurizer, store, self.method, columns, choice.entries())
         with self._lock:
             snapshot = fitting.fit(setup, rows, self.progress)
             self.snapshot_ = snapshot
@@ -405,7 +408,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
         """Add examples, of old or new classes, and return this classifier. The result equals a fresh fit.
 
-        Only the new texts are encoded, unless the prompt lists the classes and that list changes.
+        Only the new texts are encoded, unless they change the language or a list of classes in the prompt.
 
         Raises:
             ValueError: As for :meth:`fit`. The classifier is then unchanged.
@@ -426,7 +429,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """Replace the snapshot by a fit to exactly these rows, as the labelling loop does."""
         task = setup.task.for_rows(rows)
         self.decision_settings(task)
-        self.snapshot_ = fitting.fit(replace(setup, task=task), rows, self.progress)
+        self.snapshot_ = fitting.fit(refitting.suited(setup, task, rows), rows, self.progress)
 
     def remove(self, texts: Any = None, classes: Sequence[Any] | None = None) -> "PromptClassifier":
         """Remove these texts, and all examples of these classes, and return this classifier.
@@ -460,7 +463,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         Returns:
             The student's ``agreement`` with this classifier on the held-out texts, overall and ``by_class``, and the
-            ``teacher_speed`` and ``student_speed`` in texts a second. It prints as a summary.
+            ``teacher_speed`` and ``student_speed`` in texts a second. ``lengths`` has the characters in the shortest
+            and the longest of those texts. It prints as a summary.
 
         Raises:
             ValueError: For an empty text, fewer than 20 texts, or a student that is not an encoder.
@@ -542,6 +546,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             label_words=setup.task.label_words,
             method=setup.method,
             question=setup.task.question,
+            language=choice.get("language"),
             early=saved.early,
             **saved.decision_settings._asdict(),
             **presets.arguments_for(featurizer),

@@ -5,12 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.store import ExampleStore, Row
-from ..features.joined import JoinedFeaturizer
-from ..messages import refuse_unknown
+from ..features import presets
+from ..features.choice import ModelChoice
+from ..features.joined import JoinedFeaturizer, Parts
+from ..messages import note, refuse_unknown
 from ..saved.index import NewerFormat
 from ..tables.values import Label, Text, label_key, text_key
 from . import storage
 from .snapshot import Setup
+from .task import Task
 
 
 def setup_in(folder: Path) -> Setup | None:
@@ -29,6 +32,26 @@ def reusable_store(earlier: Setup | None, featurizer: JoinedFeaturizer) -> Examp
         return ExampleStore()
     first_texts = [row.key for row in earlier.store.rows[:2]]
     return earlier.store if featurizer.agrees(first_texts, earlier.store.features) else ExampleStore()
+
+
+def deciding_texts(rows: Sequence[Row]) -> list[Parts]:
+    """The texts by which the models are chosen: the examples, or without any, the unlabelled ones."""
+    return [row.key for row in rows if row.label is not None] or [row.key for row in rows]
+
+
+def suited(setup: Setup, task: Task, rows: Sequence[Row]) -> Setup:
+    """The setup for this task. It keeps its models, unless these rows are in another language than its own."""
+    featurizer = setup.featurizer
+    choice = ModelChoice.of({"model": [checkpoint.name for checkpoint in featurizer.checkpoints], **setup.choice})
+    texts = deciding_texts(rows)
+    before = presets.language_sample(deciding_texts(setup.store.rows), task.question, setup.task.words)
+    after = presets.language_sample(texts, task.question, task.words)
+    if choice.language_for(before) != choice.language_for(after):
+        chosen = presets.choose(choice, texts, task.question, task.words, featurizer.cache, featurizer.device_map)
+        if chosen != featurizer:
+            note(f"The examples' language has changed, so every text is encoded again, with {chosen.names}.")
+            return replace(setup, task=task, featurizer=chosen, store=ExampleStore())
+    return replace(setup, task=task)
 
 
 def without(setup: Setup, texts: Sequence[Text], classes: Sequence[Label]) -> tuple[Setup, list[Row]]:

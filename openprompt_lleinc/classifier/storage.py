@@ -13,10 +13,10 @@ from ..core.head import Head, prefixed, section
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore, Origin, Row
 from ..features import OUTPUTS, View
+from ..features.choice import CHOOSING
 from ..features.joined import Block, JoinedFeaturizer
 from ..features.models import LOADERS, Checkpoint
 from ..features.modernbert import RAW
-from ..features.presets import CHOOSING
 from ..features.templates import check_literal
 from ..features.wording import Wording
 from ..saved import folder as saved_folder

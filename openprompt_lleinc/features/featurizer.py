@@ -28,6 +28,7 @@ class Featurizer:
         TEMPLATES: The default templates, by language and by whether the texts are pairs.
         ASKING: What follows the text in a further default template, if the user has a question.
         IS_PROMPTED: Whether the user's templates are meant for it, when it is joined with other kinds.
+        SHORTENS_TEXTS: Whether it may be given more tokens than it can read, and then leaves out the end.
         WORD_KIND: What :meth:`word_scores` gives. The recipe has a scale for each kind.
         SCORES_KIND: Likewise, what its ``SCORES`` are, if it has that view.
         answers: Each class's answer, if the prompt lists them as options.
@@ -37,6 +38,7 @@ class Featurizer:
     TEMPLATES: Mapping[tuple[str, bool], list[str]] = {}
     ASKING = ""
     IS_PROMPTED = True
+    SHORTENS_TEXTS = False
     WORD_KIND = "vocabulary"
     SCORES_KIND = "options"
     ENCODER = Encoder
@@ -59,7 +61,7 @@ class Featurizer:
 
     @classmethod
     def longest(cls, model: LanguageModel) -> float:
-        """The most tokens that the model can be given."""
+        """The most tokens that the model can read."""
         return longest_prompt(model.plm, model.tokenizer)
 
     @classmethod

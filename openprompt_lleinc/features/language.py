@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 HAN = re.compile(r"[\u4e00-\u9fff]")
@@ -33,6 +33,7 @@ def detect_language(texts: Sequence[Sequence[str]]) -> str:
     return SEVERAL if foreign >= max(2, _FOREIGN_SHARE * len(sample)) else main
 
 
+@lru_cache(maxsize=4 * _MOST_TEXTS)  # Every added example has the language read again.
 def _probabilities(text: str) -> Any:
     totals: Any = Counter()
     for code, probability in _detector().rank(text.encode(errors="replace").decode()):

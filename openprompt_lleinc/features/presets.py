@@ -1,25 +1,25 @@
 """Which models read a text, under which templates: the presets, and what follows from a user's arguments."""
 
-import re
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from ..encoding.views import SCORES
 from ..messages import note, refuse_unknown
+from .choice import ModelChoice, language_code, model_names
 from .featurizer import Featurizer
 from .instruction import instructed, is_instruction_tuned
 from .joined import Block, JoinedFeaturizer, Parts
-from .language import SEVERAL, detect_language, script_language
+from .language import SEVERAL, detect_language
 from .models import Checkpoint, LanguageModel, loader_for, shared_model
 from .templates import check_literal, has_mask, has_second_text
-from .wording import Wording, has_wording
+from .wording import has_wording
 
 DEFAULT_PRESET = "best"
-CHOOSING = ("model", "preset", "language", "templates", "dtype", "max_length", "max_windows")
-DEFAULT_LENGTH, DEFAULT_WINDOWS = 256, 16
+DEFAULT_LENGTH = 256
+DEFAULT_WINDOWS = 16
 _MINILM, _MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
 _CHINESE = "google-bert/bert-base-chinese"
 _MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
@@ -29,7 +29,7 @@ PRESETS = {
     "balanced": {"en": ["google/flan-t5-base", _MPNET], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL},
     "best": {"en": ["google/flan-t5-large", _MPNET], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL},
 }
-# A template without {question} or {options} was written for a masked model, so it gets one.
+# Templates that were written for a masked model get one.
 CLOZE_PRESETS = {
     "fast": {"en": ["distilbert/distilroberta-base", _MINILM]},
     "balanced": {"en": ["FacebookAI/roberta-base", _MPNET]},
@@ -38,60 +38,43 @@ CLOZE_PRESETS = {
 STUDENTS = {"en": _MINILM, SEVERAL: _MULTILINGUAL[1]}
 
 
-def _model_names(model: Any) -> list[str]:
-    names = [model] if isinstance(model, str | Path) else model
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str | Path) and name for name in names):
-        raise ValueError(f"model must be a hub name, a folder or a list of them, not {model!r}.")
-    return list(dict.fromkeys(map(str, names)))
-
-
-def _templates(options: Any) -> list[str]:
-    return [options.templates] if isinstance(options.templates, str) else list(options.templates or [])
-
-
-def _code(language: Any) -> str:
-    if not (match := re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", str(language).lower())):
-        raise ValueError(f"language must be a code such as 'de' or 'pt-BR', not {language!r}.")
-    return {"eng": "en", "zho": "zh"}.get(match[1], match[1])
-
-
 def student_for(language: str | None, texts: Sequence[Parts]) -> str:
     """The default student for this language, or else for that of the texts."""
-    return STUDENTS.get(_code(language) if language else detect_language(texts), STUDENTS[SEVERAL])
+    return STUDENTS.get(language_code(language) if language else detect_language(texts), STUDENTS[SEVERAL])
 
 
-def _language(options: Any, examples: Sequence[Parts], is_cloze: bool) -> str:
-    """The code that chooses among a preset's models. A note tells of any language but English and Chinese."""
-    if options.language is not None:
-        return _code(options.language)
-    if options.model:
-        return script_language(examples)
-    if (code := detect_language(examples)) in ("en", "zh"):
-        return code
+def _note_language(choice: ModelChoice, texts: Sequence[Parts]) -> None:
+    """Tell of any language but English and Chinese, if a preset had to find it out."""
+    if choice.language is not None or choice.model:
+        return
+    code = detect_language(texts)
+    if code in ("en", "zh"):
+        return
     found = "The examples seem to be in " + ("several languages" if code == SEVERAL else f"the language {code!r}")
-    if is_cloze:
+    if choice.is_cloze:
         note(f"{found}, but with templates a preset's models are English or Chinese. Set language to {code!r}.")
-        return script_language(examples)
-    note(f"{found}, so multilingual models are used. If that is wrong, set language.")
-    return code
+    else:
+        note(f"{found}, so multilingual models are used. If that is wrong, set language.")
 
 
-def _models(options: Any, templates: list[str], code: str, pairs: bool, is_cloze: bool) -> list[LanguageModel]:
-    preset = options.preset or DEFAULT_PRESET
-    by_language = PRESETS[preset] | (CLOZE_PRESETS[preset] if is_cloze else {})
-    chosen = by_language.get(code) or by_language[SEVERAL]
+def _preset_names(choice: ModelChoice, language: str, pairs: bool, has_question: bool) -> list[str]:
+    preset = choice.preset or DEFAULT_PRESET
+    by_language = PRESETS[preset] | (CLOZE_PRESETS[preset] if choice.is_cloze else {})
+    names = by_language.get(language) or by_language[SEVERAL]
     if pairs:  # A sentence encoder says little about how two texts relate.
-        chosen = chosen[:1]
-    elif preset == "fast" and not (templates or options.question):  # Only those need a prompted model.
-        chosen = chosen[-1:]
-    names = _model_names(options.model or chosen)
+        return names[:1]
+    if preset == "fast" and not (choice.templates or has_question):  # Only those need a prompted model.
+        return names[-1:]
+    return names
+
+
+def _models(choice: ModelChoice, names: list[str], device_map: Any) -> list[LanguageModel]:
     loaders = list(map(loader_for, names))
-    if all(loaders) and any(map(has_mask, templates)):  # Only a model that is loaded as a language model has a mask.
+    # Only a model that is loaded as a language model has a mask.
+    if all(loaders) and any(map(has_mask, choice.templates or [])):
         loaders = [None] * len(names)
-    return [
-        shared_model(Checkpoint(name, None, options.dtype, own), options.device_map)
-        for name, own in zip(names, loaders)
-    ]
+    checkpoints = (Checkpoint(name, None, choice.dtype, loader) for name, loader in zip(names, loaders))
+    return [shared_model(checkpoint, device_map) for checkpoint in checkpoints]
 
 
 def _takes_instructions(model: LanguageModel, templates: list[str]) -> bool:
@@ -113,44 +96,61 @@ def _blocks(models: list[LanguageModel], templates: list[str], code: str, pairs:
     return sorted(blocks, key=lambda block: block.view == SCORES)
 
 
-def choose(options: Any, texts: Sequence[Parts], words: list[list[str]] | None) -> JoinedFeaturizer:
-    """The featurizer that a ``PromptClassifier``'s arguments ask for, given its texts and its classes' words."""
-    question = options.question
-    max_windows = DEFAULT_WINDOWS if options.max_windows is None else options.max_windows
-    max_length = DEFAULT_LENGTH if options.max_length is None else options.max_length
-    if not isinstance(max_windows, Integral) or max_windows < 1:
-        raise ValueError(f"max_windows must be a positive whole number, not {max_windows!r}.")
-    if not isinstance(max_length, Integral) or max_length < 8:
-        raise ValueError(f"max_length must be a whole number of at least 8, not {max_length!r}.")
+def _windows(choice: ModelChoice, models: list[LanguageModel], pairs: bool) -> tuple[int, int]:
+    """A window's length in tokens, and the most windows. Where the length has to fall, the default number rises."""
+    wanted_length = choice.max_length or DEFAULT_LENGTH
+    limits = [float(wanted_length)]
+    for model in models:
+        kind = Featurizer.kind_of(model)
+        # With one window, a model that shortens its own texts need not shorten them for the others too.
+        if not (kind.SHORTENS_TEXTS and (pairs or choice.max_windows == 1)):
+            limits.append(kind.longest(model))
+    length = int(min(limits))
+    usual_tokens = DEFAULT_WINDOWS * min(wanted_length, DEFAULT_LENGTH)
+    return length, int(choice.max_windows or max(DEFAULT_WINDOWS, math.ceil(usual_tokens / length)))
+
+
+def choose(
+    choice: ModelChoice,
+    texts: Sequence[Parts],
+    question: str | None,
+    words: list[list[str]] | None,
+    cache: str | Path | None = None,
+    device_map: Any = None,
+) -> JoinedFeaturizer:
+    """The featurizer that this choice asks for, given the texts, the question and the classes' words."""
     if question is not None and not (isinstance(question, str) and question.strip()):
         raise ValueError(f"question must be some text, such as 'Is this a complaint?', not {question!r:.60}.")
-    if options.model and options.preset:
-        raise ValueError("A preset chooses the models. Give a model or a preset, but not both.")
-    refuse_unknown([options.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
-    templates = _templates(options)
+    refuse_unknown([choice.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
+    templates = choice.templates or []
     pairs = len(texts[0]) > 1 if texts else any(map(has_second_text, templates))
     for template in templates:
         check_literal(template, pairs)
-    is_cloze = bool(templates) and not any(map(has_wording, templates))
-    said = " ".join([question or "", *(word for own in words or [] for word in own)])
-    code = _language(options, texts or [(said,)], is_cloze)
-    models = _models(options, templates, code, pairs, is_cloze)
-    blocks = _blocks(models, templates, code, pairs, bool(question))
+    sample = language_sample(texts, question, words)
+    language = choice.language_for(sample)
+    _note_language(choice, sample)
+    models = _models(choice, choice.model or _preset_names(choice, language, pairs, bool(question)), device_map)
+    blocks = _blocks(models, templates, language, pairs, bool(question))
     if question and not any("{question}" in block.template for block in blocks):
         reason = "no template has {question}" if templates else "sentence encoders and pair models take none"
         note(f"The question is not used, since {reason}.")
-    length = int(min(float(max_length), *(Featurizer.kind_of(each).longest(each) for each in models)))
-    checkpoints, placement = tuple(each.checkpoint for each in models), (options.cache, options.device_map, models)
-    return JoinedFeaturizer(checkpoints, tuple(blocks), length, Wording(), int(max_windows), *placement).asking(
-        question, words
+    max_length, max_windows = _windows(choice, models, pairs)
+    featurizer = JoinedFeaturizer(
+        checkpoints=tuple(model.checkpoint for model in models),
+        blocks=tuple(blocks),
+        max_length=max_length,
+        max_windows=max_windows,
+        cache=cache,
+        device_map=device_map,
+        loaded=models,
     )
+    return featurizer.asking(question, words)
 
 
-def choice_of(options: Any) -> dict[str, Any]:
-    """The arguments that choose the models, as plain data. A named model is left out, since it is saved as it is."""
-    choice = {name: getattr(options, name) for name in CHOOSING if not (options.model and name == "model")}
-    dtype = options.dtype and str(options.dtype).removeprefix("torch.")
-    return choice | {"dtype": dtype, "templates": _templates(options) or None}
+def language_sample(texts: Sequence[Parts], question: str | None, words: list[list[str]] | None) -> Sequence[Parts]:
+    """What the language is read from: the texts, or without any, what the user said of the task."""
+    said = [question or "", *(word for class_words in words or [] for word in class_words)]
+    return texts or [(" ".join(said),)]
 
 
 def with_saved_models(choice: Mapping[str, Any]) -> dict[str, Any]:
@@ -175,7 +175,7 @@ def arguments_for(featurizer: JoinedFeaturizer) -> dict[str, Any]:
 
 def relocated(featurizer: JoinedFeaturizer, model: Any, device_map: Any, dtype: Any) -> JoinedFeaturizer:
     """The same featurizer on these devices, with its first models where ``model`` says, and in any given ``dtype``."""
-    names, checkpoints = [] if model is None else _model_names(model), list(featurizer.checkpoints)
+    names, checkpoints = [] if model is None else model_names(model), list(featurizer.checkpoints)
     if len(names) > len(checkpoints):
         raise ValueError(f"This classifier has only {featurizer.names}, but {len(names)} models were given.")
     for index, own in enumerate(checkpoints):

@@ -72,6 +72,7 @@ class _TextEncoder(Encoder):
 class SentenceTransformerFeaturizer(SentenceFeaturizer):
     VIEWS = (EMBEDDING,)
     ENCODER = _TextEncoder
+    SHORTENS_TEXTS = True
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:
@@ -79,8 +80,7 @@ class SentenceTransformerFeaturizer(SentenceFeaturizer):
 
     @classmethod
     def longest(cls, model: LanguageModel) -> float:
-        """It shortens its texts by itself, so its limit binds no other model."""
-        return float("inf")
+        return model.plm.max_seq_length or float("inf")
 
     @classmethod
     def template(cls, model: LanguageModel, text: str) -> Any:

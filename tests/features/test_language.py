@@ -9,6 +9,7 @@ from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.features import presets
 from openprompt_lleinc.features.language import detect_language
 
+from samples import same
 from workspace import lleinc, read_json
 
 TICKETS = {
@@ -82,3 +83,22 @@ def test_the_first_examples_of_named_classes_choose_the_models(models, tmp_path)
             each.add(TICKETS["de"], ["Billing", "delivery"] * 2)
         assert (each.snapshot_.featurizer.names, each.classes_.tolist()) == (models["mul"], ["billing", "delivery"])
     assert PromptClassifier.load(tmp_path).add([("a", "b")], ["billing"]).snapshot_.featurizer.has_pairs
+
+
+def test_a_given_language_is_saved_and_outlasts_other_examples(models, tmp_path):
+    PromptClassifier(language="en").fit(TICKETS["en"], ["billing", "delivery"] * 2).save(tmp_path)
+    loaded = PromptClassifier.load(tmp_path).add(TICKETS["de"], ["billing", "delivery"] * 2)
+    assert (loaded.language, loaded.snapshot_.featurizer.names) == ("en", models["en"])
+
+
+@pytest.mark.parametrize("first", [TICKETS["en"], ["OK then"]])
+def test_examples_in_another_language_give_a_fresh_fits_models(models, tmp_path, first):
+    def fitted(texts):
+        return PromptClassifier().fit(texts, ["billing"] * len(texts), classes=["billing", "delivery"])
+
+    fitted([]).add(first, ["billing"] * len(first)).save(tmp_path)
+    with pytest.warns(UserWarning, match="language has changed"):
+        classifier = PromptClassifier.load(tmp_path).add(TICKETS["de"], ["billing"] * 4)
+    assert classifier.snapshot_.featurizer.names == models["mul"]
+    same(classifier, fitted(first + TICKETS["de"]))
+    same(classifier.remove(TICKETS["de"]), fitted(first))

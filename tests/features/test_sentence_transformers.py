@@ -50,15 +50,24 @@ def test_its_vectors_equal_the_librarys(saved, options, prompt, tmp_path):
     same(PromptClassifier.load(tmp_path / "saved", model=folder.rename(tmp_path / "moved")), classifier)
 
 
-def test_the_cache_tells_poolings_apart_and_a_short_limit_binds_no_other_model(saved, model_folder, tmp_path):
+def test_the_cache_tells_poolings_apart_and_one_window_is_not_bound_by_it(saved, model_folder, tmp_path):
     def fit(pooling):
         joined = [model_folder("roberta"), saved(pooling=pooling, name=pooling)]
-        return PromptClassifier(joined, ["{text} it was {mask}"], cache=tmp_path / "cache").fit(TEXTS, LABELS)
+        classifier = PromptClassifier(joined, ["{text} it was {mask}"], max_windows=1, cache=tmp_path / "cache")
+        return classifier.fit(TEXTS, LABELS)
 
     mean, first = fit("mean"), fit("cls")
     assert not torch.allclose(vectors(mean), vectors(first), atol=1e-2)
     assert mean.snapshot_.featurizer.max_length == 256
     assert mean.score(NEW, TRUTH) == 1
+
+
+@pytest.mark.parametrize("words", [40, 60, 200, 1000])
+def test_it_reads_the_end_of_a_text_that_is_past_its_own_limit(saved, model_folder, words):
+    classifier = PromptClassifier([model_folder("roberta"), saved()], ["{text} {mask}"])
+    start = "the " * words
+    first, second = vectors(classifier.fit([f"{start}bread", f"{start}goal"], ["food", "sport"]))
+    assert not torch.allclose(first, second, atol=1e-5)
 
 
 def test_alone_it_reads_templates_and_pairs(saved):

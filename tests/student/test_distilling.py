@@ -69,6 +69,8 @@ def test_the_agreement_is_that_of_the_saved_model_on_texts_that_it_never_saw(fit
     assert (result.held_out, result.agreement) == (len(held_out), pytest.approx(agrees.mean()))
     shares = {name: own.agreement for name, own in result.by_class.items() if own.texts}
     assert shares == agrees.groupby(frame.teacher).mean().to_dict()
+    lengths = f"{min(map(len, held_out))} to {max(map(len, held_out))} characters"
+    assert lengths in str(result) and lengths in Path("student/README.md").read_text("utf-8")
 
 
 def test_near_copies_are_held_out_together():
