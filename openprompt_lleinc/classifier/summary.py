@@ -3,6 +3,8 @@
 from ..tables.values import Text
 from .snapshot import Snapshot
 
+_FEW_EXAMPLES = 16
+
 
 class Summary:
     """Each fact is worked out when it is asked for, since some need the models or further fits."""
@@ -26,6 +28,13 @@ class Summary:
     @property
     def has_tags(self) -> bool:
         return self._snapshot.task.has_tags
+
+    @property
+    def lacks_descriptions(self) -> bool:
+        """Whether no class is described, while the examples are still so few that descriptions count."""
+        task = self._snapshot.task
+        is_described = any(task.declared.values()) or task.label_words is not None
+        return not is_described and float(self._snapshot.head.labelled.sizes.median()) <= _FEW_EXAMPLES
 
     @property
     def separator(self) -> str | None:

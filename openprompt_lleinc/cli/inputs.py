@@ -3,6 +3,7 @@
 import gc
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +14,15 @@ import pandas as pd
 from ..messages import note
 from ..saved.index import INDEX, check_replaceable, reading_index, saved_columns
 from ..tables.columns import Columns, find_columns
+from ..tables.examples import read_examples
+from ..tables.labels import KnownLabels
 from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
 from ..tables.values import Text
 from ..tables.writing import unescaped
 from .console import tell
+
+NO_SEPARATOR = "none"
 
 
 @dataclass
@@ -36,9 +41,10 @@ class SavedFolder:
         return saved_columns(self.path)
 
     @cached_property
-    def classes(self) -> list[Any]:
+    def labels(self) -> KnownLabels:
         with reading_index(self.path) as index:
-            return list(index["classes"])
+            has_tags = any(isinstance(row["label"], list) for row in index["rows"])
+            return KnownLabels(list(index["classes"]), has_tags)
 
     def check_output(self, out: Path | None, source: Path | None, own_columns: list[str], force: bool) -> None:
         check_output(out, source, self.columns[0]["label"], own_columns, force)
@@ -66,13 +72,15 @@ class InputTable:
 
     path: Path
     encoding: str = "utf-8"
+    no_header: bool = False
     text: list[str] | None = None
     text_b: str | None = None
-    label: str | None = None
+    labels: list[str] | None = None
     separator: str | None = None
+    untagged: str | None = None
 
     def as_last_fitted(self, folder: Path, table: pd.DataFrame) -> "InputTable":
-        """With the columns and the separator that a folder's classifier remembers, where none are given anew.
+        """With the columns and the choices that a folder's classifier remembers, where none are given anew.
 
         A table that lacks those columns is read as any new one is.
         """
@@ -86,40 +94,45 @@ class InputTable:
         if not (self.text or self.text_b) and names["text"] and set(names["text"]) <= set(table.columns):
             has_second = pairs and len(names["text"]) > 1
             kept = {"text": names["text"][:-1], "text_b": names["text"][-1]} if has_second else {"text": names["text"]}
-        if not self.label and names["label"] and names["label"][0] in table.columns:
-            kept["label"] = names["label"][0]
-        if not self.separator and names["separator"]:
-            kept["separator"] = names["separator"][0]
-            note(f"Keeping the label separator saved in {folder}: {kept['separator']!r}. --force starts afresh.")
+        if not self.labels and names["label"] and set(names["label"]) <= set(table.columns):
+            kept["labels"] = names["label"]
+        for choice, flag in (("separator", "--label-separator"), ("untagged", "--untagged")):
+            if getattr(self, choice) is None and names[choice]:
+                kept[choice] = names[choice][0]
+                note(f"Keeping {flag} {kept[choice] or NO_SEPARATOR!r}, as saved in {folder}. --force starts afresh.")
         return replace(self, **kept)
 
     @cached_property
     def file(self) -> TableFile:
-        return TableFile(self.path, self.encoding)
+        return TableFile(self.path, self.encoding, has_header=not self.no_header)
 
     def columns(self, table: pd.DataFrame, labelled: bool, folder: SavedFolder | None = None) -> Columns:
-        trained, pairs = folder.columns if folder else (None, None)
-        columns = find_columns(
-            table, self.text or [], self.text_b, self.label, labelled=labelled, trained=trained, pairs=pairs
-        )
+        trained, pairs = folder.columns if folder else ({}, None)
+        text = self.text or (list(table.columns) if self.no_header and len(table.columns) == 1 else [])
+        labels = self.labels or []
+        columns = find_columns(table, text, self.text_b, labels, labelled=labelled, trained=trained, pairs=pairs)
         tell(str(columns))
-        separator = self.separator or next(iter((trained or {}).get("separator", [])), None)
-        return replace(columns, separator=separator)
+        separator = self.separator
+        if separator is None:
+            separator = next(iter(trained.get("separator", [])), None)
+        untagged = str(self.untagged) if self.untagged else next(iter(trained.get("untagged", [])), None)
+        return replace(columns, separator="" if separator == NO_SEPARATOR else separator, untagged=untagged)
 
-    def examples(
-        self, folder: SavedFolder | None = None, skips_empty: bool = False
-    ) -> tuple[list[Text], list[Any], Columns]:
+    def examples(self, folder: SavedFolder, untagged: str | None = None) -> tuple[list[Text], list[Any], Columns]:
+        """``untagged`` holds if neither the user nor the folder says what becomes of a row without a tag."""
         table = self.file.whole()
         columns = self.columns(table, True, folder)
-        texts, labels = columns.examples(table, skips_empty)
-        return texts, unescaped(labels, self.file, folder.classes if folder else ()), columns
+        texts, labels = read_examples(table, replace(columns, untagged=columns.untagged or untagged), folder.labels)
+        return texts, unescaped(labels, self.file, folder.labels.classes), columns
 
-    def examples_to_fit(self, folder: Path, force: bool) -> tuple[list[Text], list[Any], Columns]:
+    def examples_to_fit(
+        self, folder: Path, force: bool, declared: Sequence[str]
+    ) -> tuple[list[Text], list[Any], Columns]:
         """Unless ``force`` is true, the table is read as the last one that was fitted into that folder was."""
         table = self.file.whole()
         source = self if force else self.as_last_fitted(folder, table)
         columns = source.columns(table, True)
-        texts, labels = columns.examples(table)
+        texts, labels = read_examples(table, columns, KnownLabels(declared))
         return texts, unescaped(labels, self.file, ()), columns
 
 

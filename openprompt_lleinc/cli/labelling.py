@@ -28,20 +28,20 @@ _KEYS = "Enter accepts 1, a digit chooses, / names any class, s skips, u undoes,
 _MOST_CHARACTERS = 2000
 
 
-def label(folder: SavedFolder, source: InputTable, into: Path, verbatim: bool) -> None:
+def label(folder: SavedFolder, source: InputTable, into: Path, label_column: str | None, verbatim: bool) -> None:
     if into.exists() and source.path.exists() and into.samefile(source.path):
         raise ValueError(f"--into {into} is the input. Name another file, to which the answers can be added.")
     folder.check_writable()
     table = source.file.whole(any_number=True)
     columns = source.columns(table, False, folder)
     file = TableFile(into, source.encoding)
-    train = GrowingTable(file, table, columns, source.label, folder.columns[0], verbatim, folder.classes)
+    train = GrowingTable(file, table, columns, label_column, folder.columns[0], verbatim, folder.labels.classes)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ValueError("lleinc label needs a terminal. Without one, use lleinc suggest and lleinc add.")
     from ..classifier.labelling import Labeller
 
     if train.examples:
-        tell(f"{into} already has {len(train.examples)} labels in {train.columns.label!r}, which are learned too.")
+        tell(f"{into} already has {len(train.examples)} labels in {train.label_column!r}, which are learned too.")
     version = version_of(folder.path)
     classifier = folder.load()
     known = set(map(text_key, classifier.summary().examples))

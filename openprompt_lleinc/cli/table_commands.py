@@ -1,5 +1,6 @@
 """The commands for a table of labelled texts: their arguments and help. ``workflows`` does the work."""
 
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,14 +8,32 @@ from typer import Argument, Option, Typer
 
 from .console import reporting
 
+
+class UntaggedRows(str, Enum):
+    SKIP = "skip"
+    LEARN = "learn"
+
+    def __str__(self) -> str:
+        return self.value
+
+
 commands = Typer()
 _TABLE = "A CSV, TSV, JSON Lines, Parquet or xlsx file"
 Folder = Annotated[Path, Argument(help="A folder that `lleinc fit` wrote.")]
 Texts = Annotated[Path, Argument(metavar="INPUT", help=f"{_TABLE}; or a .txt file, or - for standard input, of lines.")]
 TextColumn = Annotated[list[str] | None, Option(help="The column of texts, if it is not obvious. Repeat to join.")]
 SecondColumn = Annotated[str | None, Option(help="For pairs, the column of second texts.")]
-LabelColumn = Annotated[str | None, Option(help="The column of labels, if its name is not obvious.")]
-Separator = Annotated[str | None, Option(help="For tags: what parts the labels in one cell, such as a comma.")]
+LabelColumns = Annotated[
+    list[str] | None, Option(help="The column of labels, if its name is not obvious. Repeat it for columns of tags.")
+]
+Separator = Annotated[
+    str | None, Option(help="For tags: what parts the labels in one cell, such as a comma; or none if nothing does.")
+]
+Untagged = Annotated[
+    UntaggedRows | None,
+    Option(help="For tags: skip a row without any as not yet labelled, or learn that no tag applies to it."),
+]
+NoHeader = Annotated[bool, Option("--no-header", help="The table has no header. Its columns are numbered from 1.")]
 Encoding = Annotated[str, Option(help="The encoding of a text file, such as cp1252 or gb18030.")]
 Threshold = Annotated[float | None, Option(min=0, max=1, help="Answer 'unsure' below this confidence.")]
 MaxNovelty = Annotated[
@@ -63,7 +82,10 @@ def demo(model: Annotated[str, Option(help="A hub name or a folder.")] = "distil
 @commands.command()
 def fit(
     out: Annotated[Path, Option(help="The folder to save into. It will contain the training texts.")],
-    train: Annotated[Path | None, Argument(help=f"{_TABLE} of texts and labels. With --class it is optional.")] = None,
+    train: Annotated[Path | None, Argument(help=f"{_TABLE} of texts and labels, if you have any.")] = None,
+    codebook: Annotated[
+        Path | None, Option(help="A table of the classes' names, with a sentence about each under `description`.")
+    ] = None,
     classes: Annotated[
         list[str] | None,
         Option("--class", metavar="NAME[=DESCRIPTION]", help="A class, which needs no example. May be repeated."),
@@ -82,8 +104,9 @@ def fit(
     ] = None,
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
-    label_column: LabelColumn = None,
+    label_column: LabelColumns = None,
     label_separator: Separator = None,
+    untagged: Untagged = None,
     template: Annotated[list[str] | None, Option(help="Such as '{text} It was {mask}.' May be repeated.")] = None,
     method: Annotated[str | None, Option(help="lleinc or proto. [default: lleinc]")] = None,
     class_mix: ClassMix = None,
@@ -99,6 +122,7 @@ def fit(
         bool, Option("--force", help="Start afresh: keep no setting and no added example that the folder holds.")
     ] = False,
     encoding: Encoding = "utf-8",
+    no_header: NoHeader = False,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
@@ -110,21 +134,22 @@ def fit(
     with reporting():
         from . import inputs, workflows
 
-        if not (train or classes):
-            raise ValueError("Give a table of labelled texts, or name the classes with --class, or both.")
+        if not (train or classes or codebook):
+            raise ValueError("Give a table of labelled texts, or name the classes with --codebook or --class, or both.")
         if (text_column or text_b_column) and not (train or unlabeled):
             raise ValueError("A column was named, but there is no table. Give one, or --unlabeled.")
-        if (label_column or label_separator) and not train:
-            raise ValueError("--label-column and --label-separator need a table of examples, and so do tags.")
-        columns = encoding, text_column, text_b_column
-        source = inputs.InputTable(train, *columns, label_column, label_separator) if train else None
-        further = inputs.InputTable(unlabeled, *columns) if unlabeled else None
+        if (label_column or label_separator or untagged) and not train:
+            raise ValueError("--label-column, --label-separator and --untagged need a table of examples, as tags do.")
+        layout = encoding, no_header, text_column, text_b_column
+        source = inputs.InputTable(train, *layout, label_column, label_separator, untagged) if train else None
+        further = inputs.InputTable(unlabeled, *layout) if unlabeled else None
+        described = inputs.InputTable(codebook, encoding).file if codebook else None
         options = {"templates": template, "method": method, "max_length": max_length, "max_windows": max_windows}
         deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
         models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
         task = {"question": question, "label_words": inputs.label_words(label_words or [])}
         declared = inputs.assignments(classes or [], "--class")
-        workflows.fit(source, further, declared, out, force, **models, **options, **deciding, **task)
+        workflows.fit(source, further, declared, described, out, force, **models, **options, **deciding, **task)
 
 
 @commands.command()
@@ -144,6 +169,7 @@ def predict(
     verbatim: Verbatim = False,
     force: Force = False,
     encoding: Encoding = "utf-8",
+    no_header: NoHeader = False,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -152,7 +178,7 @@ def predict(
     with reporting():
         from . import inputs, predicting
 
-        source = inputs.InputTable(texts, encoding, text_column, text_b_column)
+        source = inputs.InputTable(texts, encoding, no_header, text_column, text_b_column)
         deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
         saved = inputs.SavedFolder(folder, model, device_map, dtype, deciding, thorough)
         predicting.predict(saved, source, out, explain, verbatim, force)
@@ -165,8 +191,9 @@ def evaluate(
     html: Annotated[Path | None, Option(help="Also write a self-contained page, with the worst mistakes.")] = None,
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
-    label_column: LabelColumn = None,
+    label_column: LabelColumns = None,
     label_separator: Separator = None,
+    untagged: Untagged = None,
     class_mix: ClassMix = None,
     balance: Balance = None,
     threshold: Threshold = None,
@@ -174,6 +201,7 @@ def evaluate(
     precision: Precision = None,
     thorough: Thorough = False,
     encoding: Encoding = "utf-8",
+    no_header: NoHeader = False,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -182,7 +210,9 @@ def evaluate(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.InputTable(test, encoding, text_column, text_b_column, label_column, label_separator)
+        source = inputs.InputTable(
+            test, encoding, no_header, text_column, text_b_column, label_column, label_separator, untagged
+        )
         deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
         saved = inputs.SavedFolder(folder, model, device_map, dtype, deciding, thorough)
         workflows.evaluate(saved, source, html)
@@ -217,6 +247,7 @@ def suggest(
     verbatim: Verbatim = False,
     force: Force = False,
     encoding: Encoding = "utf-8",
+    no_header: NoHeader = False,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -225,7 +256,7 @@ def suggest(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.InputTable(texts, encoding, text_column, text_b_column)
+        source = inputs.InputTable(texts, encoding, no_header, text_column, text_b_column)
         workflows.suggest(inputs.SavedFolder(folder, model, device_map, dtype), source, count, out, verbatim, force)
 
 
@@ -236,9 +267,10 @@ def label(
     into: Annotated[Path, Option(help="A CSV, TSV or JSON Lines file, old or new, to add each answer to.")],
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
-    label_column: LabelColumn = None,
+    label_column: Annotated[str | None, Option(help="The column of labels, if its name is not obvious.")] = None,
     verbatim: Verbatim = False,
     encoding: Encoding = "utf-8",
+    no_header: NoHeader = False,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -247,8 +279,8 @@ def label(
     with reporting():
         from . import inputs, labelling
 
-        source = inputs.InputTable(texts, encoding, text_column, text_b_column, label_column)
-        labelling.label(inputs.SavedFolder(folder, model, device_map, dtype), source, into, verbatim)
+        source = inputs.InputTable(texts, encoding, no_header, text_column, text_b_column)
+        labelling.label(inputs.SavedFolder(folder, model, device_map, dtype), source, into, label_column, verbatim)
 
 
 @commands.command()
@@ -257,9 +289,11 @@ def add(
     table: Annotated[Path, Argument(help=f"{_TABLE} of texts and labels.")],
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
-    label_column: LabelColumn = None,
+    label_column: LabelColumns = None,
     label_separator: Separator = None,
+    untagged: Untagged = None,
     encoding: Encoding = "utf-8",
+    no_header: NoHeader = False,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -268,7 +302,9 @@ def add(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.InputTable(table, encoding, text_column, text_b_column, label_column, label_separator)
+        source = inputs.InputTable(
+            table, encoding, no_header, text_column, text_b_column, label_column, label_separator, untagged
+        )
         workflows.add(inputs.SavedFolder(folder, model, device_map, dtype), source)
 
 
@@ -284,6 +320,7 @@ def distil(
     text_b_column: SecondColumn = None,
     thorough: Thorough = False,
     encoding: Encoding = "utf-8",
+    no_header: NoHeader = False,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -295,6 +332,6 @@ def distil(
     with reporting():
         from . import inputs, workflows
 
-        source = inputs.InputTable(texts, encoding, text_column, text_b_column)
+        source = inputs.InputTable(texts, encoding, no_header, text_column, text_b_column)
         saved = inputs.SavedFolder(folder, model, device_map, dtype, thorough=thorough)
         workflows.distil(saved, source, out, student, onnx, cache)

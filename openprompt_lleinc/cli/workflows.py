@@ -6,17 +6,19 @@ from typing import Any
 import typer
 
 from ..files import check_new_folder, write_text
-from ..messages import note, printable
+from ..messages import listed, note, printable
 from ..saved.index import check_replaceable
 from ..saved.locking import locked
-from ..tables.columns import Columns, find_columns, note_combinations
+from ..tables.codebook import read_codebook
+from ..tables.columns import Columns, find_columns
 from ..tables.reading import TableFile
-from ..tables.values import Text, joined, shown, text_key
+from ..tables.values import Text, joined, labels_in, number_key, shown, text_key
 from ..tables.writing import escaped, write_table
 from . import report
 from .console import show_table, tell
 from .inputs import InputTable, SavedFolder
 
+_GOOD_ENOUGH = 0.9  # Above this balanced accuracy, the advice to describe the classes is left out.
 _DATA = Path(__file__).parent.parent / "data"
 
 
@@ -39,6 +41,7 @@ def fit(
     source: InputTable | None,
     unlabelled: InputTable | None,
     classes: dict[str, str],
+    codebook: TableFile | None,
     out: Path,
     force: bool,
     **settings: Any,
@@ -47,7 +50,14 @@ def fit(
     if out.is_file():
         raise ValueError(f"--out {out} is a file. Name a folder.")
     check_replaceable(out)
-    texts, labels, columns = source.examples_to_fit(out, force) if source else ([], [], None)
+    if codebook:
+        replaced = set(map(number_key, classes))
+        classes = {
+            name: text for name, text in read_codebook(codebook).items() if number_key(name) not in replaced
+        } | classes
+    texts, labels, columns = source.examples_to_fit(out, force, list(classes)) if source else ([], [], None)
+    if codebook:
+        _note_uncoded(labels, classes, codebook)
     further, columns = _unlabelled_texts(unlabelled, columns) if unlabelled else ([], columns)
     from ..classifier.estimator import PromptClassifier
 
@@ -58,18 +68,27 @@ def fit(
     if guessed:
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     show_estimate(classifier, out)
+    if classifier.summary().lacks_descriptions and (classifier.estimate_.balanced_accuracy or 0) < _GOOD_ENOUGH:
+        tell("A sentence about each class would probably help. Give a table of them as --codebook.")
+
+
+def _note_uncoded(labels: list[Any], classes: dict[str, str], codebook: TableFile) -> None:
+    """A misspelt name in either file would split a class in two."""
+    coded = set(map(number_key, classes))
+    uncoded = sorted({repr(name) for label in labels for name in labels_in(label) if number_key(name) not in coded})
+    if uncoded:
+        note(f"{codebook.path} lacks these labels, which become classes without a description: {listed(uncoded, 5)}.")
 
 
 def add(folder: SavedFolder, source: InputTable) -> None:
     folder.check_writable()
-    texts, labels, columns = source.examples(folder, skips_empty=not source.separator)
+    texts, labels, columns = source.examples(folder, untagged="skip")
     from ..classifier.inputs import like_classes
 
     with locked(folder.path):
         classifier = _for_labels(folder, labels)
         before = len(classifier.summary().examples)
         classes = classifier.classes_.tolist()
-        note_combinations(labels, classes)
         classifier.add(texts, like_classes(labels, classes))
         classifier.remember_columns(columns.names).save(folder.path)
     tell(f"{len(classifier.summary().examples) - before} of the {len(texts)} rows are new examples.")
@@ -77,14 +96,11 @@ def add(folder: SavedFolder, source: InputTable) -> None:
 
 
 def _for_labels(folder: SavedFolder, labels: list[Any]) -> Any:
-    """The saved classifier. One that learned its tags from lists remembers no separator."""
+    """The saved classifier, if it takes labels of this kind."""
     classifier = folder.load()
     summary = classifier.summary()
-    are_tags = isinstance(labels[0], list)
-    if are_tags and summary.examples and not summary.has_tags:
+    if isinstance(labels[0], list) and summary.examples and not summary.has_tags:
         raise ValueError("These are tags, but this classifier gives a text one label. Fit it again with tags.")
-    if summary.has_tags and not are_tags:
-        raise ValueError("This classifier gives tags. Say what parts them in a cell, as in --label-separator ','.")
     return classifier
 
 
@@ -107,7 +123,7 @@ def _unlabelled_texts(source: InputTable, trained: Columns | None) -> tuple[list
     else:
         try:
             pairs = trained.text_b is not None
-            columns = find_columns(table, [], None, None, labelled=False, trained=trained.names, pairs=pairs)
+            columns = find_columns(table, [], None, [], labelled=False, trained=trained.names, pairs=pairs)
         except ValueError:
             raise ValueError(
                 f"The first row of --unlabeled {path} must name its texts as the training table does: "
@@ -139,8 +155,8 @@ def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool
     if out:
         write_table([table.round(4)], out, verbatim)
     typer.echo(f"{table['suspect'].sum()} of {len(table)} examples look more like another class than their own.")
-    listed = table.head(top) if top else table[table["suspect"]]
-    if len(listed):
+    suspects = table.head(top) if top else table[table["suspect"]]
+    if len(suspects):
         show_table(
             ["Label", "Likeliest other", "Text"],
             (
@@ -149,7 +165,7 @@ def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool
                     f"{shown(row.rival)} ({row.rival_probability:.0%})",
                     row.text,
                 ]
-                for row in listed.itertuples()
+                for row in suspects.itertuples()
             ),
         )
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from ..limits import CHARACTERS
 from ..messages import note, refuse_unknown
-from ..tables.reading import FORMATS, LAYOUT, TableFile
+from ..tables.columns import LAYOUT
+from ..tables.reading import FORMATS, TableFile
 from ..tables.values import is_missing, label_key, plain_text
 from .tasks import Source
 

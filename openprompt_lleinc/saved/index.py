@@ -38,10 +38,10 @@ def reading_index(folder: Path) -> Iterator[Index]:
 
 
 def saved_columns(folder: Path) -> tuple[dict[str, list[str]], bool | None]:
-    """The training table's ``text`` and ``label`` columns and its tags' ``separator``, and whether texts are pairs."""
+    """The training table's columns and how its tags were read, as ``Columns.names``; and whether texts are pairs."""
     with reading_index(folder) as index:
         names = {role: list(index["columns"][role]) for role in ("text", "label")}
-        names["separator"] = list(index["columns"].get("separator", []))
+        names |= {choice: list(index["columns"].get(choice, [])) for choice in ("separator", "untagged")}
         return names, has_pairs(index) or (False if index["rows"] else None)  # The first texts may yet decide.
 
 

@@ -13,6 +13,8 @@ import pandas as pd
 
 from ..files import check_writable
 from .columns import USUAL_NAMES, Columns, find_columns
+from .examples import read_examples
+from .labels import KnownLabels
 from .reading import TableFile, format_of
 from .values import Text, is_missing, label_key
 from .writing import escaped, json_line, plain_cell, unescaped
@@ -46,27 +48,40 @@ class GrowingTable:
         check_writable(self.path)
         self.examples: list[tuple[Text, Any]] = []
         if self.path.exists() and self.path.stat().st_size:
-            table, pairs = file.whole(), columns.text_b is not None
-            named = columns if set(columns.names["text"]) <= set(table.columns) else Columns([], None, None)
-            own = find_columns(table, named.text, named.text_b, label, labelled=True, trained=trained, pairs=pairs)
-            if not label and label_key(str(own.label)) not in map(label_key, trained["label"] + USUAL_NAMES["label"]):
-                raise ValueError(f"Is {own.label!r} the column of labels in {self.path}? Say so with --label-column.")
+            table = file.whole()
+            pairs = columns.text_b is not None
+            named = columns if set(columns.names["text"]) <= set(table.columns) else Columns([], None, [])
+            given = [label] if label else []
+            own = find_columns(table, named.text, named.text_b, given, labelled=True, trained=trained, pairs=pairs)
+            self.label_column = own.labels[0]
+            if not label and label_key(self.label_column) not in map(
+                label_key, trained["label"] + USUAL_NAMES["label"]
+            ):
+                raise ValueError(
+                    f"Is {self.label_column!r} the column of labels in {self.path}? Say so with --label-column."
+                )
             if self.path.read_bytes().startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
                 raise ValueError(f"Rows cannot be added to {self.path}, which is big-endian. Save it as UTF-8.")
+            if not file.quoted:
+                raise ValueError(f"Rows cannot be added to {self.path}, which has stray quotes. Save it as CSV.")
             self._names = list(table.columns)
-            if not all(map(is_missing, table[own.label])):
-                given, labels = own.examples(table)
-                self.examples = list(zip(given, unescaped(labels, file, classes)))
+            if len(table[own.labels].columns) > 1:
+                raise ValueError(f"--into {self.path} has several columns of labels. Name a table that has one.")
+            if not all(map(is_missing, table[self.label_column])):
+                texts, labels = read_examples(table, replace(own, separator="", untagged="skip"), KnownLabels(classes))
+                self.examples = list(zip(texts, unescaped(labels, file, classes)))
         else:
-            own = Columns(columns.text, columns.text_b, label or (trained["label"] or ["label"])[0])
-            self._names = [name for name in source.columns if label_key(name) != label_key(str(own.label))]
-            self._names.append(own.label)
+            self.label_column = label or (trained["label"] or ["label"])[0]
+            own = replace(columns, labels=[self.label_column])
+            self._names = [name for name in source.columns if label_key(name) != label_key(self.label_column)]
+            self._names.append(self.label_column)
             file.separator = "\t" if self._kind == "tsv" else ","
         if len(own.text) != len(columns.text):
             raise ValueError(f"--into {self.path} has its text in {own.text}, but the input has it in {columns.text}.")
-        self.columns, self._rows = replace(columns, label=own.label), source.loc[:, ~source.columns.duplicated()].copy()
-        texts = source[columns.names["text"]]
-        self._rows[own.names["text"]] = texts.astype(object).map(self._as_stored).to_numpy()
+        self.columns = replace(columns, labels=own.labels)
+        self._rows = source.loc[:, ~source.columns.duplicated()].copy()
+        text_cells = source[columns.names["text"]]
+        self._rows[own.names["text"]] = text_cells.astype(object).map(self._as_stored).to_numpy()
         self.texts, self.row_numbers = own.texts(self._rows), source.index
         self._sizes: list[tuple[int, int]] = []
 
@@ -81,7 +96,7 @@ class GrowingTable:
 
     def append(self, position: int, label: Any) -> None:
         """The source's row at this position is on the disk, with its label, when this returns."""
-        cells = self._rows.iloc[[position]].to_dict("records")[0] | {self.columns.label: label}
+        cells = self._rows.iloc[[position]].to_dict("records")[0] | {self.label_column: label}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         encoding = "utf-8-sig" if self._file.encoding == "utf-8" else self._file.encoding
         earlier = self.path.read_bytes() if self.path.exists() else b""
@@ -104,7 +119,8 @@ class GrowingTable:
         if self._kind == "jsonl":
             return lines.getvalue() + json_line(cells) + ending
         # The csv module quotes a lone carriage return only if its own line ending has one.
-        writer, values = csv.writer(lines, delimiter=self._file.separator), list(map(cells.get, self._names))
+        writer = csv.writer(lines, delimiter=self._file.separator)
+        values = list(map(cells.get, self._names))
         for row in [values] if earlier else [self._names, values]:
             writer.writerow(map(self._as_stored, map(plain_cell, row)))
         return lines.getvalue().removesuffix("\r\n") + ending

@@ -1,48 +1,49 @@
 """Finding the text and label columns of a table."""
 
-import ast
-import re
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
-from ..messages import note
-from .reading import LAYOUT
-from .values import Text, is_missing, label_key, labels_in
+from .values import Text, is_missing, label_key
 
+LAYOUT = "The first row must name the columns, with no title or other line above it."
 USUAL_NAMES = {
     "text": "text text_a sentence message review comment content body question query 文本".split(),  # noqa: SIM905
     "label": ["label", "class", "category", "intent", "sentiment", "topic", "target", "tag", "标签", "类别"],
     "text-b": ["text_b"],
 }
+TAG_COLUMNS = ["tags", "labels", "cats"]  # These count only in a table that has none of the usual names.
+_HEADINGS = ["title", "subject", "headline", "summary"]
+_BODIES = ["body", "abstract", "content", "description", "message"]
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that are joined into a table's text, the one with a pair's second text, and the one with labels.
+    """The columns that are joined into a table's text, the one with a pair's second text, and those with labels.
 
-    With a ``separator``, a label cell holds any number of tags.
+    Attributes:
+        separator: What parts the tags in a label cell. If it is empty, a cell is one name whatever it holds.
+        untagged: Whether to ``skip`` or to ``learn`` a row that has no tag.
     """
 
     text: list[str]
     text_b: str | None
-    label: str | None
+    labels: list[str]
     separator: str | None = None
+    untagged: str | None = None
 
     def __str__(self) -> str:
-        roles = {"text": self.text, "text-b": [self.text_b or ""], "label": [self.label or ""]}
-        found = (f"{role} is {' with '.join(map(repr, names))}" for role, names in roles.items() if all(names))
+        roles = {"text": self.text, "text-b": [self.text_b] if self.text_b else [], "label": self.labels}
+        found = (f"{role} is {' with '.join(map(repr, names))}" for role, names in roles.items() if names)
         return f"Columns: {', '.join(found)}."
 
     @property
     def names(self) -> dict[str, list[str]]:
         """What a saved classifier remembers. A pair's second column comes last among those of the text."""
-        names = {"text": [*self.text, *filter(None, [self.text_b])], "label": list(filter(None, [self.label]))}
-        return names | ({"separator": [self.separator]} if self.separator else {})
+        names = {"text": [*self.text, *filter(None, [self.text_b])], "label": self.labels}
+        choices = {"separator": self.separator, "untagged": self.untagged}
+        return names | {name: [choice] for name, choice in choices.items() if choice is not None}
 
     def texts(self, table: pd.DataFrame) -> list[Text | None]:
         """``None`` for a row in which all of these cells are empty."""
@@ -55,63 +56,12 @@ class Columns:
             texts.append(None if not any(parts) else (first, parts[-1]) if self.text_b else first)
         return texts
 
-    def examples(self, table: pd.DataFrame, skips_empty: bool = False) -> tuple[list[Text], list[Any]]:
-        """The rows that have both a text and a label. A note counts the others, but for blank ones.
-
-        With a separator, an empty cell means that the text has no tag, unless ``skips_empty`` is true.
-        """
-        rows = [
-            (number, text, cell if (text is None or skips_empty) and is_missing(cell) else self._label(number, cell))
-            for number, text, cell in zip(table.index, self.texts(table), table[self.label].tolist())
-        ]
-        if skipped := [number for number, text, label in rows if (text is None) != is_missing(label)]:
-            note(f"Skipped {len(skipped)} rows with no text or no label; the first is row {skipped[0]}.")
-        kept = [(text, label) for _, text, label in rows if text is not None and not is_missing(label)]
-        if not kept:
-            raise ValueError("No row has both a text and a label.")
-        labels = [label for _, label in kept]
-        if any(isinstance(label, list) for label in labels):
-            labels = list(map(labels_in, labels))
-        note_combinations(labels)
-        kinds = {type(tag) for label in labels for tag in labels_in(label)}
-        if kinds not in ({int}, {bool}, {float}, {int, float}):  # A workbook's column may mix numbers with text.
-            labels = [list(map(_spelt, own)) if isinstance(own, list) else _spelt(own) for own in labels]
-        return [text for text, _ in kept], labels
-
-    def _label(self, number: int, cell: Any) -> Any:
-        # pandas writes a list into a cell like this.
-        if self.separator and isinstance(cell, str) and re.fullmatch(r"\s*\[[^][]*\]\s*", cell):
-            with suppress(ValueError, SyntaxError, TypeError, MemoryError):
-                cell = ast.literal_eval(cell.strip())
-        if any(isinstance(part, list | dict) for part in labels_in(cell)):
-            raise ValueError(f"Row {number} has an object or a nested list where its label should be.")
-        if self.separator and (is_missing(cell) or not isinstance(cell, list)):
-            cell = [] if is_missing(cell) else str(cell).split(self.separator)
-        return [tag for tag in cell if not is_missing(tag)] if isinstance(cell, list) else cell
-
-
-def _spelt(label: Any) -> str:
-    return str(label).strip()
-
-
-def note_combinations(labels: Sequence[Any], known: Sequence[Any] = ()) -> None:
-    """A name may have a comma in it, but the parts of real combinations turn up in other cells or ``known`` classes."""
-    old, given = set(map(label_key, known)), {label_key(name) for label in labels for name in labels_in(label)}
-    names = sorted(old | given)
-    for mark in ",;|":
-        uses = Counter(part.strip(" []'\"") for name in names for part in set(name.split(mark)))
-        for name in (name for name in names if mark in name and name not in old):
-            if any(uses[part.strip(" []'\"")] > 1 for part in name.split(mark)):
-                return note(
-                    f"A label such as {name!r} is one class. If it lists tags, fit with --label-separator '{mark}'."
-                )
-
 
 def find_columns(
     table: pd.DataFrame,
     text: Sequence[str],
     text_b: str | None,
-    label: str | None,
+    labels: Sequence[str],
     *,
     labelled: bool,
     trained: dict[str, list[str]] | None = None,
@@ -120,26 +70,67 @@ def find_columns(
     """Take each column by its given name, else by its name in training, else by a usual name."""
     if not len(table.columns):
         raise ValueError("The file is empty.")
-    earlier, earlier_label = (trained or {}).get("text", []), (trained or {}).get("label", [])
-    earlier, earlier_second = (earlier[:-1], earlier[-1:]) if pairs and earlier[1:] else (earlier, [])
-    # Some of the joined columns alone would be a different text, so a table must have all of them or none.
-    if not text and earlier[1:] and not set(map(label_key, earlier)).isdisjoint(map(label_key, table.columns)):
-        text = earlier
+    earlier = (trained or {}).get("text", [])
+    earlier_second = []
+    if pairs and len(earlier) > 1:
+        earlier_second = earlier[-1:]
+        earlier = earlier[:-1]
+    label_names = _label_columns(table, labels, (trained or {}).get("label", [])) if labelled else []
+    if not text and len(earlier) > 1 and _named(table, earlier):
+        text = earlier  # Some of the joined columns alone would be a different text, so a table must have them all.
+    elif not text and not _named(table, earlier):
+        text = _heading_and_body(table.drop(columns=[*label_names, *filter(None, [text_b])], errors="ignore"))
     first, *further = [_find(table, "text", name, earlier) for name in text or [""]]
     found = {"text": first}
     if text_b and pairs is False:
         raise ValueError("This classifier takes single texts, so --text-b-column does not apply.")
-    if pairs is not False and ((second := _find(table, "text-b", text_b, earlier_second)) or pairs):
-        found["text-b"] = second
+    if pairs is not False:
+        second = _find(table, "text-b", text_b, earlier_second)
+        if second or pairs:
+            found["text-b"] = second
     if labelled:
-        found["label"] = _find(table, "label", label, earlier_label)
-    if len(set(taken := list(filter(None, [*found.values(), *further])))) < len(taken):
+        found["label"] = next(iter(label_names), None)
+    taken = list(filter(None, [*found.values(), *further, *label_names[1:]]))
+    if len(set(taken)) < len(taken):
         raise ValueError(f"One column cannot serve twice: {max(taken, key=taken.count)!r}. {_listing(table)}")
-    found = _by_elimination(table.drop(columns=further), found)
+    found = _by_elimination(table.drop(columns=[*further, *label_names[1:]]), found)
     for role, name in found.items():
         if name is None:
-            raise ValueError(f"Which is the {role} column? Name it with --{role}-column. {_listing(table)} {LAYOUT}")
-    return Columns(list(map(str, [found["text"], *further])), found.get("text-b"), found.get("label"))
+            several = " Repeat that for tags in several columns." if role == "label" else ""
+            raise ValueError(
+                f"Which is the {role} column? Name it with --{role}-column.{several} {_listing(table)} {LAYOUT} For "
+                "a table without one, pass --no-header."
+            )
+    if labelled and not label_names:
+        label_names = [str(found["label"])]
+    return Columns(list(map(str, [found["text"], *further])), found.get("text-b"), label_names)
+
+
+def _named(table: pd.DataFrame, wanted: Sequence[str]) -> list[str]:
+    """The columns that have these names exactly, or else in any spelling."""
+    keys = set(map(label_key, wanted))
+    exact = [name for name in table.columns if name in wanted]
+    return exact or [name for name in table.columns if label_key(name) in keys]
+
+
+def _heading_and_body(table: pd.DataFrame) -> list[str]:
+    """Such as a title and an abstract, unless a column is plainly called the text."""
+    keys = [label_key(name) for name in table.columns]
+    headings = [name for name, key in zip(table.columns, keys) if key in _HEADINGS]
+    bodies = [name for name, key in zip(table.columns, keys) if key in _BODIES]
+    has_other_text = any(key in USUAL_NAMES["text"] and key not in _BODIES for key in keys)
+    return [*headings, *bodies] if len(headings) == len(bodies) == 1 and not has_other_text else []
+
+
+def _label_columns(table: pd.DataFrame, given: Sequence[str], earlier: Sequence[str]) -> list[str]:
+    """Columns that share a name count as one."""
+    distinct = table.loc[:, ~table.columns.duplicated()]
+    if len(earlier) > 1:
+        has_all = all(_named(distinct, [name]) for name in earlier)
+        given = given or (earlier if has_all else [])
+        earlier = []
+    found = [_find(distinct, "label", name, earlier) for name in dict.fromkeys(given or [""])]
+    return list(filter(None, found))
 
 
 def _listing(table: pd.DataFrame) -> str:
@@ -147,9 +138,9 @@ def _listing(table: pd.DataFrame) -> str:
 
 
 def _find(table: pd.DataFrame, role: str, given: str | None, earlier: Sequence[str]) -> str | None:
-    for wanted in [[given]] if given else [earlier, USUAL_NAMES[role][:1], USUAL_NAMES[role]]:
-        matches = [name for name in table.columns if name in wanted]
-        matches = matches or [name for name in table.columns if label_key(name) in map(label_key, wanted)]
+    usual = [earlier, USUAL_NAMES[role][:1], USUAL_NAMES[role], TAG_COLUMNS if role == "label" else []]
+    for wanted in [[given]] if given else usual:
+        matches = _named(table, wanted)
         if len(matches) == 1:
             return matches[0]
         if matches:

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import pandas as pd
 
 from ..files import check_writable
-from .columns import USUAL_NAMES
+from .columns import TAG_COLUMNS, USUAL_NAMES
 from .reading import TableFile, format_of
 from .values import is_missing, label_key
 
@@ -31,10 +31,8 @@ def check_output(
     check_writable(path)
     if force or not path.is_file():
         return
-    labels, own = (
-        {label_key(name) for name in names} for names in (label_columns or USUAL_NAMES["label"], own_columns)
-    )
-    if _holds_labels(path, labels, own):
+    labels = set(map(label_key, label_columns or [*USUAL_NAMES["label"], *TAG_COLUMNS]))
+    if _holds_labels(path, labels, set(map(label_key, own_columns))):
         raise ValueError(f"--out {path} holds labelled rows, which would be lost. Choose another name, or add --force.")
 
 

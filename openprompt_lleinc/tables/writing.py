@@ -141,7 +141,8 @@ def _parquet(table: pd.DataFrame, path: Path) -> None:
         ) from None
     description = columns.schema.pandas_metadata
     for own, field in zip(description["columns"], columns.schema):
-        if pa.types.is_nested(field.type):  # pandas cannot read the name that it gives such a type.
+        # pandas cannot read the names that it gives such types.
+        if pa.types.is_nested(field.type) or pa.types.is_dictionary(field.type):
             own["numpy_type"] = "object"
     write_parquet(columns.replace_schema_metadata({"pandas": json.dumps(description)}), path)
 

@@ -102,14 +102,14 @@ def test_the_commands_read_lists_or_a_separator_which_they_remember(fit):
     pd.DataFrame({"text": TEXTS, "label": TAGS}).to_parquet("a.parquet")
     pd.DataFrame({"text": TEXTS, "label": map(", ".join, TAGS)}).to_csv("a.csv", index=False)
     pd.DataFrame({"text": NEW, "label": ["sky", *map(",".join, TRUTH[1:])]}).to_csv("test.csv", index=False)
-    assert "fit with --label-separator ','" in fit("a.csv").stderr
+    assert "pass --label-separator ','" in fit("a.csv", status=1).stderr
     pd.DataFrame({"text": TEXTS, "label": TAGS}).to_csv("lists.csv", index=False)
     for arguments in (
         ["a.jsonl"],
         ["a.parquet"],
         *([name, "--label-separator", ","] for name in ("lists.csv", "a.csv")),
     ):
-        assert "The micro-F1 is" in fit(*arguments).stdout
+        assert "The micro-F1 is" in fit(*arguments, "--untagged", "learn").stdout
         assert saved_rows() == list(zip(TEXTS, TAGS))
     lleinc("predict", "saved", "test.csv", "--out", "out.csv", "--explain")
     assert [row[2] for row in csv_rows("out.csv")[1:]] == list(
@@ -117,8 +117,8 @@ def test_the_commands_read_lists_or_a_separator_which_they_remember(fit):
     )
     assert re.search(r"Rows: 14\n.*Micro-F1", lleinc("evaluate", "saved", "test.csv", "--html", "a.html").stdout, re.S)
     assert "Labelled <b>sky</b>" in Path("a.html").read_text("utf-8")
-    assert "Skipped 1 rows" in lleinc("add", "saved", "test.csv").stderr
-    assert "1 of the 14 rows are new" in lleinc("add", "saved", "test.csv", "--label-separator", ",").stderr
+    assert "Skipped 1 rows" in lleinc("add", "saved", "test.csv", "--untagged", "skip").stderr
+    assert "1 of the 14 rows are new" in lleinc("add", "saved", "test.csv").stderr
     assert f"{NEW[0]}" in lleinc("audit", "saved").stdout
 
 

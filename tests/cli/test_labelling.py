@@ -203,7 +203,7 @@ def test_a_class_that_is_spelt_with_an_escape_keeps_it(fit):
 def test_tags_that_would_be_misread_are_named(fit):
     fit()
     Path("more.csv").write_text(f'text,label\n{NEW[0]},"food,sky"\n')
-    assert "--label-separator ','" in lleinc("add", "saved", "more.csv").stderr
+    assert "--label-separator ','" in lleinc("add", "saved", "more.csv", status=1).stderr
     assert "Fit it again with tags" in lleinc("add", "saved", "more.csv", "--label-separator", ",", status=1).stderr
     pd.DataFrame({"text": TEXTS, "label": [[own] for own in LABELS]}).to_json(
         "tags.jsonl", orient="records", lines=True

@@ -1,0 +1,68 @@
+"""A table's labelled rows."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ..messages import note
+from .columns import Columns
+from .exports import accepted_rows
+from .labels import KnownLabels, read_answers
+from .values import Text, is_missing, labels_in
+
+
+class _Row(NamedTuple):
+    number: int
+    text: Text | None
+    answer: Any
+
+    @property
+    def is_untagged(self) -> bool:
+        return isinstance(self.answer, list) and not self.answer
+
+    @property
+    def is_labelled(self) -> bool:
+        return not (self.is_untagged or is_missing(self.answer))
+
+
+def read_examples(table: pd.DataFrame, columns: Columns, known: KnownLabels) -> tuple[list[Text], list[Any]]:
+    """The texts that have a label or tags, and those. A note counts the other rows, but for blank ones."""
+    table = accepted_rows(table, columns.labels)
+    answers = read_answers(table[columns.labels], columns.separator, known)
+    rows = list(map(_Row, table.index, columns.texts(table), answers))
+    untagged = [row.number for row in rows if row.text is not None and row.is_untagged]
+    if untagged and any(row.is_labelled for row in rows) and columns.untagged is None:
+        raise ValueError(
+            f"{len(untagged)} rows have no tag; the first is row {untagged[0]}. If nobody has labelled them yet, pass "
+            "--untagged skip. If they were read and no tag applies, pass --untagged learn."
+        )
+    learned = set(untagged) if columns.untagged == "learn" else set()
+    if learned:
+        note(f"{len(learned)} rows without a tag count as texts to which no tag applies.")
+
+    texts = []
+    kept = []
+    skipped = []
+    for row in rows:
+        if row.text is not None and (row.is_labelled or row.number in learned):
+            texts.append(row.text)
+            kept.append(row.answer)
+        elif row.text is not None or row.is_labelled:
+            skipped.append(row.number)
+    if skipped:
+        note(f"Skipped {len(skipped)} rows with no text or no label; the first is row {skipped[0]}.")
+    if not kept:
+        raise ValueError("No row has both a text and a label.")
+    return texts, _of_one_type(kept)
+
+
+def _of_one_type(answers: list[Any]) -> list[Any]:
+    """A workbook's column may mix numbers with text. All labels are then text."""
+    kinds = {type(label) for answer in answers for label in labels_in(answer)}
+    if kinds in ({int}, {bool}, {float}, {int, float}):
+        return answers
+    return [list(map(_spelt, answer)) if isinstance(answer, list) else _spelt(answer) for answer in answers]
+
+
+def _spelt(label: Any) -> str:
+    return str(label).strip()

@@ -1,0 +1,42 @@
+"""The rows that surveys and labelling tools export beside the examples."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from ..messages import note
+from .values import is_missing
+
+# Qualtrics writes each question and its identifier under the header, and SurveyMonkey the kind of each answer.
+_SURVEY_HEADER = re.compile(r'\{"ImportId":.*|Response ID|Open-Ended Response')
+_MOST_SURVEY_HEADERS = 2
+_VERDICT_COLUMN = "answer"
+_VERDICTS = {"accept", "reject", "ignore"}
+
+
+def without_survey_headers(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The start of a table, without the further header rows of a survey."""
+    count = 0
+    for position, row in enumerate(table.head(_MOST_SURVEY_HEADERS).to_numpy().tolist(), 1):
+        if any(_SURVEY_HEADER.fullmatch(str(cell)) for cell in row):
+            count = position
+    if count:
+        note(
+            f"The header of {path} goes on to row {table.index[count - 1]}, as a survey's does. Those rows are skipped."
+        )
+    return table.iloc[count:]
+
+
+def accepted_rows(table: pd.DataFrame, label_columns: list[str]) -> pd.DataFrame:
+    """Prodigy keeps the rows that were ignored, and the labels that were rejected. Its verdict may be the label too."""
+    if list(table.columns).count(_VERDICT_COLUMN) != 1:
+        return table
+    verdicts = ["" if is_missing(cell) else str(cell).strip().lower() for cell in table[_VERDICT_COLUMN].tolist()]
+    if not any(verdicts) or not set(verdicts) <= {*_VERDICTS, ""}:
+        return table
+    unwanted = ["ignore"] if _VERDICT_COLUMN in label_columns else ["reject", "ignore"]
+    kept = table[[verdict not in unwanted for verdict in verdicts]]
+    if len(kept) < len(table):
+        note(f"Skipped {len(table) - len(kept)} rows whose {_VERDICT_COLUMN!r} is {' or '.join(map(repr, unwanted))}.")
+    return kept
