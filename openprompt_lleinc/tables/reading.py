@@ -5,35 +5,29 @@ import csv
 import gzip
 import io
 import json
-import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, time
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
-from zipfile import BadZipFile, ZipFile
+from typing import Any
 
 import pandas as pd
 from pyarrow.parquet import read_metadata
 
-from ..limits import CELLS, CHARACTERS, ROWS, TABLE_BYTES
-from ..messages import note
+from ..limits import CHARACTERS, ROWS, TABLE_BYTES
 from .columns import LAYOUT
+from .delimited import dialect_of, note_swallowed_rows, read_rows, stray_quote
 from .exports import without_survey_headers
 from .layouts import check_not_a_table, fasttext_record, is_fasttext, json_records
-from .quotes import first_stray_quote, has_a_row_on_each_line, note_swallowed_rows
+from .workbooks import first_sheet
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "txt")
 _TEXT_FORMATS = ("csv", "tsv", "jsonl", "json", "txt")
 CHUNK = 512
 _QUOTING = "A cell that holds a separator or starts with a quote must be in quotes, with its own quotes doubled."
-_OPEN_QUOTE = re.compile(r'(^|[,;\t])"')
-_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?\r?\n', re.IGNORECASE)  # Excel reads this first line, and hides it.
-_CELL_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")  # A workbook spells out what XML cannot hold.
 
 
 def format_of(path: Path) -> str:
@@ -141,9 +135,10 @@ class TableFile:
         except pd.errors.EmptyDataError:
             raise ValueError(f"{self.path} is empty.") from None
         except (pd.errors.ParserError, csv.Error) as error:
-            with self._open() as file:
-                line = first_stray_quote(file, self.separator) if self.quoted else None
-            reason = f"The row that starts on line {line} has a stray quote" if line else str(error).strip()
+            reason = str(error).strip()
+            if self.quoted and "stray quote" not in reason:  # pandas gives no line for these.
+                with self._open() as file:
+                    reason = stray_quote(file, self.separator) or reason
             raise ValueError(f"{self.path} cannot be read as a table: {reason}. {LAYOUT} {_QUOTING}") from None
 
     def _open(self) -> Any:
@@ -159,67 +154,20 @@ class TableFile:
         csv.field_size_limit(CHARACTERS.most)
         with self._open() as file:
             self.marked = file.buffer.peek(3).startswith(codecs.BOM_UTF8) or self.encoding != "utf-8"
-            width, is_declared = self._read_layout(file)
-            if self.quoted and self.separator == "\t":
-                self._check_quotes(file)
-                if not self.quoted:
-                    file.seek(0)
-                    width, is_declared = self._read_layout(file)
-            file.seek(0)
-            while is_declared and not _SEPARATOR_LINE.fullmatch(file.readline()):
-                pass
-            options = {"dtype": object, "keep_default_na": False, "skip_blank_lines": False, "engine": "python"}
-            options["quoting"] = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-            frames = pd.read_csv(file, sep=self.separator, names=range(width), chunksize=CHUNK, **options)
+            has_header = self.has_header and not self.names
+            dialect = dialect_of(file, self.path, self.kind == "tsv", self.quoted, has_header)
+            self.separator = dialect.separator
+            self.quoted = dialect.is_quoted
+            if self.names and dialect.width > len(self.names):
+                raise ValueError(f"The rows of {self.path} have more fields than the columns {self.names}.")
+            width = len(self.names or []) or dialect.width
+            frames = read_rows(file, dialect, width, CHUNK)
             is_noted = False
             for frame in _with_header(frames, self._names(width)):
                 if width > 1 and not is_noted:
                     is_noted = note_swallowed_rows(frame, self.separator, self.path)
                 # In a single column, a blank line is an empty text.
                 yield frame.dropna(how="all") if width > 1 else frame
-
-    def _read_layout(self, file: TextIO) -> tuple[int, bool]:
-        """Set the separator by the first row. Returns the number of columns, and whether a line declares it."""
-        header = next((line for line in iter(file.readline, "") if line.strip(",;\t\r\n ")), "")
-        if not header:
-            raise pd.errors.EmptyDataError
-        declared = _SEPARATOR_LINE.fullmatch(header)
-        if declared:
-            header = file.readline()
-        is_headerless = bool(self.names) or not self.has_header
-        first_line = header
-        # A column's name may have a line break in it.
-        while self.quoted and header.count('"') % 2 and _OPEN_QUOTE.search(header):
-            more = file.readline()
-            if not more:
-                header = first_line.replace('"', "")
-                break
-            header += more
-            CHARACTERS.check(len(header), f"The first row of {self.path}")
-        if "\0" in header:
-            raise UnicodeError
-        unquoted = "".join(header.split('"')[::2]) if self.quoted else header
-        found = max("\t;," if self.quoted else "\t", key=unquoted.count)
-        usual = "\t" if self.kind == "tsv" or not self.quoted else ","
-        # Without a header, the first row is a text, whose own semicolons must not count.
-        is_usual = found not in unquoted or (is_headerless and (usual in unquoted or usual == "\t"))
-        self.separator = usual if is_usual else found
-        if declared:
-            self.separator = declared[1]
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        width = len(next(csv.reader(io.StringIO(header, newline=""), delimiter=self.separator, quoting=quoting), [""]))
-        if self.names and width > len(self.names):
-            raise ValueError(f"The rows of {self.path} have more fields than the columns {self.names}.")
-        return len(self.names or []) or width, bool(declared)
-
-    def _check_quotes(self, file: TextIO) -> None:
-        """Many programs write tabs between cells and never quote one. A text may then start with a quote."""
-        file.seek(0)
-        if first_stray_quote(file, self.separator):
-            file.seek(0)
-            if not has_a_row_on_each_line(file, self.separator):
-                raise csv.Error
-            self.quoted = False
 
     def _names(self, width: int) -> list[str] | None:
         if self.names or self.has_header:
@@ -243,28 +191,8 @@ class TableFile:
         return _frames(enumerate(map(record, files), 1), [])
 
     def _workbook(self) -> Iterator[pd.DataFrame]:
-        try:
-            with ZipFile(self.path) as archive:
-                TABLE_BYTES.check(sum(part.file_size for part in archive.infolist()), self.path)
-            book = pd.ExcelFile(self.path, engine="openpyxl")
-        except (BadZipFile, KeyError):
-            raise ValueError(f"{self.path} is not an xlsx workbook. Save it again as one, or as CSV.") from None
-        with book:
-            if len(book.sheet_names) > 1:
-                note(f"{self.path} has several sheets. Only the first, {book.sheet_names[0]!r}, is read.")
-            # book.parse would blank out cells such as #N/A.
-            sheet = book.book.worksheets[0]
-            sheet.reset_dimensions()
-            rows, widest = [], 0
-            for row in sheet.iter_rows(values_only=True):
-                # Formatting alone can stretch a row over thousands of empty cells.
-                rows.append(row[: max((i + 1 for i, cell in enumerate(row) if cell is not None), default=0)])
-                widest = max(widest, len(rows[-1]))
-                CELLS.check(len(rows) * widest, self.path)
-            table = pd.DataFrame([list(map(_as_typed, row)) for row in rows], dtype=object)
-        for column in table.columns:
-            table[column] = _with_plain_dates(table[column])
-        yield from _with_header([table.loc[: table.last_valid_index()]], self._names(widest))
+        table = first_sheet(self.path)
+        return _with_header([table], self._names(len(table.columns)))
 
     def _parquet(self) -> Iterator[pd.DataFrame]:
         sizes = read_metadata(self.path)
@@ -317,17 +245,6 @@ def _parsed(content: str) -> Any:
         return value
     plain = json.dumps(value, ensure_ascii=False)
     return json.loads(plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-
-
-def _with_plain_dates(column: pd.Series) -> pd.Series:
-    """A workbook keeps a date as its midnight."""
-    if any(isinstance(cell, datetime) and cell.time() != time() for cell in column):
-        return column
-    return pd.Series([cell.date() if isinstance(cell, datetime) else cell for cell in column], column.index, object)
-
-
-def _as_typed(cell: Any) -> Any:
-    return _CELL_ESCAPE.sub(lambda code: chr(int(code[1], 16)), cell) if isinstance(cell, str) else cell
 
 
 def _frames(numbered: Iterator[tuple[int, dict[str, Any]]], columns: list[str]) -> Iterator[pd.DataFrame]:
