@@ -56,13 +56,13 @@ def answer(
     unfamiliar = 0
     for chunk in in_chunks(len(texts), progress):
         pending = torch.tensor(chunk.positions)
-        states: dict[int, Tensor] = {}
-        read = {
-            position: reader.focused(texts[position], stages[0], decisions[0], chunk) for position in chunk.positions
-        }
+        focus = reader.focus([texts[position] for position in chunk.positions], stages[0], decisions[0], chunk)
+        read = dict(zip(chunk.positions, focus.texts))
+        states = focus.states
         for stage, decision in zip(stages, decisions):
             unread = [block for block in stage.blocks if block not in states]
-            states |= featurizer.encode([read[position] for position in pending.tolist()], unread, chunk)
+            if unread:
+                states |= featurizer.encode([read[position] for position in pending.tolist()], unread, chunk)
             features = with_word_scores(featurizer, states, reader.words)
             logits = stage.head.logits(features)
             choice = decision.choose(logits)

@@ -33,7 +33,7 @@ class Explanation:
         other_examples: The total share of the class's remaining examples.
         label_words: The label words' share.
         early: Whether the text was answered before all models and templates had read it.
-        passage: For a text of several windows, the part that spoke most for the answer.
+        passage: For a text that was read in passages or windows, the part that spoke most for the answer.
     """
 
     text: Text
@@ -121,7 +121,9 @@ def _explanations(
         named = agreeing[amounts[agreeing].argsort(descending=True)][:top]
         text = texts[result.positions[row]]
         passage = None
-        if choice.chosen[index].any() and snapshot.featurizer.windows.is_long(text_key(text)[0]):
+        whole = text_key(text)
+        has_passages = result.texts[row] != whole or snapshot.featurizer.windows.is_long(whole[0])
+        if choice.chosen[index].any() and has_passages:
             passage = snapshot.reader.deciding(
                 result.texts[row][0], result.stage, result.decision, choice.chosen[index]
             )

@@ -22,11 +22,17 @@ PROMPT_MARGIN = 0.6  # Afterwards, this one is multiplied by the share of the te
 
 
 class Stage(NamedTuple):
-    """A head over some of the featurizer's blocks."""
+    """A head over some of the featurizer's blocks.
+
+    Attributes:
+        margin: The lead at which it answers early.
+        search_novelty: In the first stage, a text that is stranger than this is searched for familiar passages.
+    """
 
     blocks: list[int]
     head: Head
     margin: float = 0.0
+    search_novelty: float = 0.8
 
 
 @dataclass(frozen=True)

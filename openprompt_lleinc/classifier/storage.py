@@ -71,7 +71,7 @@ def content_of(snapshot: Snapshot, decision_settings: DecisionSettings, early: b
         "wording": featurizer.wording._asdict(),
         "pairs": featurizer.has_pairs,
         "settings": settings,
-        "stages": [{"blocks": stage.blocks, "margin": stage.margin} for stage in stages],
+        "stages": list(map(_stage_entry, stages)),
         "classes": task.classes,
         "words": task.words,
         "word_scores": snapshot.word_scores,
@@ -84,6 +84,10 @@ def content_of(snapshot: Snapshot, decision_settings: DecisionSettings, early: b
 def _block_entry(block: Block) -> dict[str, Any]:
     view = asdict(block.view) if isinstance(block.view, View) else {"output": block.view.name}
     return {"model": block.model, "template": block.template, **view}
+
+
+def _stage_entry(stage: Stage) -> dict[str, Any]:
+    return {"blocks": stage.blocks, "margin": stage.margin, "search_novelty": stage.search_novelty}
 
 
 def _row_entry(row: Row) -> dict[str, Any]:
@@ -109,10 +113,10 @@ def _classifier(content: Content) -> SavedClassifier:
         columns=index["columns"],
         choice={name: settings["choice"][name] for name in CHOOSING if name in settings["choice"]},
     )
-    stages = [
-        Stage(entry["blocks"], _head(setup, entry["blocks"], section(tensors, f"stage{position}")), entry["margin"])
-        for position, entry in enumerate(index["stages"])
-    ]
+    stages = []
+    for position, entry in enumerate(index["stages"]):
+        head = _head(setup, entry["blocks"], section(tensors, f"stage{position}"))
+        stages.append(Stage(entry["blocks"], head, entry["margin"], entry["search_novelty"]))
     decision_settings = DecisionSettings(**{name: settings[name] for name in DecisionSettings._fields})
     return SavedClassifier(setup, index["word_scores"], stages, decision_settings, settings["early"])
 

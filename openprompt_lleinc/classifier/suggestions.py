@@ -41,11 +41,11 @@ def encoded(
     excerpts: dict[Parts, Parts],
 ) -> ExampleStore:
     """The rows as a prediction would read them. ``excerpts`` keeps what is read of long texts, for a later call."""
-    for row in rows:
-        if row.key not in excerpts and snapshot.featurizer.windows.is_long(row.key[0]):
-            excerpt = snapshot.reader.focused(row.key, snapshot.stages(early=True)[0], decision)
-            if excerpt != row.key:
-                excerpts[row.key] = excerpt
+    reader = snapshot.reader
+    unsearched = [row.key for row in rows if row.key not in excerpts]
+    unsearched = [text for text in unsearched if reader.may_hide_passage(text, snapshot.last_stage)]
+    if unsearched:
+        excerpts.update(zip(unsearched, reader.focus(unsearched, snapshot.stages(early=True)[0], decision).texts))
     rows = [row._replace(key=excerpts.get(row.key, row.key)) for row in rows]
     return known.with_rows(rows, partial(snapshot.featurizer.states, progress=progress))
 

@@ -34,6 +34,8 @@ def _load(wanted: Checkpoint, device_map: Any) -> tuple[Any, Any, None]:
     model, report = AutoModelForSequenceClassification.from_pretrained(
         wanted.name, dtype=wanted.dtype or "float32", device_map=device_map, output_loading_info=True, **options
     )
+    if model.config.model_type == "xlnet":  # It reads the last position, which in a batch may be padding.
+        raise ValueError("it is an XLNet pair model, and those cannot be read. Choose another entailment model.")
     refuse_random(wanted.name, sorted(report["missing_keys"]))
     return model, AutoTokenizer.from_pretrained(wanted.name, **options), None
 

@@ -33,9 +33,16 @@ def _is_stock(modules: list[dict[str, str]]) -> bool:
 
 
 def _recognises(name: str) -> bool:
-    if (modules := _modules(name)) and not _is_stock(modules):
+    modules = _modules(name)
+    if not modules:
+        return False
+    if modules[0]["type"].endswith(".StaticEmbedding"):
+        raise ValueError("it is a static sentence encoder, and only those with a transformer can be read.")
+    if not _is_stock(modules):
         note(f"{name} asks for modules that are not run here, so it is read as a plain language model.")
-    return bool(modules) and _is_stock(modules)
+        return False
+    # The library also saves its cross-encoders in this layout. They pool no sentence.
+    return any(module["type"].endswith(".Pooling") for module in modules)
 
 
 def _load(wanted: Checkpoint, device_map: Any) -> tuple[Any, Any, None]:

@@ -33,7 +33,8 @@ def converted_index(index: Index) -> Index:
         "class_mix": None,
         "balance": DEFAULT_BALANCE,
     }
-    return index | {"rows": rows, "settings": settings}
+    stages = [stage | {"search_novelty": 1.0} for stage in index["stages"]]  # A text of one window was read whole.
+    return index | {"rows": rows, "settings": settings, "stages": stages}
 
 
 def _choice(index: Index) -> dict[str, Any]:

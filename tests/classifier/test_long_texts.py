@@ -41,6 +41,19 @@ def test_a_deciding_sentence_is_found_after_many_others():
         assert len(set(PromptClassifier(model, max_windows=1).fit(TICKETS.text, TICKETS.label).predict(texts))) == 1
 
 
+@pytest.mark.parametrize("walks", [1, 2, 4])
+def test_a_request_is_found_in_a_text_of_one_window_and_an_ordinary_text_stays_whole(walks, tmp_path):
+    queries = {"billing": "I was charged twice.", "delivery": "My parcel never came.", "software": "The app crashes."}
+    texts = [f"{WALK * walks}{query}" for query in queries.values()]
+    PromptClassifier(preset="fast").fit(TICKETS.text, TICKETS.label).save(tmp_path)
+    classifier = PromptClassifier.load(tmp_path)
+    for (label, query), explanation in zip(queries.items(), classifier.explain(texts)):
+        assert explanation.prediction == label and query in explanation.passage
+    np.testing.assert_allclose(classifier.predict_proba(texts)[1], classifier.predict_proba(texts[1:2])[0], atol=1e-4)
+    ordinary = " ".join(TICKETS.text[TICKETS.label == "billing"][:4])
+    assert classifier.explain([ordinary])[0].passage is None
+
+
 def test_long_examples_are_read_whole_and_saved(make, tmp_path):
     padded = [[f"{'it was good . ' * 12}{text}" for text in own] for own in (TEXTS, NEW)]
     classifier = make(max_length=48, max_windows=4).fit(padded[0], LABELS)

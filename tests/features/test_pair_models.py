@@ -5,6 +5,7 @@ import pytest
 import torch
 import transformers
 from openprompt_lleinc import PromptClassifier
+from sentence_transformers import CrossEncoder
 
 from samples import LABELS, NEW, TEXTS, TRUTH, same
 
@@ -53,3 +54,18 @@ def test_classes_that_it_cannot_tell_apart_need_examples(model_folder):
         PromptClassifier(model_folder("nli")).fit(classes=[f"class {letter}" for letter in "abcdefghijklmnopqrstu"])
     (described,) = for_pairs.fit(classes={"entailment": "it follows", "other": None}).predict_proba([("a", "goal")])
     assert described[0] == pytest.approx(chances(model_folder("nli"), "a", "goal")[2], abs=1e-5)
+
+
+def test_one_that_the_sentence_library_saved_is_still_a_pair_model(model_folder, tmp_path):
+    CrossEncoder(str(model_folder("nli"))).save(str(tmp_path))
+    same(*(PromptClassifier(folder).fit(classes=["food", "sky"]) for folder in (tmp_path, model_folder("nli"))))
+
+
+def test_an_xlnet_pair_model_is_refused_by_name(model_folder, tmp_path):
+    names = {0: "contradiction", 1: "entailment"}
+    transformers.XLNetForSequenceClassification.from_pretrained(model_folder("xlnet"), id2label=names).save_pretrained(
+        tmp_path
+    )
+    transformers.AutoTokenizer.from_pretrained(model_folder("xlnet")).save_pretrained(tmp_path)
+    with pytest.raises(OSError, match="an XLNet pair model"):
+        PromptClassifier(tmp_path).fit(classes=["food", "sky"])

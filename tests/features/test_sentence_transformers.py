@@ -9,6 +9,7 @@ import torch
 from openprompt_lleinc import PromptClassifier
 from sentence_transformers import SentenceTransformer, models
 from torch.testing import assert_close
+from transformers import AutoTokenizer
 
 from samples import LABELS, NEW, TEXTS, TRUTH, same
 
@@ -75,6 +76,13 @@ def test_alone_it_reads_templates_and_pairs(saved):
     classifier = PromptClassifier(folder, ["this {text_b} , {text} ?"]).fit([("a", text) for text in TEXTS], LABELS)
     assert_close(vectors(classifier)[0], library.encode(f"this {TEXTS[0]} , a ?", convert_to_tensor=True))
     assert PromptClassifier(folder, ["{text} {mask}"]).fit(TEXTS, LABELS).score(NEW, TRUTH) == 1
+
+
+def test_a_static_encoder_is_refused_by_name(model_folder, tmp_path):
+    static = models.StaticEmbedding(AutoTokenizer.from_pretrained(model_folder("sentence")), embedding_dim=4)
+    SentenceTransformer(modules=[static]).save(str(tmp_path))
+    with pytest.raises(OSError, match="a static sentence encoder"):
+        PromptClassifier(tmp_path).fit(TEXTS, LABELS)
 
 
 def test_missing_weights_are_refused(saved):
