@@ -78,8 +78,8 @@ def draws_of(task, setting, count):
 
 
 def is_usable(task, rows):
-    """Tags need an example, and a class without one needs label words."""
-    if rows is None or (task.about["tags"] and not len(rows)):
+    """A class without an example needs label words."""
+    if rows is None:
         return False
     return task.features.words is not None or bool(task.targets[rows].any(dim=0).all())
 

@@ -11,7 +11,7 @@ from openprompt_lleinc.classifier.distillation import Distillation
 from openprompt_lleinc.classifier.evaluation import Evaluation
 from openprompt_lleinc.classifier.predictions import Explanation, Prediction
 
-CLASSIFIER = "fit classify predict predict_proba explain evaluate score audit suggest add remove distil save load"
+CLASSIFIER = "fit classify predict predict_proba explain evaluate score count audit suggest add remove distil save load"
 METHODS = {
     "PromptClassifier": CLASSIFIER.split(),
     "LLEINCVerbalizer": ["fit"],

@@ -83,6 +83,13 @@ def test_the_quickstart_and_the_pages_that_continue_it_run(clone):
     run_python("quickstart", "wrong-labels", "long-texts")
 
 
+@pytest.mark.parametrize(("page", "shown"), [("counting", "June"), ("finding", "At most"), ("surveys", "June")])
+def test_a_how_to_for_a_job_runs(clone, page, shown):
+    PromptClassifier(preset="fast").fit(TICKETS.text, TICKETS.label).save("tickets")
+    assert any(shown in result.stdout for result in run_commands(f"docs/{page}.md"))
+    run_python(page)
+
+
 def test_a_classifier_is_served_in_the_three_ways_of_the_docs(clone):
     PromptClassifier(preset="fast").fit(TICKETS.text, TICKETS.label).save("tickets")
     assert "onnx/model.onnx gives" in run_commands("docs/shipping.md")[0].stdout

@@ -36,6 +36,10 @@ class DecisionSettings(NamedTuple):
     max_novelty: float | None = None
     precision: float | Mapping[Any, float] | None = None
 
+    @property
+    def answering_all(self) -> "DecisionSettings":
+        return self._replace(threshold=None, max_novelty=None, precision=None)
+
     def check(self, classes: Sequence[Label], has_tags: bool) -> None:
         """Raise a ``ValueError`` unless the settings are valid for these classes."""
         if not _is_share(self.balance):
@@ -87,6 +91,7 @@ class DecisionSettings(NamedTuple):
             mix=self._mix(classes, head.mix, has_tags),
             shares=self._mix(classes, head.shares, has_tags),
             has_tags=has_tags,
+            needs_tag=head.needs_tag,
             balance=self.balance,
             least_confidence=self.threshold or 0.0,
             max_novelty=1.0 if self.max_novelty is None else self.max_novelty,

@@ -95,8 +95,8 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     train(student, rows, torch.cat([targets, taught[len(held_out) :]]), teacher.progress)
     wanted, given = answers[: len(held_out)], teacher.chosen(student.probabilities(held_out))
     by_class = {
-        label: ClassAgreement(int(own.sum()), float(same[own].double().mean()) if own.any() else None)
-        for label, own, same in zip(snapshot.task.classes, wanted.T, given.T)
+        snapshot.task.classes[column]: _class_agreement(wanted[:, column], given[:, column])
+        for column in snapshot.task.table_order
     }
     sample = unlabelled[:_STUDENTS_SAMPLE]
     _, teacher_speed = _timed(teacher.answering(None), sample[:_TEACHERS_SAMPLE])
@@ -145,6 +145,10 @@ def _split(texts: Sequence[Parts], examples: list[Parts], classes: int) -> tuple
         note("The texts are all near copies of each other, so the agreement is too good.")
         is_held = [index < wanted for index in range(len(new))]
     return [text for text, own in zip(new, is_held) if own], [text for text, own in zip(new, is_held) if not own]
+
+
+def _class_agreement(is_wanted: Tensor, is_given: Tensor) -> ClassAgreement:
+    return ClassAgreement(int(is_wanted.sum()), float(is_given[is_wanted].double().mean()) if is_wanted.any() else None)
 
 
 def _agreement(first: Tensor, second: Tensor) -> float:

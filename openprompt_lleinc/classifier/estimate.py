@@ -56,7 +56,8 @@ class Estimate:
             f"Always giving the commonest answer would score {self.baseline:.0%}.",
         ]
         if self.micro_f1 is not None:
-            lines.append(f"Those count a text only if all of its tags are right. The micro-F1 is {self.micro_f1:.0%}.")
+            lines = [f"Leave-one-out micro-F1: {self.micro_f1:.0%}", *lines]
+            lines.append("Those two count a text only if all of its tags are right.")
         elif len(self.by_class) - len(self.too_few) > 1:
             lines.append(f"Balanced accuracy, in which every class counts equally: {self.balanced_accuracy:.0%}")
         if self.answered is not None:
@@ -84,7 +85,7 @@ def estimate(snapshot: Snapshot, settings: DecisionSettings) -> Estimate:
 
     recalls = {}
     precisions = {}
-    for column in task.shown_order:
+    for column in task.table_order:
         label = task.classes[column]
         has_class = targets[:, column] > 0
         is_answered = choice.chosen[:, column]

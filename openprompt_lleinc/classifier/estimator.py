@@ -20,18 +20,28 @@ from ..core.scorer import METHODS
 from ..core.store import Origin, Row
 from ..features import presets
 from ..features.choice import ModelChoice
+from ..features.joined import Parts
 from ..messages import note, refuse_unknown
 from ..saved import folder as saved_folder
 from ..saved.index import INDEX, check_replaceable
 from ..saved.locking import locked, version_of
 from ..tables.values import UNSURE, Label, Text, public, text_key
-from . import cascade, evaluation, fitting, refitting, storage, suggestions
+from . import cascade, counting, evaluation, fitting, refitting, storage, suggestions
 from .audit import audit
 from .decision_settings import DecisionSettings
 from .distillation import Distillation
 from .earlier import Earlier, note_overwritten
 from .estimate import Estimate, estimate
-from .inputs import columns_of, declared_classes, matrix_columns, read_answers, read_rows, read_texts, rows_of
+from .inputs import (
+    columns_of,
+    declared_classes,
+    matrix_columns,
+    read_answers,
+    read_groups,
+    read_rows,
+    read_texts,
+    rows_of,
+)
 from .label_words import note_unused_words
 from .model_checks import check_models
 from .predictions import Explanation, Prediction, predictions
@@ -58,6 +68,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default). Each has models for
             English, for Chinese and for any other language.
         question: What you want to know of each text, in plain words, such as ``"Is this message a complaint?"``.
+        tags: Whether a text may have several labels, or none. Examples whose labels are lists say so too.
         language: A code such as ``"de"``, which chooses among those. By default it is read from the examples.
         class_mix: How common each class is among the texts to be classified; the probabilities are true for that mix.
             By default it is as among the examples, smoothed. It may be ``"even"``, or a map such as
@@ -106,6 +117,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         *,
         preset: str | None = None,
         question: str | None = None,
+        tags: bool = False,
         language: str | None = None,
         class_mix: str | Mapping[Any, float] | None = None,
         balance: float = DEFAULT_BALANCE,
@@ -126,6 +138,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.method = method
         self.preset = preset
         self.question = question
+        self.tags = tags
         self.language = language
         self.class_mix = class_mix
         self.balance = balance
@@ -173,7 +186,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             texts = labels = []
         if texts is None or labels is None:
             raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
-        examples, further = read_rows(texts, labels, unlabeled)
+        examples, further = read_rows(texts, labels, unlabeled, bool(self.tags))
         tag_columns = matrix_columns(labels)
         columns = columns_of(texts if examples else unlabeled, None if tag_columns else labels)
         with self._lock:
@@ -242,7 +255,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """Choose the models and fit to these rows, labelled or not. ``earlier`` may have states to reuse."""
         examples = [row for row in rows if row.label is not None]
         refuse_unknown([self.method], list(METHODS), "the methods")
-        task = Task.of(examples, self.question, copy.deepcopy(self.label_words), declared, tag_columns)
+        task = Task.of(examples, self.question, copy.deepcopy(self.label_words), declared, tag_columns, bool(self.tags))
         note_unused_words(task.classes, self.label_words)
         settings = self.decision_settings(task)
         choice = ModelChoice.of(self.get_params())
@@ -283,7 +296,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     @property
     def classes_(self) -> NDArray[Any]:
         task = self._current(with_models=False).task
-        return np.array(task.classes)[task.shown_order]
+        return np.array(task.classes)[task.array_order]
 
     @property
     def estimate_(self) -> Estimate:
@@ -292,17 +305,19 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def summary(self) -> Summary:
         """What the commands show of this classifier."""
-        return Summary(self._current(with_models=False))
+        snapshot = self._current(with_models=False)
+        return Summary(snapshot, self.decision_settings(snapshot.task))
 
     def _read(self, texts: Any) -> tuple[Snapshot, list[Text], Iterator[cascade.StageResult]]:
         """The snapshot that a call keeps throughout, its checked texts, and their results, which come on demand."""
         snapshot = self._current()
         texts = read_texts(texts, snapshot.featurizer.has_pairs)
+        return snapshot, texts, self._answer(snapshot, list(map(text_key, texts)))
+
+    def _answer(self, snapshot: Snapshot, texts: Sequence[Parts]) -> Iterator[cascade.StageResult]:
         settings = self.decision_settings(snapshot.task)
-        keys = list(map(text_key, texts))
         stages = snapshot.stages(self.early)
-        results = cascade.answer(stages, snapshot.reader, keys, settings, snapshot.task.classes, self.progress)
-        return snapshot, texts, results
+        return cascade.answer(stages, snapshot.reader, texts, settings, snapshot.task.classes, self.progress)
 
     def classify(self, texts: Any, explain: bool = False) -> list[Prediction]:
         """Each text's ``label``, ``confidence``, ``probabilities``, ``novelty``, ``unsure`` and ``early``.
@@ -323,7 +338,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         snapshot, texts, results = self._read(texts)
         truth = evaluation.true_labels(snapshot, texts, _labels_for(snapshot, labels, len(texts), known=False))
         answered = predictions(snapshot, texts, results, lambda position, label: label != truth[position])
-        return evaluation.measure(texts, truth, answered)
+        return evaluation.measure(texts, truth, answered, snapshot.task.table_classes)
 
     def _collect(self, texts: Any) -> tuple[Snapshot, cascade.Collected]:
         """The results as arrays, without a record for each text."""
@@ -333,7 +348,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, texts: Any) -> NDArray[np.float64]:
         """(texts, classes) probabilities in the ``class_mix``, ordered as ``classes_``. Raises as :meth:`classify`."""
         snapshot, results = self._collect(texts)
-        return results.probabilities[:, snapshot.task.shown_order].numpy()
+        return results.probabilities[:, snapshot.task.array_order].numpy()
 
     def predict(self, texts: Any) -> Any:
         """(texts,), the labels that ``balance`` chooses, or ``"unsure"`` if withheld. Raises as :meth:`classify`.
@@ -344,7 +359,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         task = snapshot.task
         is_unsure = results.is_unsure.numpy()
         if task.tag_columns:
-            labels = results.chosen[:, task.shown_order].long().numpy()
+            labels = results.chosen[:, task.array_order].long().numpy()
             is_unsure = is_unsure[:, None]
         elif task.has_tags:
             return [UNSURE if withheld else tags for withheld, tags in zip(is_unsure, task.labels(results.chosen))]
@@ -392,18 +407,57 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         snapshot = self._current(with_models=False)
         return audit(snapshot, self._decision(snapshot))
 
-    def suggest(self, texts: Any = None, count: int = 10) -> list[Text]:
-        """Up to ``count`` texts (10) whose labels would teach the most, best first; by default among ``unlabeled``.
+    def count(
+        self, texts: Any, sample: Any, labels: Any, *, by: Any = None, sample_by: Any = None, rest: bool = False
+    ) -> pd.DataFrame:
+        """Each class's or tag's share of the texts, with a 95% interval that holds however poor the classifier is.
+
+        Args:
+            texts: All the texts, the sampled ones included.
+            sample: Some of them, drawn at random. They may be examples too.
+            labels: The sample's true labels.
+            by: A value for each text, such as its month. The shares are then given for each value.
+            sample_by: Those values for the sample. They are needed only if a sampled text occurs under several.
+            rest: Whether the sample was drawn only from the texts that were not examples, as after a search.
+
+        Returns:
+            A row for each class, or for each value and class, with the ``share``, its interval from ``low`` to
+            ``high``, and the estimated number of ``rows``. With ``rest``, ``found`` counts the rows that are
+            labelled so, and ``remaining`` is a 95% bound on the others.
 
         Raises:
-            ValueError: If there is no unlabelled text to choose from.
+            ValueError: If the sample is empty or is not among the texts, or for an empty text or label.
+        """
+        snapshot = self._current()
+        keys = list(map(text_key, read_texts(texts, snapshot.featurizer.has_pairs)))
+        sample_keys = list(map(text_key, read_texts(sample, snapshot.featurizer.has_pairs)))
+        entries = list(map(counting.Entry, keys, read_groups(by, len(keys)) or [None] * len(keys)))
+        sample_groups = None if by is None else read_groups(sample_by, len(sample_keys))
+        sampled = counting.grouped_sample(sample_keys, sample_groups, entries)
+        answers = _labels_for(snapshot, labels, len(sampled))
+        answer = partial(self._answer, snapshot)
+        table = counting.count(
+            snapshot, self._decision(snapshot), answer, entries, counting.Sample(sampled, answers, rest)
+        )
+        return table.droplevel("group") if by is None else table
+
+    def suggest(self, texts: Any = None, count: int = 10, find: Any = None) -> list[Text]:
+        """Up to ``count`` texts (10) whose labels would teach the most, best first; by default among ``unlabeled``.
+
+        With ``find``, they are instead the likeliest to have that class or tag. No example is among them.
+
+        Raises:
+            ValueError: If there is no unlabelled text to choose from, or ``find`` is not a class.
         """
         snapshot = self._current()
         if texts is None:
             offered = [row.text for row in snapshot.store.rows]
         else:
             offered = read_texts(texts, snapshot.featurizer.has_pairs)
-        return suggestions.suggest(snapshot, self._decision(snapshot), offered, count, self.progress)
+        rows = suggestions.unlabelled_rows(snapshot, offered, count)
+        if find is None:
+            return suggestions.most_useful(snapshot, self._decision(snapshot), rows, count, self.progress)
+        return suggestions.likeliest(snapshot, partial(self._answer, snapshot), rows, count, find)
 
     def add(self, texts: Any, labels: Any) -> "PromptClassifier":
         """Add examples, of old or new classes, and return this classifier. The result equals a fresh fit.
@@ -473,7 +527,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         from .distilling import Teacher, distil  # Training needs slow imports that predicting does not.
 
         snapshot = self._current()
-        settings = self.decision_settings(snapshot.task)._replace(threshold=None, max_novelty=None, precision=None)
+        settings = self.decision_settings(snapshot.task).answering_all
         teacher = Teacher(snapshot, settings, self.early, self.language, self.cache, self.progress)
         texts = list(map(text_key, read_texts(unlabeled, snapshot.featurizer.has_pairs, held=0)))
         return distil(teacher, texts, Path(folder), None if student is None else str(student), onnx)
@@ -546,6 +600,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             label_words=setup.task.label_words,
             method=setup.method,
             question=setup.task.question,
+            tags=setup.task.tags,
             language=choice.get("language"),
             early=saved.early,
             **saved.decision_settings._asdict(),
@@ -572,6 +627,6 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 def _labels_for(snapshot: Snapshot, labels: Any, count: int, known: bool = True) -> list[Any]:
     """Labels of the kind that the examples have. With ``known``, they must also be of the classes' type."""
     task = snapshot.task
-    tags = task.has_tags if snapshot.store.labelled.rows else None
-    columns = [task.classes[index] for index in task.shown_order]
+    tags = task.has_tags if task.tags or snapshot.store.labelled.rows else None
+    columns = [task.classes[index] for index in task.array_order]
     return read_answers(labels, count, task.classes if known else (), tags, columns)

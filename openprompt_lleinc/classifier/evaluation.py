@@ -73,13 +73,16 @@ def _figures(right: int, answered: int, rows: int) -> ClassFigures:
     return ClassFigures(rows, right / (answered or 1), right / (rows or 1), 2 * right / (answered + rows or 1))
 
 
-def measure(texts: list[Text], labels: list[Any], predictions: list[Prediction]) -> Evaluation:
+def measure(texts: list[Text], labels: list[Any], predictions: list[Prediction], order: list[Label]) -> Evaluation:
+    """The classes come in this ``order``, and any other labels after them."""
     pairs = list(zip(labels, predictions))
     given = [(set(labels_in(label)), labels_in(each.label)) for label, each in pairs if not each.unsure]
     right = Counter(name for truth, answer in given for name in answer if name in truth)
     answered = Counter(name for _, answer in given for name in answer)
     rows = Counter(name for label in labels for name in labels_in(label))
-    by_class = {name: _figures(right[name], answered[name], rows[name]) for name in _in_order(rows | answered)}
+    present = rows | answered
+    names = [name for name in order if name in present] + _in_order(present.keys() - set(order))
+    by_class = {name: _figures(right[name], answered[name], rows[name]) for name in names}
     strangers = [
         prediction.unsure
         for label, prediction in pairs

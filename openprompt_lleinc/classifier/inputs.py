@@ -1,7 +1,7 @@
 """Users' texts and labels, checked and put in one form."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -96,7 +96,7 @@ def read_answers(
         tags = isinstance(value, _LISTS) if tags is None else tags
         if isinstance(value, _LISTS) != tags:
             wanted = "a list of tags, which may be empty" if tags else "one label and not a list"
-            raise ValueError(f"Label {index} is {value!r:.60}, but like the other labels it must be {wanted}.")
+            raise ValueError(f"Label {index} is {value!r:.60}, but it must be {wanted}.")
     if not tags:
         return read_labels(given, count, known)
     if len(set(map(len, given))) == 1 < len(given[0]) and all(str(tag) in _BITS for own in given for tag in own):
@@ -168,14 +168,24 @@ def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str |
     return declared
 
 
+def read_groups(values: Any, count: int) -> list[Hashable] | None:
+    """A value for each text, by which they are counted apart. Missing ones form a group, whose value is empty."""
+    if values is None:
+        return None
+    groups = ["" if is_missing(value) else value for value in _as_list(values, "by")]
+    if len(groups) != count:
+        raise ValueError(f"There are {count} texts but {len(groups)} values to count them by. Give one for each text.")
+    return groups
+
+
 def rows_of(texts: Sequence[Text], labels: Sequence[Any] | None = None, origin: Origin = Origin.FIT) -> list[Row]:
     return [Row(text_key(text), label, text, origin) for text, label in zip(texts, labels or [None] * len(texts))]
 
 
-def read_rows(texts: Any, labels: Any, unlabeled: Any) -> tuple[list[Row], list[Row]]:
+def read_rows(texts: Any, labels: Any, unlabeled: Any, tags: bool = False) -> tuple[list[Row], list[Row]]:
     """The examples, and the unlabelled rows."""
     examples = read_texts(texts, held=0)
-    rows = rows_of(examples, read_answers(labels, len(examples)))
+    rows = rows_of(examples, read_answers(labels, len(examples), tags=tags or None))
     pairs = len(rows[0].key) > 1 if rows else None
     return rows, rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
 

@@ -28,7 +28,8 @@ class Explanation:
         prediction: The class that was chosen, whatever the threshold.
         confidence: Its probability.
         score: Its score, before the scores become probabilities.
-        examples: The examples of that class with the largest shares, largest first. A declared class may have none.
+        examples: The examples of that class with the largest shares, largest first. Unless all are asked for, only
+            those that spoke for it are listed, so there may be none.
             What the class gains by being common is divided equally among all its examples.
         other_examples: The total share of the class's remaining examples.
         label_words: The label words' share.
@@ -94,7 +95,7 @@ def predictions(
             found[result.positions[row]] = Prediction(
                 label=labels[row],
                 confidence=float(result.choice.confidence[row]),
-                probabilities={task.classes[column]: probabilities[column] for column in task.shown_order},
+                probabilities={task.classes[column]: probabilities[column] for column in task.array_order},
                 novelty=float(result.novelty[row]),
                 unsure=bool(result.is_unsure[row]),
                 early=result.is_early,
@@ -118,7 +119,9 @@ def _explanations(
         score = float(amounts.sum() + reasons.words[index])
         shares = amounts / (score or 1.0)
         agreeing = reasons.agrees[index].nonzero()[:, 0]
-        named = agreeing[amounts[agreeing].argsort(descending=True)][:top]
+        named = agreeing[amounts[agreeing].argsort(descending=True)]
+        if top is not None:
+            named = named[(amounts[named] > 0) & (shares[named] > 0)][:top]
         text = texts[result.positions[row]]
         passage = None
         whole = text_key(text)

@@ -61,13 +61,17 @@ class StageFitter:
             return [_relaxed(stage, last) for stage in stages]
         return stages
 
-    def _head(self, blocks: list[int], guesses: Tensor | None = None) -> Head:
+    def inputs(self, blocks: list[int]) -> tuple[Examples, HeadSettings]:
+        """What a head over these blocks is fitted to, but for any unlabelled rows."""
         models = [self.featurizer.blocks[index].model for index in self.featurizer.views_among(blocks)]
         kinds = word_kinds(self.featurizer, blocks) if self.task.words else []
         settings = HeadSettings(self.method, view_models=models, word_kinds=kinds, misspelt=self.misspelt)
         labelled = self.store.labelled
         features = scored_states(self.featurizer, labelled.features, self.task.words, blocks)
-        examples = Examples(features, self.task.targets(labelled.rows), self.groups, self.task.has_tags)
+        return Examples(features, self.task.targets(labelled.rows), self.groups, self.task.has_tags), settings
+
+    def _head(self, blocks: list[int], guesses: Tensor | None = None) -> Head:
+        examples, settings = self.inputs(blocks)
         if not self.store.unlabelled.rows:
             return fit_head(examples, settings)
         unlabelled = scored_states(self.featurizer, self.store.unlabelled.features, self.task.words, blocks)

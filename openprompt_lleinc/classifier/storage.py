@@ -61,6 +61,7 @@ def content_of(snapshot: Snapshot, decision_settings: DecisionSettings, early: b
         "declared": task.declared,
         "choice": snapshot.choice,
         "tag_columns": task.tag_columns,
+        "tags": task.tags,
         **decision_settings._asdict(),
         "early": early,
     }
@@ -162,12 +163,13 @@ def _task(index: Index, store: ExampleStore) -> Task:
         raise LookupError("its classes have been edited")
     return Task(
         classes=index["classes"],
-        has_tags=has_tags(store.rows),
+        has_tags=settings["tags"] or has_tags(store.rows),
         words=index["words"],
         question=settings["question"],
         label_words=settings["label_words"],
         declared=declared,
         tag_columns=settings["tag_columns"],
+        tags=settings["tags"],
     )
 
 

@@ -1,8 +1,12 @@
 """Which unlabelled texts to label next."""
 
 import random
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from numbers import Integral
+
+import torch
+from torch import Tensor
 
 from ..core.decision import Choice, Decision
 from ..core.selection import most_informative
@@ -10,20 +14,45 @@ from ..core.store import ExampleStore, Row
 from ..features.joined import Parts
 from ..features.word_scores import scored_states
 from ..messages import note
-from ..tables.values import Text
+from ..tables.values import Label, Text
+from .cascade import StageResult
 from .inputs import rows_of
 from .snapshot import Snapshot
 
 _MOST_CANDIDATES = 5000  # Every pair of candidates is compared.
 
 
-def suggest(snapshot: Snapshot, decision: Decision, texts: list[Text], count: int, progress: bool) -> list[Text]:
+def unlabelled_rows(snapshot: Snapshot, texts: list[Text], count: int) -> list[Row]:
+    """The different texts among which ``count`` are to be chosen."""
     if not isinstance(count, Integral) or count < 1:
         raise ValueError(f"count must be a positive whole number, not {count!r}.")
     labelled = {row.key for row in snapshot.store.labelled.rows}
     rows = list({row.key: row for row in rows_of(texts) if row.key not in labelled}.values())
     if not rows:
         raise ValueError("There is no unlabelled text to choose from. Pass some that is not among the examples.")
+    return rows
+
+
+def likeliest(
+    snapshot: Snapshot,
+    answer: Callable[[Sequence[Parts]], Iterable[StageResult]],
+    rows: list[Row],
+    count: int,
+    label: Label,
+) -> list[Text]:
+    """Every row is read, since the wanted ones may be few."""
+    column = snapshot.task.column_of(label)
+    probabilities = torch.zeros(len(rows), dtype=torch.float64)
+    for result in answer([row.key for row in rows]):
+        probabilities[result.positions] = result.choice.probabilities[:, column]
+    return [rows[index].text for index in _largest(probabilities, count)]
+
+
+def _largest(values: Tensor, count: int) -> list[int]:
+    return values.argsort(descending=True, stable=True)[:count].tolist()
+
+
+def most_useful(snapshot: Snapshot, decision: Decision, rows: list[Row], count: int, progress: bool) -> list[Text]:
     if len(rows) > _MOST_CANDIDATES:
         note(f"Choosing among a random {_MOST_CANDIDATES:,} of the {len(rows):,} unlabelled texts.")
         rows = random.Random(0).sample(rows, _MOST_CANDIDATES)
@@ -50,8 +79,12 @@ def encoded(
     return known.with_rows(rows, partial(snapshot.featurizer.states, progress=progress))
 
 
-def ranked(snapshot: Snapshot, decision: Decision, candidates: ExampleStore, count: int) -> tuple[list[int], Choice]:
-    """The positions of the most useful candidates, and the answers for all."""
+def ranked(
+    snapshot: Snapshot, decision: Decision, candidates: ExampleStore, count: int, find: Label | None = None
+) -> tuple[list[int], Choice]:
+    """The positions of the most useful candidates, or of the likeliest of a class; and the answers for all."""
     features = scored_states(snapshot.featurizer, candidates.features, snapshot.task.words)
     choice = decision.choose(snapshot.head.logits(features))
-    return most_informative(choice.lead, features.views, count), choice
+    if find is None:
+        return most_informative(choice.lead, features.views, count), choice
+    return _largest(choice.probabilities[:, snapshot.task.column_of(find)], count), choice

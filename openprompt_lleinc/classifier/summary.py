@@ -1,16 +1,33 @@
 """What the commands need to know of a fitted classifier."""
 
-from ..tables.values import Text
+from ..tables.values import Label, Text, labels_in
+from .decision_settings import DecisionSettings
+from .finding import Progress
+from .learning import Learning, learning
 from .snapshot import Snapshot
-
-_FEW_EXAMPLES = 16
 
 
 class Summary:
     """Each fact is worked out when it is asked for, since some need the models or further fits."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, settings: DecisionSettings) -> None:
         self._snapshot = snapshot
+        self._settings = settings
+
+    @property
+    def classes(self) -> list[Label]:
+        """In the order that tables show them."""
+        return self._snapshot.task.table_classes
+
+    @property
+    def learning(self) -> Learning:
+        return learning(self._snapshot, self._settings)
+
+    def progress(self, wanted: Label) -> Progress:
+        """How the search for a class has gone, by the order in which the examples came."""
+        task = self._snapshot.task
+        label = task.classes[task.column_of(wanted)]
+        return Progress(label, [label in labels_in(row.label) for row in self._snapshot.store.labelled.rows])
 
     @property
     def models(self) -> str:
@@ -28,13 +45,6 @@ class Summary:
     @property
     def has_tags(self) -> bool:
         return self._snapshot.task.has_tags
-
-    @property
-    def lacks_descriptions(self) -> bool:
-        """Whether no class is described, while the examples are still so few that descriptions count."""
-        task = self._snapshot.task
-        is_described = any(task.declared.values()) or task.label_words is not None
-        return not is_described and float(self._snapshot.head.labelled.sizes.median()) <= _FEW_EXAMPLES
 
     @property
     def separator(self) -> str | None:

@@ -1,5 +1,7 @@
 """What a classifier is asked to do. It is worked out once, and knows no model."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +12,8 @@ from torch import Tensor
 
 from ..core.examples import check_classes
 from ..core.store import Row
-from ..tables.values import Label, labels_in
+from ..messages import refuse_unknown
+from ..tables.values import Label, label_key, labels_in, spellings
 from .label_words import GivenWords, words_for
 
 Declared = Mapping[Label, str | None]
@@ -23,7 +26,7 @@ class Task:
     Attributes:
         classes: The examples' labels and the declared classes, sorted. A head's columns follow them.
         words: Each class's label words as they were resolved, or ``None`` if none are used.
-        question, label_words: The classifier's arguments of these names.
+        question, label_words, tags: The classifier's arguments of these names.
         declared: The classes that need no example, with their descriptions.
         tag_columns: The tags in the order of their columns, if they were given as a 0/1 matrix.
     """
@@ -35,6 +38,7 @@ class Task:
     label_words: GivenWords
     declared: Declared
     tag_columns: Sequence[Label]
+    tags: bool = False
 
     @classmethod
     def of(
@@ -44,20 +48,44 @@ class Task:
         label_words: GivenWords,
         declared: Declared,
         tag_columns: Sequence[Label],
+        tags: bool,
     ) -> "Task":
         classes = classes_of(rows, declared)
         words = _words_of(rows, classes, declared, label_words)
-        return cls(classes, has_tags(rows), words, question, label_words, declared, tag_columns)
+        return cls(classes, tags or has_tags(rows), words, question, label_words, declared, tag_columns, tags)
 
     def for_rows(self, rows: Sequence[Row]) -> "Task":
         """The same request, with the classes that these rows have."""
-        return Task.of(rows, self.question, self.label_words, self.declared, self.tag_columns)
+        return Task.of(rows, self.question, self.label_words, self.declared, self.tag_columns, self.tags)
 
     @cached_property
-    def shown_order(self) -> list[int]:
-        """The classes' positions in the order that the user sees, which is that of a matrix's columns."""
+    def array_order(self) -> list[int]:
+        """The classes' positions in the order of ``classes_``. That is sorted, or else that of a matrix's columns."""
         places = {label: place for place, label in enumerate(self.tag_columns)}
         return sorted(range(len(self.classes)), key=lambda index: places.get(self.classes[index], len(places)))
+
+    @cached_property
+    def table_order(self) -> list[int]:
+        """The classes' positions in tables and charts: as they were declared, and then numbers by their value."""
+        places = {label: place for place, label in enumerate(self.declared)}
+
+        def key(index: int) -> tuple[int, float]:
+            label = self.classes[index]
+            is_number = re.fullmatch(r"[-+]?\d+(\.\d+)?", str(label))
+            return places.get(label, len(places)), float(label) if is_number else math.inf
+
+        return sorted(range(len(self.classes)), key=key)
+
+    @property
+    def table_classes(self) -> list[Label]:
+        return [self.classes[index] for index in self.table_order]
+
+    def column_of(self, label: Label) -> int:
+        """A class's position, by any spelling of its name."""
+        columns = {key: self.classes.index(name) for key, name in spellings(self.classes).items()}
+        if label_key(label) not in columns:
+            refuse_unknown([label], list(map(str, self.classes)), "the classes")
+        return columns[label_key(label)]
 
     def targets(self, examples: Sequence[Row]) -> Tensor:
         """(examples, classes), 1 where an example has a class and 0 elsewhere."""

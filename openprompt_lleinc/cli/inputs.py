@@ -3,7 +3,6 @@
 import gc
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from ..messages import note
-from ..saved.index import INDEX, check_replaceable, reading_index, saved_columns
+from ..messages import note, refuse_unknown
+from ..saved.index import INDEX, asks_for_tags, check_replaceable, reading_index, saved_columns
 from ..tables.columns import Columns, find_columns
-from ..tables.examples import read_examples
+from ..tables.examples import labelled_rows
 from ..tables.labels import KnownLabels
 from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
-from ..tables.values import Text
+from ..tables.values import Text, label_key, spellings
 from ..tables.writing import unescaped
 from .console import tell
 
@@ -43,7 +42,7 @@ class SavedFolder:
     @cached_property
     def labels(self) -> KnownLabels:
         with reading_index(self.path) as index:
-            has_tags = any(isinstance(row["label"], list) for row in index["rows"])
+            has_tags = asks_for_tags(index) or any(isinstance(row["label"], list) for row in index["rows"])
             return KnownLabels(list(index["classes"]), has_tags)
 
     def check_output(self, out: Path | None, source: Path | None, own_columns: list[str], force: bool) -> None:
@@ -64,6 +63,18 @@ class SavedFolder:
             gc.enable()
         classifier.early = classifier.early and not self.thorough
         return classifier.set_params(**self.decision_settings)
+
+    def load_for(self, labels: list[Any]) -> Any:
+        """The classifier, if it takes labels of this kind."""
+        classifier = self.load()
+        summary = classifier.summary()
+        if isinstance(labels[0], list) and summary.examples and not summary.has_tags:
+            raise ValueError("These are tags, but this classifier gives a text one label. Fit it again with tags.")
+        return classifier
+
+    def check_class(self, name: str | None) -> None:
+        if name is not None and label_key(name) not in spellings(self.labels.classes):
+            refuse_unknown([name], list(map(str, self.labels.classes)), "the classes")
 
 
 @dataclass
@@ -122,18 +133,26 @@ class InputTable:
         """``untagged`` holds if neither the user nor the folder says what becomes of a row without a tag."""
         table = self.file.whole()
         columns = self.columns(table, True, folder)
-        texts, labels = read_examples(table, replace(columns, untagged=columns.untagged or untagged), folder.labels)
+        _, texts, labels = labelled_rows(table, replace(columns, untagged=columns.untagged or untagged), folder.labels)
         return texts, unescaped(labels, self.file, folder.labels.classes), columns
 
-    def examples_to_fit(
-        self, folder: Path, force: bool, declared: Sequence[str]
-    ) -> tuple[list[Text], list[Any], Columns]:
+    def examples_to_fit(self, folder: Path, force: bool, known: KnownLabels) -> tuple[list[Text], list[Any], Columns]:
         """Unless ``force`` is true, the table is read as the last one that was fitted into that folder was."""
         table = self.file.whole()
         source = self if force else self.as_last_fitted(folder, table)
         columns = source.columns(table, True)
-        texts, labels = read_examples(table, columns, KnownLabels(declared))
+        if not force and _remembers_tags(folder):
+            known = known._replace(has_tags=True)
+        _, texts, labels = labelled_rows(table, columns, known)
         return texts, unescaped(labels, self.file, ()), columns
+
+
+def _remembers_tags(folder: Path) -> bool:
+    try:
+        with reading_index(folder) as index:
+            return asks_for_tags(index)
+    except (OSError, ValueError):  # There may be no classifier yet, and the fit itself tells of a damaged one.
+        return False
 
 
 def assignments(values: list[str], flag: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 import typer
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
@@ -15,8 +16,10 @@ from prompt_toolkit.key_binding import KeyBindings
 from ..messages import printable
 from ..saved.locking import locked, version_of
 from ..tables.appending import GrowingTable
+from ..tables.columns import Columns
 from ..tables.reading import TableFile
-from ..tables.values import Label, Text, joined, label_key, text_key
+from ..tables.values import Label, Text, joined, label_key, labels_in, shown, text_key
+from . import sampling
 from .console import tell
 from .inputs import InputTable, SavedFolder
 from .workflows import show_estimate
@@ -24,18 +27,27 @@ from .workflows import show_estimate
 if TYPE_CHECKING:
     from ..classifier.labelling import Labeller, Question
 
-_KEYS = "Enter accepts 1, a digit chooses, / names any class, s skips, u undoes, q quits: "
+_CLASS_KEYS = "Enter accepts 1, a digit chooses, / names any class, s skips, u undoes, q quits: "
+_TAG_KEYS = "Enter accepts these, a digit adds or drops one, / names any tag, s skips, u undoes, q quits: "
+_ENTER = "enter"
+_COMMANDS = ("s", "u", "q")
 _MOST_CHARACTERS = 2000
+Answer = Label | list[Label]
 
 
-def label(folder: SavedFolder, source: InputTable, into: Path, label_column: str | None, verbatim: bool) -> None:
+def label(
+    folder: SavedFolder, source: InputTable, order: sampling.Order, into: Path, label_column: str | None, verbatim: bool
+) -> None:
+    folder.check_class(order.find)
     if into.exists() and source.path.exists() and into.samefile(source.path):
         raise ValueError(f"--into {into} is the input. Name another file, to which the answers can be added.")
     folder.check_writable()
     table = source.file.whole(any_number=True)
     columns = source.columns(table, False, folder)
     file = TableFile(into, source.encoding)
-    train = GrowingTable(file, table, columns, label_column, folder.columns[0], verbatim, folder.labels.classes)
+    train = GrowingTable(file, order.marked(table), columns, label_column, folder.columns[0], verbatim, folder.labels)
+    if train.examples and sampling.is_of_rest(file.whole()) != order.is_rest:
+        raise ValueError(f"A sample with --rest needs a file of its own, and {into} would mix two kinds. Name another.")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ValueError("lleinc label needs a terminal. Without one, use lleinc suggest and lleinc add.")
     from ..classifier.labelling import Labeller
@@ -44,10 +56,10 @@ def label(folder: SavedFolder, source: InputTable, into: Path, label_column: str
         tell(f"{into} already has {len(train.examples)} labels in {train.label_column!r}, which are learned too.")
     version = version_of(folder.path)
     classifier = folder.load()
-    known = set(map(text_key, classifier.summary().examples))
-    stored = (text for text, given in zip(train.texts, columns.texts(table)) if given and text_key(given) not in known)
-    labeller = Labeller(classifier, list(filter(None, stored)))
-    session = _Session(labeller, train)
+    positions = _positions(table, columns, train, order, classifier.summary().examples)
+    texts = [train.texts[position] or "" for position in positions]
+    labeller = Labeller(classifier, texts, order.find, in_order=order.is_random)
+    session = _Session(labeller, train, positions, folder.labels.has_tags)
     classifier.set_params(progress=False)
     with session.worker:
         session.run()
@@ -63,42 +75,74 @@ def label(folder: SavedFolder, source: InputTable, into: Path, label_column: str
     show_estimate(classifier, folder.path)
 
 
+def _positions(
+    table: pd.DataFrame, columns: Columns, train: GrowingTable, order: sampling.Order, examples: list[Text]
+) -> list[int]:
+    """The positions of the table's rows to offer. A random sample goes on where its file has stopped."""
+    if not order.is_random:
+        return sampling.unknown_positions(table, columns, examples)
+    sampled = [text for text, _ in train.examples]
+    sampled_keys = set(map(text_key, sampled))
+    left_out = [text for text in examples if text_key(text) not in sampled_keys] if order.is_rest else []
+    positions = sampling.in_random_order(table, sampling.unknown_positions(table, columns, left_out))
+    remaining = sampling.still_to_sample(positions, train.texts, sampled)
+    if remaining is None:
+        raise ValueError(f"--into {train.path} has rows that are no part of this random sample. Name a new file.")
+    return remaining
+
+
 class _Session:
-    def __init__(self, labeller: "Labeller", train: GrowingTable) -> None:
-        self.labeller, self.train, self.worker = labeller, train, ThreadPoolExecutor(1)
-        self.positions = {text: position for position, text in enumerate(train.texts)}
-        self.history: list[tuple[Question, Label | None]] = []  # A skipped text has no label.
-        self.round, self.refitting = labeller.next_round(train.examples, []), Future[None]()
+    def __init__(self, labeller: "Labeller", train: GrowingTable, positions: list[int], has_tags: bool) -> None:
+        """``positions`` has the table's row for each text that the labeller was offered."""
+        self.labeller = labeller
+        self.train = train
+        self.positions = positions
+        self.has_tags = has_tags
+        self.worker = ThreadPoolExecutor(1)
+        self.history: list[tuple[Question, Answer | None]] = []  # A skipped text has no answer.
+        self.round = labeller.next_round(train.examples, [])
+        self.refitting = Future[None]()
         self.keys = PromptSession[str](key_bindings=_bindings())
 
     @property
     def answers(self) -> list[tuple[Text, Any]]:
-        return self.train.examples + [(own.text, label) for own, label in self.history if label is not None]
+        return self.train.examples + [
+            (question.text, answer) for question, answer in self.history if answer is not None
+        ]
+
+    @property
+    def asked(self) -> set[int]:
+        return {question.position for question, _ in self.history}
 
     def run(self) -> None:
         question = self._next()
-        while question and (key := self._ask(question)) != "q":
+        while question:
+            self._show(question)
+            key, answer = self._choose_tags(question) if self.has_tags else self._choose_class(question)
+            if key == "q":
+                break
             if key == "u":
                 question = self._undo() or question
-            elif key == "s" or (label := self._label(question, key)) is not None:
-                if key != "s":
-                    self.train.append(self.positions[question.text], label)
-                self.history.append((question, None if key == "s" else label))
+            elif key == "s" or answer is not None:
+                if answer is not None:
+                    self.train.append(self.positions[question.position], answer)
+                self.history.append((question, answer))
                 self._refit()
                 question = self._next()
         self.refitting.cancel()
 
     def _refit(self) -> None:
-        answers, skipped = self.answers, [own.text for own, label in self.history if label is None]
+        answers = self.answers
+        asked = self.asked
         if self.refitting.done():
             self.refitting.result()  # This raises what went wrong in the other thread.
         self.refitting.cancel()
-        self.refitting = self.worker.submit(lambda: setattr(self, "round", self.labeller.next_round(answers, skipped)))
+        self.refitting = self.worker.submit(lambda: setattr(self, "round", self.labeller.next_round(answers, asked)))
 
     def _next(self, has_waited: bool = False) -> "Question | None":
         """The most useful text by the latest fit. Only someone who outruns a whole round has to wait for the next."""
-        done = {text_key(own.text) for own, _ in self.history}
-        question = next((own for own in self.round.questions if text_key(own.text) not in done), None)
+        asked = self.asked
+        question = next((question for question in self.round.questions if question.position not in asked), None)
         if question is None and self.history and not has_waited:
             self.refitting.result()
             return self._next(has_waited=True)
@@ -106,21 +150,51 @@ class _Session:
             typer.echo("\nNo text is left to label.")
         return question
 
-    def _ask(self, question: "Question") -> str:
-        text, overall = joined(question.text), self.round.estimate.overall
-        typer.echo(f"\nRow {self.train.row_numbers[self.positions[question.text]]}. Estimated accuracy: {overall}\n")
-        typer.secho(printable(text[:_MOST_CHARACTERS]) + " ..." * (len(text) > _MOST_CHARACTERS), bold=True)
+    def _show(self, question: "Question") -> None:
+        estimate = self.round.estimate
+        score = f"accuracy: {estimate.overall}" if estimate.micro_f1 is None else f"micro-F1: {estimate.micro_f1:.0%}"
+        typer.echo(f"\nRow {self.train.row_numbers[self.positions[question.position]]}. Estimated {score}")
+        if self.round.progress:
+            typer.echo(printable(self.round.progress))
+        text = joined(question.text)
+        if len(text) > _MOST_CHARACTERS:
+            text = f"{text[:_MOST_CHARACTERS]} ..."
+        typer.echo()
+        typer.secho(printable(text), bold=True)
         for number, (name, probability) in enumerate(question.guesses[:9], 1):
             typer.echo(printable(f"  {number}  {name} ({probability:.0%})"))
         _discard_typed(self.keys.input)
-        return self.keys.prompt(_KEYS)
+
+    def _choose_class(self, question: "Question") -> tuple[str, Label | None]:
+        """The last key, and the class if it chose one."""
+        key = self.keys.prompt(_CLASS_KEYS)
+        if key in _COMMANDS:
+            return key, None
+        return key, self._label(question, "1" if key == _ENTER else key)
+
+    def _choose_tags(self, question: "Question") -> tuple[str, list[Label] | None]:
+        """The last key, and the tags if it accepted them. They start as the classifier's own."""
+        tags = list(question.chosen)
+        while True:
+            typer.echo(printable(f"Tags: {shown(tags)}"))
+            key = self.keys.prompt(_TAG_KEYS)
+            if key == _ENTER:
+                return key, tags
+            if key in _COMMANDS:
+                return key, None
+            tag = self._label(question, key)
+            if tag in tags:
+                tags.remove(tag)
+            elif tag is not None:
+                tags.append(tag)
 
     def _label(self, question: "Question", key: str) -> Label | None:
         from ..classifier.inputs import like_classes
 
         if key != "/":
             return question.guesses[int(key) - 1][0] if int(key) <= len(question.guesses) else None
-        classes = [*(name for name, _ in question.guesses), *(own for _, own in self.history if own is not None)]
+        given = [label for _, answer in self.history if answer is not None for label in labels_in(answer)]
+        classes = [*(name for name, _ in question.guesses), *given]
         names = WordCompleter(sorted(set(map(printable, classes))), ignore_case=True, match_middle=True, sentence=True)
         try:
             if not (name := PromptSession[str]().prompt("Class (Enter alone goes back): ", completer=names).strip()):
@@ -134,7 +208,7 @@ class _Session:
         except ValueError as error:
             tell(str(error))
             return None
-        is_wanted = is_known or self.keys.prompt(f"Add the class {label!r}? Enter adds it, s does not: ") == "1"
+        is_wanted = is_known or self.keys.prompt(f"Add the class {label!r}? Enter adds it, s does not: ") == _ENTER
         return label if is_wanted else None
 
     def _undo(self) -> "Question | None":
@@ -164,7 +238,7 @@ def _discard_typed(keyboard: Input) -> None:
 
 def _bindings() -> KeyBindings:
     """Each of these keys ends the prompt at once, and any other is ignored."""
-    meanings = {key: key for key in "123456789/suq"} | {"enter": "1", "c-j": "1", "c-c": "q", "c-d": "q"}
+    meanings = {key: key for key in "123456789/suq"} | {"enter": _ENTER, "c-j": _ENTER, "c-c": "q", "c-d": "q"}
     bindings = KeyBindings()
     bindings.add("<any>")(lambda event: None)
     for key, meaning in meanings.items():

@@ -22,13 +22,20 @@ _FIGURES = ("confidence", "novelty", "example_share")
 
 
 def predict(
-    folder: SavedFolder, source: InputTable, out: Path | None, explain: bool, verbatim: bool, force: bool
+    folder: SavedFolder,
+    source: InputTable,
+    out: Path | None,
+    explain: bool,
+    probabilities: bool,
+    verbatim: bool,
+    force: bool,
 ) -> None:
     folder.check_output(out, source.path, ["prediction", "confidence"], force)
     if not is_helper():
         first = next(tables := source.file.chunks())
         columns = source.columns(first, False, folder)
-    work = partial(_answers, classifier := folder.load().set_params(progress=False), explain)
+    classifier = folder.load().set_params(progress=False)
+    work = partial(_answers, classifier, explain, probabilities)
     counts = Counter[str]()
     has_decimal_commas = needs_decimal_commas(out, source.file) and not verbatim
 
@@ -42,7 +49,7 @@ def predict(
                     raise ValueError(f"A later row has its own {free_name!r}. Rename that key.")
                 values = (value for answers, _ in parts for value in answers[name])
                 cells = [None if text is None else next(values) for text in texts]
-                if has_decimal_commas and name in _FIGURES:
+                if has_decimal_commas and (name in _FIGURES or name.startswith("p(")):
                     cells = [cell if cell is None else str(cell).replace(".", ",") for cell in cells]
                 table[free_name] = pd.Series(cells, index=table.index, dtype=object)
             counts.update(sum((own for _, own in parts), Counter(empty=texts.count(None), rows=len(table))))
@@ -62,7 +69,9 @@ def predict(
         tell(f"Wrote {counts['rows']} rows to {out}.")
 
 
-def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[str, list[Any]], Counter[str]]:
+def _answers(
+    classifier: Any, explain: bool, probabilities: bool, texts: list[Text]
+) -> tuple[dict[str, list[Any]], Counter[str]]:
     """The new columns, and the counts for the notes that are given once for the whole table."""
     from ..classifier.unfamiliar import HIGH_NOVELTY
 
@@ -84,6 +93,9 @@ def _answers(classifier: Any, explain: bool, texts: list[Text]) -> tuple[dict[st
     }
     if classifier.max_novelty is not None:
         columns["novelty"] = [round(each.novelty, 4) for each in predictions]
+    if probabilities:
+        for label in summary.classes:
+            columns[f"p({label})"] = [round(each.probabilities[label], 4) for each in predictions]
     if explain:
         # A class that has no example is known by its words alone.
         examples = [next(iter(each.explanation.examples), None) for each in predictions]

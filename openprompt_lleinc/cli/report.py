@@ -1,16 +1,16 @@
 """An evaluation as figures for the terminal, and as one self-contained HTML page."""
 
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 import numpy as np
 
 from ..tables.values import UNSURE, joined, shown
+from .pages import render
 
 if TYPE_CHECKING:
     from ..classifier.evaluation import Evaluation
+    from ..classifier.learning import Learning
 
 BY_CLASS = ("Class", "Rows", "Precision", "95% interval", "Recall", "95% interval", "F1")
 _MOST_POINTS, _MOST_MISTAKES = 2000, 20
@@ -22,10 +22,12 @@ _COLOURS, _SHAPES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d5
 
 
 def headline(result: "Evaluation") -> dict[str, Any]:
-    figures = {"Rows": len(result.texts), "Accuracy": f"{result.accuracy:.1%}", "Macro-F1": f"{result.macro_f1:.1%}"}
-    figures["Always giving the commonest answer"] = f"{result.baseline:.1%}"
+    figures: dict[str, Any] = {"Rows": len(result.texts)}
     if _has_tags(result):
         figures["Micro-F1"] = f"{result.micro_f1:.1%}"
+    figures["Accuracy"] = f"{result.accuracy:.1%}"
+    figures["Macro-F1"] = f"{result.macro_f1:.1%}"
+    figures["Always giving the commonest answer"] = f"{result.baseline:.1%}"
     if unsure := sum(each.unsure for each in result.predictions):
         figures[f"Answered {UNSURE!r}, and counted as wrong"] = unsure
         figures["Accuracy where answered"] = f"{result.accuracy / result.coverage:.1%}" if result.coverage else "none"
@@ -54,11 +56,12 @@ def _has_tags(result: "Evaluation") -> bool:
     return isinstance(result.labels[0], list)
 
 
-def page(result: "Evaluation", title: str) -> str:
+def page(result: "Evaluation", title: str, learning: "Learning") -> str:
     rows = list(zip(result.texts, result.labels, result.predictions))
     mistakes = [(text, label, each) for text, label, each in rows if each.label != label and not each.unsure]
-    template = jinja2.Environment(autoescape=True).from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    return template.render(
+    return render(
+        "report.html",
+        learning=learning,
         title=title,
         result=result,
         headline=headline(result),

@@ -67,6 +67,11 @@ Out = Annotated[Path | None, Option(help=f"{_TABLE} to write.")]
 Verbatim = Annotated[
     bool, Option("--verbatim", help="Do not escape CSV cells that look like formulas, nor use decimal commas.")
 ]
+Find = Annotated[str | None, Option(metavar="LABEL", help="Take the likeliest texts of this class first.")]
+Random = Annotated[bool, Option("--random", help="Take rows at random, as `lleinc count` needs them.")]
+Rest = Annotated[
+    bool, Option("--rest", help="With --random: leave out the examples, to learn how many a search has missed.")
+]
 Force = Annotated[bool, Option("--force", help="Let --out replace a table that holds labels.")]
 
 
@@ -91,6 +96,7 @@ def fit(
         Option("--class", metavar="NAME[=DESCRIPTION]", help="A class, which needs no example. May be repeated."),
     ] = None,
     question: Annotated[str | None, Option(help="What you want to know of each text, in plain words.")] = None,
+    tags: Annotated[bool, Option("--tags", help="A text may have several of the classes, or none.")] = False,
     label_words: Annotated[
         list[str] | None, Option(metavar="LABEL=WORD,WORD", help="Words in place of a class's name. May be repeated.")
     ] = None,
@@ -139,7 +145,7 @@ def fit(
         if (text_column or text_b_column) and not (train or unlabeled):
             raise ValueError("A column was named, but there is no table. Give one, or --unlabeled.")
         if (label_column or label_separator or untagged) and not train:
-            raise ValueError("--label-column, --label-separator and --untagged need a table of examples, as tags do.")
+            raise ValueError("--label-column, --label-separator and --untagged need a table of examples.")
         layout = encoding, no_header, text_column, text_b_column
         source = inputs.InputTable(train, *layout, label_column, label_separator, untagged) if train else None
         further = inputs.InputTable(unlabeled, *layout) if unlabeled else None
@@ -147,7 +153,7 @@ def fit(
         options = {"templates": template, "method": method, "max_length": max_length, "max_windows": max_windows}
         deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
         models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
-        task = {"question": question, "label_words": inputs.label_words(label_words or [])}
+        task = {"question": question, "tags": tags or None, "label_words": inputs.label_words(label_words or [])}
         declared = inputs.assignments(classes or [], "--class")
         workflows.fit(source, further, declared, described, out, force, **models, **options, **deciding, **task)
 
@@ -166,6 +172,7 @@ def predict(
     precision: Precision = None,
     thorough: Thorough = False,
     explain: Annotated[bool, Option("--explain", help="Add the example that counted most, and its share.")] = False,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class or tag.")] = False,
     verbatim: Verbatim = False,
     force: Force = False,
     encoding: Encoding = "utf-8",
@@ -181,7 +188,7 @@ def predict(
         source = inputs.InputTable(texts, encoding, no_header, text_column, text_b_column)
         deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
         saved = inputs.SavedFolder(folder, model, device_map, dtype, deciding, thorough)
-        predicting.predict(saved, source, out, explain, verbatim, force)
+        predicting.predict(saved, source, out, explain, probabilities, verbatim, force)
 
 
 @commands.command()
@@ -219,6 +226,44 @@ def evaluate(
 
 
 @commands.command()
+def count(
+    folder: Folder,
+    texts: Texts,
+    sample: Annotated[Path, Option(help="A table of random rows of the input, with their true labels.")],
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Give the shares for each value of this column.")] = None,
+    out: Out = None,
+    html: Annotated[Path | None, Option(help="Also write a self-contained page, with a chart.")] = None,
+    text_column: TextColumn = None,
+    text_b_column: SecondColumn = None,
+    label_column: LabelColumns = None,
+    label_separator: Separator = None,
+    untagged: Untagged = None,
+    thorough: Thorough = False,
+    verbatim: Verbatim = False,
+    force: Force = False,
+    encoding: Encoding = "utf-8",
+    no_header: NoHeader = False,
+    model: Moved = None,
+    dtype: Dtype = None,
+    device_map: DeviceMap = None,
+) -> None:
+    """Estimate each class's or tag's share of the input's rows, with an interval that holds.
+
+    `lleinc suggest --random` or `lleinc label --random` draws the sample. The flags for labels apply to the sample,
+    and --no-header to the input.
+    """
+    with reporting():
+        from . import counting, inputs
+
+        source = inputs.InputTable(texts, encoding, no_header, text_column, text_b_column)
+        labelled = inputs.InputTable(
+            sample, encoding, False, text_column, text_b_column, label_column, label_separator, untagged
+        )
+        saved = inputs.SavedFolder(folder, model, device_map, dtype, thorough=thorough)
+        counting.count(saved, source, labelled, by, out, html, verbatim, force)
+
+
+@commands.command()
 def audit(
     folder: Folder,
     top: Annotated[int | None, Option(min=1, help="List this many, suspect or not.")] = None,
@@ -241,6 +286,9 @@ def suggest(
     folder: Folder,
     texts: Texts,
     count: Annotated[int, Option(min=1, help="How many rows to suggest.")] = 10,
+    find: Find = None,
+    random: Random = False,
+    rest: Rest = False,
     out: Out = None,
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
@@ -252,12 +300,13 @@ def suggest(
     dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
-    """Choose the unlabelled texts whose labels would teach the classifier the most."""
+    """Choose rows to label: those that would teach the most, the likeliest of a class, or random ones."""
     with reporting():
-        from . import inputs, workflows
+        from . import inputs, sampling, workflows
 
         source = inputs.InputTable(texts, encoding, no_header, text_column, text_b_column)
-        workflows.suggest(inputs.SavedFolder(folder, model, device_map, dtype), source, count, out, verbatim, force)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype)
+        workflows.suggest(saved, source, count, sampling.Order(find, random, rest), out, verbatim, force)
 
 
 @commands.command()
@@ -265,6 +314,9 @@ def label(
     folder: Folder,
     texts: Annotated[Path, Argument(metavar="INPUT", help=f"{_TABLE}, or a .txt file of lines, to label.")],
     into: Annotated[Path, Option(help="A CSV, TSV or JSON Lines file, old or new, to add each answer to.")],
+    find: Find = None,
+    random: Random = False,
+    rest: Rest = False,
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
     label_column: Annotated[str | None, Option(help="The column of labels, if its name is not obvious.")] = None,
@@ -277,10 +329,11 @@ def label(
 ) -> None:
     """Label the most useful texts with one key each, while the classifier learns from your answers."""
     with reporting():
-        from . import inputs, labelling
+        from . import inputs, labelling, sampling
 
         source = inputs.InputTable(texts, encoding, no_header, text_column, text_b_column)
-        labelling.label(inputs.SavedFolder(folder, model, device_map, dtype), source, into, label_column, verbatim)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype)
+        labelling.label(saved, source, sampling.Order(find, random, rest), into, label_column, verbatim)
 
 
 @commands.command()

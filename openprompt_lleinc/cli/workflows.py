@@ -11,14 +11,15 @@ from ..saved.index import check_replaceable
 from ..saved.locking import locked
 from ..tables.codebook import read_codebook
 from ..tables.columns import Columns, find_columns
+from ..tables.labels import KnownLabels
 from ..tables.reading import TableFile
-from ..tables.values import Text, joined, labels_in, number_key, shown, text_key
-from ..tables.writing import escaped, write_table
-from . import report
+from ..tables.values import Text, joined, labels_in, number_key, shown
+from ..tables.writing import write_table
+from . import report, sampling
 from .console import show_table, tell
 from .inputs import InputTable, SavedFolder
+from .pages import check_page_name
 
-_GOOD_ENOUGH = 0.9  # Above this balanced accuracy, the advice to describe the classes is left out.
 _DATA = Path(__file__).parent.parent / "data"
 
 
@@ -55,7 +56,8 @@ def fit(
         classes = {
             name: text for name, text in read_codebook(codebook).items() if number_key(name) not in replaced
         } | classes
-    texts, labels, columns = source.examples_to_fit(out, force, list(classes)) if source else ([], [], None)
+    known = KnownLabels(list(classes), has_tags=bool(settings["tags"]))
+    texts, labels, columns = source.examples_to_fit(out, force, known) if source else ([], [], None)
     if codebook:
         _note_uncoded(labels, classes, codebook)
     further, columns = _unlabelled_texts(unlabelled, columns) if unlabelled else ([], columns)
@@ -68,8 +70,7 @@ def fit(
     if guessed:
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
     show_estimate(classifier, out)
-    if classifier.summary().lacks_descriptions and (classifier.estimate_.balanced_accuracy or 0) < _GOOD_ENOUGH:
-        tell("A sentence about each class would probably help. Give a table of them as --codebook.")
+    typer.echo(printable(classifier.summary().learning))
 
 
 def _note_uncoded(labels: list[Any], classes: dict[str, str], codebook: TableFile) -> None:
@@ -86,22 +87,13 @@ def add(folder: SavedFolder, source: InputTable) -> None:
     from ..classifier.inputs import like_classes
 
     with locked(folder.path):
-        classifier = _for_labels(folder, labels)
+        classifier = folder.load_for(labels)
         before = len(classifier.summary().examples)
         classes = classifier.classes_.tolist()
         classifier.add(texts, like_classes(labels, classes))
         classifier.remember_columns(columns.names).save(folder.path)
     tell(f"{len(classifier.summary().examples) - before} of the {len(texts)} rows are new examples.")
     show_estimate(classifier, folder.path)
-
-
-def _for_labels(folder: SavedFolder, labels: list[Any]) -> Any:
-    """The saved classifier, if it takes labels of this kind."""
-    classifier = folder.load()
-    summary = classifier.summary()
-    if isinstance(labels[0], list) and summary.examples and not summary.has_tags:
-        raise ValueError("These are tags, but this classifier gives a text one label. Fit it again with tags.")
-    return classifier
 
 
 def show_estimate(classifier: Any, out: Path) -> None:
@@ -135,16 +127,16 @@ def _unlabelled_texts(source: InputTable, trained: Columns | None) -> tuple[list
 
 
 def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None:
-    if html and html.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"--html {html} must end in .html.")
+    check_page_name(html)
     texts, labels, _ = source.examples(folder)
-    result = _for_labels(folder, labels).evaluate(texts, labels)
+    classifier = folder.load_for(labels)
+    result = classifier.evaluate(texts, labels)
     try:
         typer.echo("\n".join(f"{name}: {value}" for name, value in report.headline(result).items()))
         show_table(report.BY_CLASS, report.by_class(result))
     finally:  # Neither a closed pipe nor a page that cannot be written should cost the other result.
         if html:
-            write_text(html, report.page(result, source.path.name))
+            write_text(html, report.page(result, source.path.name, classifier.summary().learning))
             tell(f"Wrote {html}.")
 
 
@@ -170,19 +162,35 @@ def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool
         )
 
 
-def suggest(folder: SavedFolder, source: InputTable, count: int, out: Path | None, verbatim: bool, force: bool) -> None:
+def suggest(
+    folder: SavedFolder,
+    source: InputTable,
+    count: int,
+    order: sampling.Order,
+    out: Path | None,
+    verbatim: bool,
+    force: bool,
+) -> None:
+    folder.check_class(order.find)
     folder.check_output(out, source.path, [], force)
     table = source.file.whole(any_number=True)
-    columns, classifier = source.columns(table, False, folder), folder.load()
-    known = set(map(text_key, classifier.summary().examples))
-    # An earlier suggestion may have been written to a CSV file with an escape, and added from there.
-    texts, written = columns.texts(table), columns.texts(table[columns.names["text"]].astype(object).map(escaped))
-    offered = [text for text, own in zip(texts, written) if text and own and text_key(own) not in known]
-    chosen = classifier.suggest(offered, count)
-    positions = [texts.index(text) for text in chosen]
+    columns = source.columns(table, False, folder)
+    texts = columns.texts(table)
+    if order.is_random:
+        known = folder.load().summary().examples if order.is_rest else []
+        positions = sampling.in_random_order(table, sampling.unknown_positions(table, columns, known))[:count]
+        if not positions:
+            raise ValueError(f"{source.path} has no row to draw.")
+    else:
+        classifier = folder.load()
+        offered = sampling.unknown_positions(table, columns, classifier.summary().examples)
+        chosen = classifier.suggest([texts[position] for position in offered], count, order.find)
+        positions = [texts.index(text) for text in chosen]
+        if order.find is not None:
+            tell(str(classifier.summary().progress(order.find)))
     if out:
-        write_table([table.iloc[positions]], out, verbatim, like=source.file)
-    show_table(["Row", "Text"], zip(table.index[positions], map(joined, chosen)))
+        write_table([order.marked(table).iloc[positions]], out, verbatim, like=source.file)
+    show_table(["Row", "Text"], ([table.index[position], joined(texts[position] or "")] for position in positions))
 
 
 def distil(

@@ -16,13 +16,15 @@ _STEPS = 8  # A fixed number of Newton steps makes the result a smooth function 
 class Calibration(NamedTuple):
     """A class's logit is ``sharpness * (method's score + weighted label-word scores - word_offset) + bias``.
 
-    ``word_weights`` is (sources of label-word scores, classes), and the last two have a number for each class.
+    ``word_weights`` is (sources of label-word scores, classes), and the next two have a number for each class.
+    ``row_share`` of a row's mean label-word score is first taken off each of them.
     """
 
     sharpness: Tensor
     word_weights: Tensor
     word_offsets: Tensor
     bias: Tensor
+    row_share: Tensor
 
     @classmethod
     def prior(cls, examples: Examples, word_kinds: Sequence[str | None], recipe: Recipe) -> "Calibration":
@@ -33,24 +35,31 @@ class Calibration(NamedTuple):
         by_kind = [recipe.word_weights.get(kind, 1 / sharpness) if kind else 0 for kind in word_kinds]
         weights = torch.cat([one[:0], *(one * weight for weight in by_kind)])
         word_weights = weights[:, None].expand(-1, len(zeros))
-        return cls(sharpness, word_weights, weights @ _word_centres(examples, len(weights)), zeros)
+        # Classes compete, so only the differences among a row's scores count. A tag is compared with its scores for
+        # the examples, and the row's mean score stands in as one more of those.
+        row_share = one[0] / (len(examples) + 1) if examples.has_tags else one[0]
+        return cls(sharpness, word_weights, weights @ _word_centres(examples, len(weights)), zeros, row_share)
 
-    def word_scores(self, words: Tensor | None, has_tags: bool) -> Tensor:
+    def word_scores(self, words: Tensor | None) -> Tensor:
         """What the label words add to the method's scores, as (rows, classes); or (classes,) zeros without any."""
         if words is None or not len(self.word_weights):
             return torch.zeros_like(self.bias)
-        sources = _by_source(words, len(self.bias), has_tags)
-        return (self.word_weights[:, None] * sources).sum(dim=0) - self.word_offsets
+        return (self.word_weights[:, None] * self._by_source(words)).sum(dim=0) - self.word_offsets
 
-    def logits(self, method_scores: Tensor, words: Tensor | None, has_tags: bool) -> Tensor:
-        return self.sharpness * (method_scores + self.word_scores(words, has_tags)) + self.bias
+    def _by_source(self, words: Tensor) -> Tensor:
+        """(sources, rows, classes)."""
+        sources = words.unflatten(1, (-1, len(self.bias))).transpose(0, 1)
+        return sources - self.row_share * sources.mean(dim=2, keepdim=True)
+
+    def logits(self, method_scores: Tensor, words: Tensor | None) -> Tensor:
+        return self.sharpness * (method_scores + self.word_scores(words)) + self.bias
 
     def fitted(self, examples: Examples, held_out_scores: Tensor, recipe: Recipe) -> "Calibration":
         """This calibration, moved to explain the examples' labels by their held-out scores and their label words."""
         centres = _word_centres(examples, len(self.word_weights))
         terms = held_out_scores[None]
         if examples.features.words is not None:
-            sources = _by_source(examples.features.words, len(self.bias), examples.has_tags) - centres[:, None]
+            sources = self._by_source(examples.features.words) - centres[:, None]
             terms = torch.cat([terms, sources])
         start = self.sharpness * torch.cat([self.bias.new_ones(1), self.word_weights[:, 0]])
         weights, bias = _most_probable(terms, start, self.bias, examples, recipe)
@@ -65,20 +74,14 @@ class Calibration(NamedTuple):
             own_score = balanced_weights(examples.labels) @ (held_out_scores * examples.targets).sum(dim=1)
             bias = bias.where(examples.is_scored, sharpness * own_score.clamp(min=0) / 2)
         word_weights = word_weights / sharpness
-        return Calibration(sharpness, word_weights, (word_weights * centres).sum(dim=0), bias)
-
-
-def _by_source(words: Tensor, classes: int, has_tags: bool) -> Tensor:
-    """(sources, rows, classes). Classes compete, so only the differences among a row's scores count."""
-    sources = words.unflatten(1, (-1, classes)).transpose(0, 1)
-    return sources if has_tags else sources - sources.mean(dim=2, keepdim=True)
+        return Calibration(sharpness, word_weights, (word_weights * centres).sum(dim=0), bias, self.row_share)
 
 
 def _word_centres(examples: Examples, sources: int) -> Tensor:
-    """(sources, classes), the scores that say nothing. A tag has no rival, so it is compared with its mean score."""
+    """(sources, classes), the scores that say nothing. Only tags have any."""
     words = examples.features.words
     if examples.has_tags and words is not None:
-        return words.mean(dim=0).view(sources, -1)
+        return words.sum(dim=0).view(sources, -1) / (len(words) + 1)
     return examples.targets.new_zeros(sources, examples.targets.shape[1])
 
 

@@ -44,6 +44,7 @@ class Decision:
     Attributes:
         mix: (classes,), each class's or tag's share of the texts.
         shares: (classes,), what the balance divides by. They are the mix, or a smoother one.
+        needs_tag: Whether a row that reaches no tag gets the nearest.
         least_confidence: An answer whose confidence is lower is withheld.
         least_probabilities: (classes,). An answer is withheld if it gives a class at a lower probability.
         max_novelty: The answer for a stranger text is withheld.
@@ -52,6 +53,7 @@ class Decision:
     mix: Tensor
     shares: Tensor
     has_tags: bool = False
+    needs_tag: bool = False
     balance: float = DEFAULT_BALANCE
     least_confidence: float = 0.0
     least_probabilities: Tensor | float = 0.0
@@ -65,6 +67,9 @@ class Decision:
     def choose(self, logits: Tensor) -> Choice:
         probabilities = to_probabilities(logits + prior_logits(self.mix, self.has_tags), self.has_tags)
         preferences = to_probabilities(logits + self.leaning, self.has_tags)
+        if self.needs_tag:
+            nearest = preferences.argmax(dim=1, keepdim=True)
+            preferences = preferences.scatter(1, nearest, preferences.gather(1, nearest).clamp(min=0.5))
         chosen = preferred(preferences, self.has_tags)
         if self.has_tags:
             confidence = probabilities.where(chosen, 1 - probabilities).amin(dim=1)

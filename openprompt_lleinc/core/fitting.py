@@ -69,6 +69,7 @@ def fit_head(
         calibration=calibration,
         mix=mix,
         shares=tag_shares(examples, recipe) if examples.has_tags else mix,
+        needs_tag=examples.has_tags and bool(examples.targets.any(dim=1).all()),
         held_out=held_out,
         novelty=Novelty.fit(examples, held_out, view_weights, recipe),
     )
@@ -94,7 +95,7 @@ def _fit_scores(
     is_scored = examples.is_scored
     words = examples.features.words
     method = METHODS[settings.method] if isinstance(settings.method, str) else settings.method
-    start = Start(recipe, view_weights, prior.word_scores(words, examples.has_tags)[..., is_scored])
+    start = Start(recipe, view_weights, prior.word_scores(words)[..., is_scored])
     scorer = method.fitted(examples.of_scored_classes(), settings.options, start)
     prior = prior._replace(bias=prior.bias.masked_scatter(is_scored, scorer.bias()))
 
@@ -113,7 +114,7 @@ def _fit_scores(
     if is_needed.any():
         scores = scores.clone()
         scores[is_needed[:, None] & is_scored] = scorer.scores(examples.features[is_needed].views).flatten()
-    return scorer, calibration, calibration.logits(scores, words, examples.has_tags)
+    return scorer, calibration, calibration.logits(scores, words)
 
 
 def _with_guesses(head: Head, unlabelled: Features, settings: HeadSettings, recipe: Recipe, guesses: Tensor) -> Head:

@@ -41,6 +41,7 @@ class Head:
         scorer: The method, fitted to the classes that have examples; or ``None`` if there is no example.
         mix: (classes,), the labelled examples' shares, smoothed.
         shares: (classes,), what ``balance`` divides by, unless another mix is stated.
+        needs_tag: Whether every text gets a tag, since every example has one.
         held_out: (labelled, classes), their logits from fits without them. It has no rows if they are too few.
     """
 
@@ -51,6 +52,7 @@ class Head:
     calibration: Calibration
     mix: Tensor
     shares: Tensor
+    needs_tag: bool
     held_out: Tensor
     novelty: Novelty
 
@@ -65,7 +67,7 @@ class Head:
 
     def decision(self) -> Decision:
         """The decision under the default settings."""
-        return Decision(self.mix, self.shares, self.labelled.has_tags)
+        return Decision(self.mix, self.shares, self.labelled.has_tags, self.needs_tag)
 
     @property
     def judged(self) -> tuple[Tensor, Tensor]:
@@ -84,7 +86,7 @@ class Head:
             if own_logits is not None:
                 return own_logits
             method_scores[:, self.examples.is_scored] = self.scorer.scores(rows.views)
-        return self.calibration.logits(method_scores, rows.words, self.examples.has_tags)
+        return self.calibration.logits(method_scores, rows.words)
 
     def reasons(self, rows: Features, choice: Choice, decision: Decision) -> Reasons | None:
         """``None`` if the method's scores are not sums over its examples.
@@ -102,7 +104,7 @@ class Head:
             if contributions is None:
                 return None
             amounts = contributions
-        words = (self.calibration.word_scores(rows.words, self.examples.has_tags) * signs).sum(dim=1)
+        words = (self.calibration.word_scores(rows.words) * signs).sum(dim=1)
         if self.examples.has_tags:
             return Reasons(amounts, words, agrees)
 
@@ -121,6 +123,7 @@ class Head:
             "guesses": self.guesses,
             "mix": self.mix,
             "shares": self.shares,
+            "needs_tag": torch.tensor(self.needs_tag),
             "held_out": self.held_out,
             **prefixed(self.scorer.tensors if self.scorer else {}, "method"),
             **prefixed(self.calibration._asdict(), "calibration"),
@@ -142,6 +145,7 @@ class Head:
             calibration=Calibration(**section(tensors, "calibration")),
             mix=tensors["mix"],
             shares=tensors["shares"],
+            needs_tag=bool(tensors["needs_tag"]),
             held_out=tensors["held_out"],
             novelty=Novelty.from_tensors(section(tensors, "novelty"), labelled),
         )

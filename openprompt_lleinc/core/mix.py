@@ -18,7 +18,9 @@ def default_mix(examples: Examples, recipe: Recipe, misspelt: Sequence[int] = ()
     """
     sizes = examples.sizes
     if examples.has_tags:
-        return (sizes + 1) / (len(examples) + 2)
+        # A tag gets one more example out of two. Without any examples, a text is expected to have one tag.
+        prior = (len(examples) + 2 / len(sizes)) / (len(examples) + 1)
+        return (sizes + prior) / (len(examples) + 2)
     variation = (sizes.var(correction=0) - sizes.mean()).clamp(min=0).sqrt() / (sizes.mean() + 1)
     trust = variation**recipe.mix_power if variation else variation
     counts = trust * sizes + recipe.mix_prior

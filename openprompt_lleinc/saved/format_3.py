@@ -30,6 +30,7 @@ def converted_index(index: Index) -> Index:
     settings = index["recipe"] | {
         "choice": _choice(index),
         "tag_columns": index["recipe"]["matrix"],
+        "tags": False,
         "class_mix": None,
         "balance": DEFAULT_BALANCE,
     }
@@ -94,6 +95,8 @@ def _common_tensors(old: Tensors, classes: int, has_tags: bool) -> Tensors:
     return {
         "groups": old["groups"],
         "guesses": old["guesses"],
+        "needs_tag": torch.tensor(False),
+        "calibration.row_share": _number(0 if has_tags else 1),
         "novelty.view_weights": lengths**2,
         "novelty.penalty": _number(_NOVELTY_PENALTY),
         "novelty.factors": torch.ones(1 if has_tags else classes, dtype=torch.float64),

@@ -49,6 +49,11 @@ def has_pairs(index: Index) -> bool:
     return not isinstance(index["rows"][0]["text"], str) if index["rows"] else bool(index["pairs"])
 
 
+def asks_for_tags(index: Index) -> bool:
+    """Whether the classifier was told that its labels are tags, whatever its examples look like."""
+    return bool(index.get("settings", {}).get("tags"))
+
+
 def check_replaceable(folder: Path) -> None:
     """Refuse another program's ``classifier.json``. Even a damaged one of ours starts as ours do, or has its states."""
     if (folder / INDEX).is_file() and not any(folder.glob("states-*.safetensors")):

@@ -4,7 +4,6 @@ import codecs
 import csv
 import io
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import pandas as pd
 
 from ..files import check_writable
 from .columns import USUAL_NAMES, Columns, find_columns
-from .examples import read_examples
+from .examples import labelled_rows
 from .labels import KnownLabels
 from .reading import TableFile, format_of
 from .values import Text, is_missing, label_key
@@ -37,7 +36,7 @@ class GrowingTable:
         label: str | None,
         trained: dict[str, list[str]],
         verbatim: bool,
-        classes: Sequence[Any] = (),
+        known: KnownLabels,
     ) -> None:
         self.path: Path = file.path
         self._file, self._kind, self._verbatim = file, format_of(file.path), verbatim
@@ -67,9 +66,13 @@ class GrowingTable:
             self._names = list(table.columns)
             if len(table[own.labels].columns) > 1:
                 raise ValueError(f"--into {self.path} has several columns of labels. Name a table that has one.")
-            if not all(map(is_missing, table[self.label_column])):
-                texts, labels = read_examples(table, replace(own, separator="", untagged="skip"), KnownLabels(classes))
-                self.examples = list(zip(texts, unescaped(labels, file, classes)))
+            answered = table[[not is_missing(cell) for cell in table[self.label_column].tolist()]]
+            if len(answered):
+                # An answer without any tag is written as an empty list. JSON Lines may have those for unread rows too.
+                untagged = "skip" if self._kind == "jsonl" and columns.untagged == "skip" else "learn"
+                reading = replace(own, separator=columns.separator if known.has_tags else "", untagged=untagged)
+                _, texts, labels = labelled_rows(answered, reading, known)
+                self.examples = list(zip(texts, unescaped(labels, file, known.classes)))
         else:
             self.label_column = label or (trained["label"] or ["label"])[0]
             own = replace(columns, labels=[self.label_column])
@@ -96,6 +99,8 @@ class GrowingTable:
 
     def append(self, position: int, label: Any) -> None:
         """The source's row at this position is on the disk, with its label, when this returns."""
+        if isinstance(label, list) and label and self.columns.separator and self._kind != "jsonl":
+            label = self.columns.separator.join(map(str, label))
         cells = self._rows.iloc[[position]].to_dict("records")[0] | {self.label_column: label}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         encoding = "utf-8-sig" if self._file.encoding == "utf-8" else self._file.encoding

@@ -25,8 +25,16 @@ class _Row(NamedTuple):
         return not (self.is_untagged or is_missing(self.answer))
 
 
-def read_examples(table: pd.DataFrame, columns: Columns, known: KnownLabels) -> tuple[list[Text], list[Any]]:
-    """The texts that have a label or tags, and those. A note counts the other rows, but for blank ones."""
+class LabelledRows(NamedTuple):
+    """``numbers`` are the rows' own, and ``answers`` their labels or their lists of tags."""
+
+    numbers: list[int]
+    texts: list[Text]
+    answers: list[Any]
+
+
+def labelled_rows(table: pd.DataFrame, columns: Columns, known: KnownLabels) -> LabelledRows:
+    """The rows that have a text, and a label or tags. A note counts the others, but for blank ones."""
     table = accepted_rows(table, columns.labels)
     answers = read_answers(table[columns.labels], columns.separator, known)
     rows = list(map(_Row, table.index, columns.texts(table), answers))
@@ -40,11 +48,13 @@ def read_examples(table: pd.DataFrame, columns: Columns, known: KnownLabels) -> 
     if learned:
         note(f"{len(learned)} rows without a tag count as texts to which no tag applies.")
 
+    numbers = []
     texts = []
     kept = []
     skipped = []
     for row in rows:
         if row.text is not None and (row.is_labelled or row.number in learned):
+            numbers.append(row.number)
             texts.append(row.text)
             kept.append(row.answer)
         elif row.text is not None or row.is_labelled:
@@ -53,7 +63,7 @@ def read_examples(table: pd.DataFrame, columns: Columns, known: KnownLabels) -> 
         note(f"Skipped {len(skipped)} rows with no text or no label; the first is row {skipped[0]}.")
     if not kept:
         raise ValueError("No row has both a text and a label.")
-    return texts, _of_one_type(kept)
+    return LabelledRows(numbers, texts, _of_one_type(kept))
 
 
 def _of_one_type(answers: list[Any]) -> list[Any]:

@@ -33,13 +33,13 @@ def test_evaluate_agrees_with_scikit_learn_and_reads_each_text_once(make, method
     with pytest.warns(UserWarning, match="no class 'moon'"):
         result = classifier.evaluate(MIXED, [label.upper() if label == "sport" else label for label in truth])
     assert len(seen) == len(MIXED)
-    options = {"labels": ["food", "moon", "sky", "sport"], "zero_division": 0}
+    options = {"labels": ["food", "sky", "sport", "moon"], "zero_division": 0}
     assert list(result.by_class) == options["labels"]
     assert result.accuracy == classifier.score(MIXED, truth) == np.mean(answers == truth)
     assert result.macro_f1 == pytest.approx(f1_score(truth, answers, average="macro", **options))
     assert result.coverage == np.mean(answers != "unsure") < 1
     rows, precision, recall, _ = zip(*result.by_class.values())
-    assert rows == (1, 1, 6, 3)
+    assert rows == (1, 6, 3, 1)
     assert precision == pytest.approx(precision_score(truth, answers, average=None, **options))
     assert recall == pytest.approx(recall_score(truth, answers, average=None, **options))
     wrong = [each.label != label and method == "lleinc" for each, label in zip(result.predictions, truth)]

@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import tiny
-from samples import LABELS, same
+from samples import LABELS, TEMPLATES, same
 from samples import TEXTS as SINGLE
 from workspace import csv_rows, lleinc, saved_rows
 
@@ -109,17 +109,61 @@ def test_the_commands_read_lists_or_a_separator_which_they_remember(fit):
         ["a.parquet"],
         *([name, "--label-separator", ","] for name in ("lists.csv", "a.csv")),
     ):
-        assert "The micro-F1 is" in fit(*arguments, "--untagged", "learn").stdout
+        assert fit(*arguments, "--untagged", "learn").stdout.startswith("Leave-one-out micro-F1")
         assert saved_rows() == list(zip(TEXTS, TAGS))
     lleinc("predict", "saved", "test.csv", "--out", "out.csv", "--explain")
     assert [row[2] for row in csv_rows("out.csv")[1:]] == list(
         map(",".join, PromptClassifier.load("saved").predict(NEW))
     )
-    assert re.search(r"Rows: 14\n.*Micro-F1", lleinc("evaluate", "saved", "test.csv", "--html", "a.html").stdout, re.S)
+    assert re.search(r"Rows: 14\nMicro-F1", lleinc("evaluate", "saved", "test.csv", "--html", "a.html").stdout, re.S)
     assert "Labelled <b>sky</b>" in Path("a.html").read_text("utf-8")
     assert "Skipped 1 rows" in lleinc("add", "saved", "test.csv", "--untagged", "skip").stderr
     assert "1 of the 14 rows are new" in lleinc("add", "saved", "test.csv").stderr
     assert f"{NEW[0]}" in lleinc("audit", "saved").stdout
+
+
+def test_tags_start_from_a_codebook_and_stay_tags(fit, make, model_folder):
+    Path("codes.csv").write_text("label,description\nbread,\ngoal,\ncloud,\n")
+    lleinc(
+        "fit",
+        "--out",
+        "saved",
+        "--model",
+        model_folder("roberta"),
+        "--template",
+        *TEMPLATES,
+        "--codebook",
+        "codes.csv",
+        "--tags",
+    )
+    classifier = PromptClassifier.load("saved")
+    same(classifier, make(tags=True).fit([], [], classes=["bread", "goal", "cloud"]))
+    single = make().fit(classes=["bread", "goal", "cloud"])
+    assert all(label in tags for label, tags in zip(single.predict(NEW), classifier.predict(NEW)))
+    Path("more.csv").write_text("text,label\nmy bread,bread\nmy goal,goal\n")
+    lleinc("add", "saved", "more.csv")
+    fit("more.csv")
+    assert saved_rows() == [("my bread", ["bread"]), ("my goal", ["goal"])]
+    same(PromptClassifier.load("saved").remove(["my bread", "my goal"]), classifier)
+    with pytest.raises(ValueError, match="must be a list of tags"):
+        make(tags=True).fit(SINGLE, LABELS)
+
+
+def test_every_text_gets_a_tag_only_if_every_example_has_one(make):
+    tagged = [(text, tags) for text, tags in zip(TEXTS, TAGS) if tags]
+    rare = dict.fromkeys(tiny.WORDS, 1e-6)
+    classifier = make(class_mix=rare, balance=0).fit(*zip(*tagged))
+    likeliest = classifier.classes_[classifier.predict_proba(NEW).argmax(axis=1)]
+    assert classifier.predict(NEW) == [[tag] for tag in likeliest]
+    assert not any(classifier.add(TEXTS[:1], TAGS[:1]).predict(NEW))
+
+
+def test_no_example_that_spoke_against_a_tag_is_its_reason(make):
+    classifier = make().fit(TEXTS, TAGS)
+    assert any(example.share < 0 for why in classifier.explain(NEW, top=None) for example in why.examples)
+    for why in classifier.explain(NEW, top=len(TEXTS)):
+        assert all(example.share > 0 for example in why.examples)
+        assert sum(each.share for each in why.examples) + why.other_examples + why.label_words == pytest.approx(1)
 
 
 def test_a_comma_in_a_class_name_is_no_sign_of_tags(fit):

@@ -28,7 +28,7 @@ class Terminal:
 
     def question(self):
         """The text, and the classes in the order of their keys."""
-        self.child.expect(r"(?s)Estimated accuracy: (.*?)\r\n.*?\x1b\[1m(.*?)\x1b\[0m(.*?)Enter accepts")
+        self.child.expect(r"(?s)Estimated \S+: (.*?)\x1b\[1m(.*?)\x1b\[0m(.*?)Enter accepts")
         self.estimate, text, menu = self.child.match.groups()
         return text, re.findall(r"\d  (.*) \(\d+%\)", menu)
 
@@ -68,6 +68,35 @@ def test_each_answer_is_on_disk_at_once_and_a_kill_loses_none(fit, make):
     assert "the moon" in guesses
     assert terminal.quit() == 0
     same(PromptClassifier.load("saved"), make().fit([*TEXTS, first, third], [*LABELS, *dict(answers).values()]))
+
+
+def test_a_search_asks_about_the_likeliest_texts_and_counts_what_it_finds(fit):
+    fit()
+    Path("pool.txt").write_text("\n".join(POOL))
+    terminal = Terminal("pool.txt", "--into", "new.csv", "--find", "sky")
+    texts = [terminal.question()[0]]
+    assert "Found 5 of 'sky' among 15" in terminal.estimate
+    texts += [terminal.press("\r")[0] for _ in range(3)]
+    assert terminal.quit() == 0
+    assert sorted(texts) == sorted(POOL[-4:])
+
+
+def test_a_random_sample_of_tags_goes_on_where_it_stopped(fit):
+    fit("train.csv", "--label-separator", ";")
+    Path("pool.txt").write_text("\n".join([*POOL[:3], *POOL[:3], TEXTS[0]]))
+    lleinc("suggest", "saved", "pool.txt", "--random", "--out", "all.csv")
+    order = [text for (text,) in csv_rows("all.csv")[1:]]
+    terminal = Terminal("pool.txt", "--into", "new.csv", "--random")
+    _, guesses = terminal.question()
+    terminal.press("2\r")
+    terminal.press("1\r")
+    terminal.child.kill(signal.SIGKILL)
+    assert csv_rows("new.csv")[1:] == [[order[0], f"food;{guesses[1]}"], [order[1], "[]"]]
+
+    terminal = Terminal("pool.txt", "--into", "new.csv", "--random")
+    assert [terminal.question()[0], *(terminal.press("s")[0] for _ in range(4))] == order[2:]
+    assert terminal.quit() == 0
+    assert {(order[0], ("food", guesses[1])), (order[1], ())} <= {(text, tuple(tags)) for text, tags in saved_rows()}
 
 
 def test_a_key_counts_only_once_its_text_is_on_the_screen(fit):

@@ -32,7 +32,7 @@ def test_it_converges_to_the_most_probable_weights_and_biases(has_tags, monkeypa
     examples = Examples.of(Features([torch.randn(30, 2)], words), targets, has_tags)
     prior = Calibration.prior(examples, ["cosines"], RECIPE)
     sizes = targets.sum(dim=0).numpy()
-    centred = (words - words.mean(dim=0) if has_tags else words).numpy()
+    centred = (words - (words.sum(dim=0) + words.mean(dim=1, keepdim=True)) / 31 if has_tags else words).numpy()
 
     def logits_for(values):
         weights = np.exp(values[:2]) * float(prior.sharpness) * [1, RECIPE.word_weights["cosines"]]
@@ -50,7 +50,7 @@ def test_it_converges_to_the_most_probable_weights_and_biases(has_tags, monkeypa
         return total
 
     expected = torch.tensor(logits_for(minimize(misfit, np.zeros(5)).x))
-    found = prior.fitted(examples, scores, RECIPE).logits(scores, words, has_tags)
+    found = prior.fitted(examples, scores, RECIPE).logits(scores, words)
     if not has_tags:
         found, expected = found.log_softmax(dim=1), expected.log_softmax(dim=1)
     np.testing.assert_allclose(found, expected, atol=1e-3)

@@ -145,7 +145,11 @@ def test_a_converted_folder_keeps_its_answers(classifier, expected):
 
 @pytest.mark.parametrize("name", EXPLAINED)
 def test_a_converted_folder_keeps_its_explanations(classifier, expected):
-    explanations = dict(zip(TEXTS, map(asdict, classifier.explain(TEXTS))))
+    """Release 0.4.0 listed the three largest shares even if they were negative, so all are asked for here."""
+    explanations = dict(zip(TEXTS, map(asdict, classifier.explain(TEXTS, top=None))))
+    for explanation in explanations.values():
+        explanation["other_examples"] += sum(example["share"] for example in explanation["examples"][3:])
+        del explanation["examples"][3:]
     assert_matches(explanations, expected["explanations"])
 
 

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from openprompt_lleinc.tables.appending import GrowingTable
 from openprompt_lleinc.tables.columns import Columns
+from openprompt_lleinc.tables.labels import KnownLabels
 from openprompt_lleinc.tables.reading import TableFile
 
 SOURCE = pd.DataFrame({"id": [1, 2, 3], "body": ['café, "so"; good', "two\rlines\nmore", "@ann hello"]})
@@ -11,7 +12,9 @@ SOURCE = pd.DataFrame({"id": [1, 2, 3], "body": ['café, "so"; good', "two\rline
 
 def opened(path, encoding="utf-8"):
     trained = {"text": ["text"], "label": ["label"]}
-    return GrowingTable(TableFile(path, encoding), SOURCE, Columns(["body"], None, []), None, trained, False)
+    return GrowingTable(
+        TableFile(path, encoding), SOURCE, Columns(["body"], None, []), None, trained, False, KnownLabels()
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,7 +52,7 @@ def test_undo_spares_what_another_program_has_added(tmp_path):
 
 def test_a_second_run_reads_the_named_column_and_labels_as_they_were_given(tmp_path):
     source, trained = pd.DataFrame({"summary": ["short"], "body": ["long"]}), {"text": [], "label": []}
-    given = source, Columns(["summary"], None, []), None, trained, False
+    given = source, Columns(["summary"], None, []), None, trained, False, KnownLabels()
     GrowingTable(TableFile(tmp_path / "a.csv"), *given).append(0, "+")
     assert (tmp_path / "a.csv").read_text().splitlines() == ["summary,body,label", "short,long,'+"]
     assert GrowingTable(TableFile(tmp_path / "a.csv"), *given).examples == [("short", "+")]

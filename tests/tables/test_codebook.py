@@ -10,7 +10,6 @@ from samples import LABELS, TABLE, TEMPLATES, TEXTS, same
 from workspace import lleinc, read_json
 
 CODEBOOK = {"food": "bread", "sky": "a cloud", "sport": "one goal", "other": ""}
-ADVICE = "A sentence about each class"
 
 
 def declared():
@@ -20,7 +19,7 @@ def declared():
 @pytest.mark.parametrize("header", [["label", "description"], ["Team", " Definition"]])
 def test_it_gives_what_the_same_classes_give_in_python(fit, make, header):
     pd.DataFrame(CODEBOOK.items(), columns=header).iloc[:, ::-1].to_excel("codes.xlsx", index=False)
-    assert ADVICE not in fit("train.csv", "--codebook", "codes.xlsx").stderr
+    fit("train.csv", "--codebook", "codes.xlsx")
     same(PromptClassifier.load("saved"), make().fit(TEXTS, LABELS, classes=CODEBOOK))
 
 
@@ -51,9 +50,3 @@ def test_numbers_match_their_labels_and_a_label_that_it_lacks_is_named(fit):
 def test_a_bad_codebook_gets_its_cause(fit, content, message):
     Path("codes.csv").write_text(content)
     assert message in fit("train.csv", "--codebook", "codes.csv", status=1).stderr
-
-
-def test_descriptions_are_advised_only_where_the_examples_do_not_suffice(fit):
-    assert ADVICE not in fit().stderr
-    TABLE.assign(label=["food", "sky", "sport"] * 5).to_csv("a.csv", index=False)
-    assert ADVICE in fit("a.csv").stderr

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from openprompt_lleinc.cli.inputs import InputTable
+from openprompt_lleinc.tables.labels import KnownLabels
 from openprompt_lleinc.tables.reading import TableFile
 
 from samples import CLEAN, LABELS, NEW, TABLE, TEXTS
@@ -25,7 +26,7 @@ def here(tmp_path, monkeypatch):
 
 
 def read(name, **options):
-    texts, labels, _ = InputTable(Path(name), **options).examples_to_fit(Path("nowhere"), False, [])
+    texts, labels, _ = InputTable(Path(name), **options).examples_to_fit(Path("nowhere"), False, KnownLabels())
     return list(zip(texts, labels))
 
 

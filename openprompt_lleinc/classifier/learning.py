@@ -1,0 +1,106 @@
+"""How the held-out score grows with the examples, and what a user had best do next."""
+
+import math
+from statistics import fmean
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ..core.examples import MIN_SHOTS
+from ..core.fitting import fit_head
+from ..messages import listed
+from .decision_settings import DecisionSettings
+from .estimate import estimate
+from .snapshot import Snapshot
+from .stages import StageFitter
+
+_PARTS = (8, 4, 2)  # The curve's earlier points are fitted to these fractions of the examples.
+_REPEATS = 4  # Each is the mean over up to so many different parts.
+_GOOD_ENOUGH = 0.95
+_WORTHWHILE_GAIN = 0.02  # This is the gain for twice the examples.
+_FEW_EXAMPLES = 16  # With more examples a class, descriptions add little.
+_SMALL_PRESETS = ("fast", "balanced")
+
+
+class Point(NamedTuple):
+    examples: int
+    score: float
+
+
+class Learning(NamedTuple):
+    """The ``curve`` of a ``measure``, whose last point has all the examples. It is empty while they are too few."""
+
+    measure: str
+    curve: list[Point]
+    advice: str
+
+    def __str__(self) -> str:
+        if not self.curve:
+            return self.advice
+        points = ", ".join(f"{point.score:.0%} with {point.examples}" for point in self.curve)
+        return f"The {self.measure} by the number of examples: {points}.\n{self.advice}"
+
+
+def learning(snapshot: Snapshot, settings: DecisionSettings) -> Learning:
+    curve = _curve(snapshot, settings) if len(snapshot.head.held_out) else []
+    measure = "micro-F1" if snapshot.task.has_tags else "balanced accuracy"
+    return Learning(measure, curve, f"Next: {_advice(snapshot, settings, curve)}")
+
+
+def _curve(snapshot: Snapshot, settings: DecisionSettings) -> list[Point]:
+    """A part takes whole folds, so it has the classes in their mix, and is judged on the other folds."""
+    head = snapshot.head
+    task = snapshot.task
+    fitter = StageFitter(task, snapshot.featurizer, snapshot.store, snapshot.method, head.labelled.groups, ())
+    examples, head_settings = fitter.inputs(snapshot.last_stage.blocks)
+    is_judged = examples.sizes >= MIN_SHOTS
+    fewest_folds = len(examples) if task.has_tags else int(examples.sizes[is_judged].median())
+
+    curve = []
+    for parts in (parts for parts in _PARTS if parts <= fewest_folds):
+        scores = []
+        for part in range(min(parts, _REPEATS)):
+            is_fitted = (examples.folds % parts == part) | (examples.folds < 0)
+            others = examples[~is_fitted]
+            smaller = fit_head(examples[is_fitted], head_settings)
+            chosen = settings.answering_all.decision(smaller, task.classes).choose(smaller.logits(others.features))
+            scores.append(_score(chosen.chosen, others.targets, is_judged, task.has_tags))
+        curve.append(Point(round(len(examples) / parts), fmean(scores)))
+    logits, targets = head.judged
+    chosen = settings.answering_all.decision(head, task.classes).choose(logits)
+    return [*curve, Point(len(examples), _score(chosen.chosen, targets, is_judged, task.has_tags))]
+
+
+def _score(chosen: Tensor, targets: Tensor, is_judged: Tensor, has_tags: bool) -> float:
+    right = (targets * chosen).sum(dim=0)
+    if has_tags:
+        return float(2 * right.sum() / (targets + chosen).sum().clamp(min=1))
+    return float((right / targets.sum(dim=0))[is_judged].nanmean())
+
+
+def _advice(snapshot: Snapshot, settings: DecisionSettings, curve: list[Point]) -> str:
+    task = snapshot.task
+    recalls = estimate(snapshot, settings).by_class
+    too_few = [label for label, recall in recalls.items() if recall.accuracy is None]
+    if curve and curve[-1].score >= _GOOD_ENOUGH and not too_few:
+        return "more labels would add little. Check the classifier on texts that it has not seen."
+    is_described = any(task.declared.values()) or task.label_words is not None
+    if not is_described and snapshot.head.labelled.shots <= _FEW_EXAMPLES:
+        return "describe each class in a sentence, and give the table of those as --codebook."
+    if too_few:
+        return f"label more examples, first of {listed(list(map(repr, too_few)), 3)}."
+    if not _has_levelled_off(curve):
+        weakest = min(recalls, key=lambda label: recalls[label].accuracy or 0)
+        return f"label more examples, above all of {weakest!r}, which is missed most often."
+    if snapshot.choice.get("preset") in _SMALL_PRESETS:
+        return "try a larger preset, since more labels have stopped helping this one."
+    return "more labels have stopped helping. Look for wrong ones with lleinc audit."
+
+
+def _has_levelled_off(curve: list[Point]) -> bool:
+    """Whether the last two doublings gained little, even if chance has hidden a standard error of their gain."""
+    if len(curve) < 3:
+        return False
+    last = curve[-1]
+    error = math.sqrt(last.score * (1 - last.score) / last.examples)
+    return (last.score + error - curve[-3].score) / 2 < _WORTHWHILE_GAIN
