@@ -1,5 +1,6 @@
 """How many of some texts have each class, by a labelled random sample of them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -82,8 +83,8 @@ def count(
     for entry, label in known:
         known_labels[entry.group].append(label)
     strata = {}
-    for group, size in sizes.items():
-        rows = size - len(known_labels[group])
+    for group in _in_order(list(sizes)):
+        rows = sizes[group] - len(known_labels[group])
         is_sampled = torch.tensor([entry.group == group for entry in sample.entries])
         means = torch.nn.functional.pad(sums[group] / max(rows, 1), (0, len(new_labels)))
         strata[group] = Stratum(rows, means, sampled_probabilities[is_sampled], sampled_targets[is_sampled])
@@ -101,6 +102,13 @@ def count(
         table.index = pd.MultiIndex.from_product([[group], classes], names=["group", "label"])
         tables.append(table.iloc[order])
     return pd.concat(tables)
+
+
+def _in_order(groups: list[Hashable]) -> list[Hashable]:
+    """Numbers and ISO dates are sorted. Other values, such as the names of months, stay as they first came."""
+    if not all(re.fullmatch(r"\d*|\d{4}-[-\d :]+", str(group)) for group in groups):
+        return groups
+    return sorted(groups, key=lambda group: (len(str(group)), str(group)))
 
 
 def _known_entries(snapshot: Snapshot, entries: Sequence[Entry], sample: Sample) -> list[tuple[Entry, Any]]:

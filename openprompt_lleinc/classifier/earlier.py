@@ -118,7 +118,8 @@ class Earlier:
             return
         keys = {row.key for row in rows}
         dropped = len({row.key for row in self.rows} - keys)
-        note(f"Replaced the classifier in {self.folder}, dropping {dropped} texts that this table lacks.")
+        losses = f", dropping {dropped} texts that this table lacks" if dropped else ""
+        note(f"Replaced the classifier in {self.folder}{losses}.")
         in_table = [row for row in rows if row.label is not None and row.origin is Origin.FIT]
         table_keys = {row.key for row in in_table}
         table_examples = set(map(_unspelt, in_table))

@@ -9,14 +9,16 @@ _STRETCHES = (10, 25, 50, 100, 250, 500, 1000)
 
 
 class Progress(NamedTuple):
-    """``is_found`` says of each example, in the order in which they were labelled, whether it has the class."""
+    """So many of the ``examples`` were ``found``. ``is_found`` tells which of the added ones were, in their order."""
 
     label: Label
+    found: int
+    examples: int
     is_found: list[bool]
 
     def __str__(self) -> str:
         count = len(self.is_found)
-        found = f"Found {sum(self.is_found)} of {self.label!r} among {count} labelled texts."
+        found = f"Found {self.found} of {self.label!r} among {self.examples} labelled texts."
         size = next((size for size in _STRETCHES if count <= 2 * _MOST_STRETCHES * size), _STRETCHES[-1])
         ends = range(count, size - 1, -size)[:_MOST_STRETCHES]
         if len(ends) < 2:

@@ -80,8 +80,8 @@ def _score(chosen: Tensor, targets: Tensor, is_judged: Tensor, has_tags: bool) -
 
 def _advice(snapshot: Snapshot, settings: DecisionSettings, curve: list[Point]) -> str:
     task = snapshot.task
-    recalls = estimate(snapshot, settings).by_class
-    too_few = [label for label, recall in recalls.items() if recall.accuracy is None]
+    figures = estimate(snapshot, settings)
+    too_few = figures.too_few
     if curve and curve[-1].score >= _GOOD_ENOUGH and not too_few:
         return "more labels would add little. Check the classifier on texts that it has not seen."
     is_described = any(task.declared.values()) or task.label_words is not None
@@ -90,8 +90,11 @@ def _advice(snapshot: Snapshot, settings: DecisionSettings, curve: list[Point]) 
     if too_few:
         return f"label more examples, first of {listed(list(map(repr, too_few)), 3)}."
     if not _has_levelled_off(curve):
-        weakest = min(recalls, key=lambda label: recalls[label].accuracy or 0)
-        return f"label more examples, above all of {weakest!r}, which is missed most often."
+        products = {
+            label: (recall.accuracy or 0) * (figures.precision[label].accuracy or 0)
+            for label, recall in figures.by_class.items()
+        }
+        return f"label more examples, above all of {min(products, key=products.__getitem__)!r}, which fares worst."
     if snapshot.choice.get("preset") in _SMALL_PRESETS:
         return "try a larger preset, since more labels have stopped helping this one."
     return "more labels have stopped helping. Look for wrong ones with lleinc audit."

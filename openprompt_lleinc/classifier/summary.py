@@ -1,5 +1,6 @@
 """What the commands need to know of a fitted classifier."""
 
+from ..core.store import Origin
 from ..tables.values import Label, Text, labels_in
 from .decision_settings import DecisionSettings
 from .finding import Progress
@@ -27,7 +28,10 @@ class Summary:
         """How the search for a class has gone, by the order in which the examples came."""
         task = self._snapshot.task
         label = task.classes[task.column_of(wanted)]
-        return Progress(label, [label in labels_in(row.label) for row in self._snapshot.store.labelled.rows])
+        examples = self._snapshot.store.labelled.rows
+        found = sum(label in labels_in(row.label) for row in examples)
+        is_found = [label in labels_in(row.label) for row in examples if row.origin is Origin.ADDED]
+        return Progress(label, found, len(examples), is_found)
 
     @property
     def models(self) -> str:

@@ -50,9 +50,12 @@ def count(
 
     classifier = folder.load_for(labels)
     classes = classifier.summary().classes
+    # An example that came from a CSV file which a command wrote may have an escape, and must still be recognised.
+    escaped_examples = (text for text in classifier.summary().examples if text_key(text) in unescaping)
+    as_example = {unescaping[text_key(text)]: text for text in escaped_examples}
     table = classifier.count(
-        population.texts,
-        sample.texts,
+        [as_example.get(text, text) for text in population.texts],
+        [as_example.get(text, text) for text in sample.texts],
         like_classes(labels, classes),
         by=population.groups,
         sample_by=sample.groups,
@@ -140,8 +143,16 @@ def _sample(
     if len(numbers) < len(table):
         note("The shares hold only if the rows that were left without a label are like the others.")
     groups = _group_cells(table.loc[numbers], by)
-    rows = _Rows([unescaping.get(text_key(text), text) for text in texts], groups and unescaped(groups, source.file))
-    return rows, unescaped(labels, source.file, folder.labels.classes), sampling.is_of_rest(table)
+    if groups is not None:
+        groups = unescaped(groups, source.file)
+    sources = sampling.drawn_from(table.loc[numbers])
+    if sources not in ({""}, {sampling.ALL}, {sampling.REST}):
+        raise ValueError(
+            f"{source.path} is not one random sample, as its column {sampling.DRAWN_FROM!r} shows. Draw one with "
+            "lleinc suggest --random."
+        )
+    rows = _Rows([unescaping.get(text_key(text), text) for text in texts], groups)
+    return rows, unescaped(labels, source.file, folder.labels.classes), sources == {sampling.REST}
 
 
 def _class_mix(table: pd.DataFrame) -> str:

@@ -46,8 +46,8 @@ def label(
     columns = source.columns(table, False, folder)
     file = TableFile(into, source.encoding)
     train = GrowingTable(file, order.marked(table), columns, label_column, folder.columns[0], verbatim, folder.labels)
-    if train.examples and sampling.is_of_rest(file.whole()) != order.is_rest:
-        raise ValueError(f"A sample with --rest needs a file of its own, and {into} would mix two kinds. Name another.")
+    if into.exists() and into.stat().st_size and not order.can_join(file.whole()):
+        raise ValueError(f"A random sample needs a file of its own, and --into {into} would mix it with other rows.")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ValueError("lleinc label needs a terminal. Without one, use lleinc suggest and lleinc add.")
     from ..classifier.labelling import Labeller

@@ -42,14 +42,21 @@ def by_class(result: "Evaluation") -> list[list[Any]]:
         [
             name,
             figures.rows,
-            f"{figures.precision:.1%}",
-            "{:.0%} to {:.0%}".format(*result.precision_intervals[name]),
+            *_precision(result, name),
             f"{figures.recall:.1%}",
             "{:.0%} to {:.0%}".format(*result.recall_intervals[name]),
             f"{figures.f1:.1%}",
         ]
         for name, figures in result.by_class.items()
     ]
+
+
+def _precision(result: "Evaluation", name: Any) -> list[str]:
+    """A class that was never answered has none, and an interval that spans all."""
+    low, high = result.precision_intervals[name]
+    if (low, high) == (0, 1):
+        return ["", ""]
+    return [f"{result.by_class[name].precision:.1%}", f"{low:.0%} to {high:.0%}"]
 
 
 def _has_tags(result: "Evaluation") -> bool:

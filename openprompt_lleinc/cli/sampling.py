@@ -8,12 +8,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ..tables.columns import Columns
-from ..tables.values import Text, text_key
+from ..tables.values import Text, is_missing, text_key
 from ..tables.writing import escaped
 
-# A sample of the rows that were not examples says so in a column, since it must be counted differently.
+# Only a random sample may be counted, and one of the rest in another way. So a column says how rows were chosen.
 DRAWN_FROM = "drawn_from"
+ALL = "all"
 REST = "rest"
+_SEARCH = "search"
+_MOST_EARLY_SKIPS = 50
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,20 @@ class Order:
         if self.is_rest and not self.is_random:
             raise ValueError("--rest says where a random sample is drawn from, so it needs --random.")
 
+    @property
+    def source(self) -> str:
+        """What the column ``DRAWN_FROM`` says of these rows. The most useful ones have no such column."""
+        if self.is_random:
+            return REST if self.is_rest else ALL
+        return "" if self.find is None else _SEARCH
+
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(**{DRAWN_FROM: REST}) if self.is_rest else table
+        return table.assign(**{DRAWN_FROM: self.source}) if self.source else table
+
+    def can_join(self, earlier: pd.DataFrame) -> bool:
+        """Whether these rows may be added to earlier ones. A random sample takes no others, and joins none."""
+        sources = {self.source, *drawn_from(earlier)}
+        return len(sources) == 1 or sources.isdisjoint({ALL, REST})
 
 
 def texts_as_written(table: pd.DataFrame, columns: Columns) -> list[Text | None]:
@@ -63,12 +78,14 @@ def still_to_sample(order: Sequence[int], texts: Sequence[Text | None], sampled:
     remaining = []
     for place, position in enumerate(order):
         key = text_key(texts[position] or "")
-        if unmatched[key] and place < 2 * len(sampled):  # Up to half of the rows may have been skipped.
+        if unmatched[key] and place < 2 * len(sampled) + _MOST_EARLY_SKIPS:  # Some rows may have been skipped.
             unmatched[key] -= 1
         else:
             remaining.append(position)
     return None if unmatched.total() else remaining
 
 
-def is_of_rest(sample: pd.DataFrame) -> bool:
-    return DRAWN_FROM in sample.columns and REST in sample[DRAWN_FROM].tolist()
+def drawn_from(table: pd.DataFrame) -> set[str]:
+    """What a table's rows say of how they were chosen. An empty string stands for those that do not."""
+    cells = table[DRAWN_FROM].tolist() if DRAWN_FROM in table.columns else [""] * len(table)
+    return {"" if is_missing(cell) else str(cell).strip() for cell in cells}

@@ -1,7 +1,7 @@
 """Each class's share of some rows, from a labelled random sample of them and every row's probabilities.
 
 This is prediction-powered inference with a fitted slope. The sample alone decides what is true. The probabilities
-only correct for the luck of its draw, so a poor classifier widens no interval and biases no share.
+only correct for the luck of its draw, so the intervals hold under a poor classifier too.
 """
 
 import math
@@ -65,7 +65,8 @@ def estimated_shares(stratum: Stratum, slope: float, has_tags: bool) -> Shares:
     radius = (pull * share * (1 - share) + pull**2 / 4).sqrt() / (1 + pull)
     low = (centre - radius).clamp(least, most).minimum(share)
     high = (centre + radius).clamp(least, most).maximum(share)
-    return Shares(share, low, high)
+    # The probabilities alone cannot show that a class occurs at all.
+    return Shares(share, low.where(plain > 0, least), high.where(plain < 1, most))
 
 
 def _centred(values: Tensor) -> Tensor:

@@ -48,45 +48,54 @@ class GrowingTable:
         self.examples: list[tuple[Text, Any]] = []
         if self.path.exists() and self.path.stat().st_size:
             table = file.whole()
-            pairs = columns.text_b is not None
-            named = columns if set(columns.names["text"]) <= set(table.columns) else Columns([], None, [])
-            given = [label] if label else []
-            own = find_columns(table, named.text, named.text_b, given, labelled=True, trained=trained, pairs=pairs)
-            self.label_column = own.labels[0]
-            if not label and label_key(self.label_column) not in map(
-                label_key, trained["label"] + USUAL_NAMES["label"]
-            ):
-                raise ValueError(
-                    f"Is {self.label_column!r} the column of labels in {self.path}? Say so with --label-column."
-                )
-            if self.path.read_bytes().startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
-                raise ValueError(f"Rows cannot be added to {self.path}, which is big-endian. Save it as UTF-8.")
-            if not file.quoted:
-                raise ValueError(f"Rows cannot be added to {self.path}, which has stray quotes. Save it as CSV.")
+            stored = self._stored_columns(table, columns, label, trained)
             self._names = list(table.columns)
-            if len(table[own.labels].columns) > 1:
-                raise ValueError(f"--into {self.path} has several columns of labels. Name a table that has one.")
-            answered = table[[not is_missing(cell) for cell in table[self.label_column].tolist()]]
-            if len(answered):
-                # An answer without any tag is written as an empty list. JSON Lines may have those for unread rows too.
-                untagged = "skip" if self._kind == "jsonl" and columns.untagged == "skip" else "learn"
-                reading = replace(own, separator=columns.separator if known.has_tags else "", untagged=untagged)
-                _, texts, labels = labelled_rows(answered, reading, known)
-                self.examples = list(zip(texts, unescaped(labels, file, known.classes)))
+            self.examples = self._earlier_examples(table, stored, known)
         else:
-            self.label_column = label or (trained["label"] or ["label"])[0]
-            own = replace(columns, labels=[self.label_column])
-            self._names = [name for name in source.columns if label_key(name) != label_key(self.label_column)]
-            self._names.append(self.label_column)
+            label = label or (trained["label"][0] if len(trained["label"]) == 1 else "label")
+            stored = replace(columns, labels=[label])
+            self._names = [*(name for name in source.columns if label_key(name) != label_key(label)), label]
             file.separator = "\t" if self._kind == "tsv" else ","
-        if len(own.text) != len(columns.text):
-            raise ValueError(f"--into {self.path} has its text in {own.text}, but the input has it in {columns.text}.")
-        self.columns = replace(columns, labels=own.labels)
+        self.label_column = stored.labels[0]
+        if len(stored.text) != len(columns.text):
+            raise ValueError(
+                f"--into {self.path} has its text in {stored.text}, but the input has it in {columns.text}."
+            )
+        self.columns = replace(columns, labels=stored.labels)
         self._rows = source.loc[:, ~source.columns.duplicated()].copy()
         text_cells = source[columns.names["text"]]
-        self._rows[own.names["text"]] = text_cells.astype(object).map(self._as_stored).to_numpy()
-        self.texts, self.row_numbers = own.texts(self._rows), source.index
+        self._rows[stored.names["text"]] = text_cells.astype(object).map(self._as_stored).to_numpy()
+        self.texts = stored.texts(self._rows)
+        self.row_numbers = source.index
         self._sizes: list[tuple[int, int]] = []
+
+    def _stored_columns(
+        self, table: pd.DataFrame, columns: Columns, label: str | None, trained: dict[str, list[str]]
+    ) -> Columns:
+        """The columns of the file as it is, if rows can be added to it."""
+        named = columns if set(columns.names["text"]) <= set(table.columns) else Columns([], None, [])
+        pairs = columns.text_b is not None
+        given = [label] if label else []
+        found = find_columns(table, named.text, named.text_b, given, labelled=True, trained=trained, pairs=pairs)
+        if not label and label_key(found.labels[0]) not in map(label_key, trained["label"] + USUAL_NAMES["label"]):
+            raise ValueError(f"Is {found.labels[0]!r} the column of labels in {self.path}? Say so with --label-column.")
+        if len(table[found.labels].columns) > 1:
+            raise ValueError(f"--into {self.path} has several columns of labels. Name a table that has one.")
+        if self.path.read_bytes().startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+            raise ValueError(f"Rows cannot be added to {self.path}, which is big-endian. Save it as UTF-8.")
+        if not self._file.quoted:
+            raise ValueError(f"Rows cannot be added to {self.path}, which has stray quotes. Save it as CSV.")
+        return replace(found, separator=columns.separator, untagged=columns.untagged)
+
+    def _earlier_examples(self, table: pd.DataFrame, columns: Columns, known: KnownLabels) -> list[tuple[Text, Any]]:
+        answered = table[[not is_missing(cell) for cell in table[columns.labels[0]].tolist()]]
+        if not len(answered):
+            return []
+        # An answer without any tag is written as an empty list. JSON Lines may have those for unread rows too.
+        untagged = "skip" if self._kind == "jsonl" and columns.untagged == "skip" else "learn"
+        reading = replace(columns, separator=columns.separator if known.has_tags else "", untagged=untagged)
+        _, texts, labels = labelled_rows(answered, reading, known)
+        return list(zip(texts, unescaped(labels, self._file, known.classes)))
 
     def _as_stored(self, cell: Any) -> Any:
         return cell if self._verbatim or self._kind == "jsonl" else escaped(cell)

@@ -7,7 +7,7 @@ from .reading import TableFile
 from .values import is_missing, label_key, number_key
 from .writing import unescaped
 
-_NAME_COLUMNS = [*USUAL_NAMES["label"], "name", "code", "theme"]
+_NAME_COLUMNS = [*USUAL_NAMES["label"], "name", "theme"]
 _DESCRIPTION_COLUMNS = ["description", "definition", "meaning", "描述", "定义"]
 
 
@@ -16,7 +16,7 @@ def read_codebook(file: TableFile) -> dict[str, str]:
     table = file.whole()
     descriptions = _named(table, _DESCRIPTION_COLUMNS)
     others = [name for name in table.columns if name not in descriptions]
-    names = others if len(others) == 1 else _named(table, _NAME_COLUMNS)
+    names = others if len(others) == 1 else _named(table, _NAME_COLUMNS) or _named(table, ["code"])
     if len(names) != 1 or len(descriptions) != 1:
         raise ValueError(
             f"The codebook {file.path} needs one column of names, such as 'label', and one called 'description'. Its "

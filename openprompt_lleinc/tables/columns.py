@@ -78,7 +78,7 @@ def find_columns(
     label_names = _label_columns(table, labels, (trained or {}).get("label", [])) if labelled else []
     if not text and len(earlier) > 1 and _named(table, earlier):
         text = earlier  # Some of the joined columns alone would be a different text, so a table must have them all.
-    elif not text and not _named(table, earlier):
+    elif not text and not _named(table, earlier) and not (labelled and len(table.columns) == 2):
         text = _heading_and_body(table.drop(columns=[*label_names, *filter(None, [text_b])], errors="ignore"))
     first, *further = [_find(table, "text", name, earlier) for name in text or [""]]
     found = {"text": first}

@@ -11,16 +11,18 @@ from .values import is_missing
 # Qualtrics writes each question and its identifier under the header, and SurveyMonkey the kind of each answer.
 _SURVEY_HEADER = re.compile(r'\{"ImportId":.*|Response ID|Open-Ended Response')
 _MOST_SURVEY_HEADERS = 2
+_ROWS_COMPARED = 100
 _VERDICT_COLUMN = "answer"
 _VERDICTS = {"accept", "reject", "ignore"}
 
 
 def without_survey_headers(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The start of a table, without the further header rows of a survey."""
-    count = 0
-    for position, row in enumerate(table.head(_MOST_SURVEY_HEADERS).to_numpy().tolist(), 1):
-        if any(_SURVEY_HEADER.fullmatch(str(cell)) for cell in row):
-            count = position
+    is_marker = table.head(_ROWS_COMPARED).astype(object).map(lambda cell: bool(_SURVEY_HEADER.fullmatch(str(cell))))
+    markers = is_marker.to_numpy(dtype=bool)
+    # A value that recurs in its column is data.
+    is_header = markers[:_MOST_SURVEY_HEADERS, markers.sum(axis=0) == 1].any(axis=1)
+    count = max((position for position, found in enumerate(is_header, 1) if found), default=0)
     if count:
         note(
             f"The header of {path} goes on to row {table.index[count - 1]}, as a survey's does. Those rows are skipped."

@@ -13,10 +13,12 @@ import pandas as pd
 from ..messages import note
 from .values import Label, is_missing, label_key, labels_in, number_key
 
-_MARKED = {"1", "true", "yes", "y", "x"}
+_MARKED = {"1", "true", "yes", "y", "x", "✓", "✔"}
 _UNMARKED = {"0", "false", "no", "n"}
+_MOST_ODD_MARKS = 0.2  # If more of the cells are no marks, the columns hold names.
 _LIKELY_SEPARATORS = ",;|#"
 _BRACKETED = re.compile(r"\[([^][]*)\]")
+_STARTS_QUOTED = re.compile(r"""\s*\[\s*['"]""")
 _BETWEEN_QUOTED_ITEMS = re.compile(r"""(?<=\w['"])\s+(?=['"]\w)""")  # numpy prints a list without commas.
 
 
@@ -30,7 +32,7 @@ class KnownLabels(NamedTuple):
 def read_answers(cells: pd.DataFrame, separator: str | None, known: KnownLabels) -> list[Any]:
     """Each row's label, or else each row's list of tags. With an empty ``separator``, no cell is taken apart."""
     rows = list(zip(*(column.tolist() for _, column in cells.items())))
-    if _are_marks(cells):
+    if separator != "" and _are_marks(cells):
         return [[tag for tag, cell in zip(cells.columns, row) if number_key(cell) in _MARKED] for row in rows]
 
     classes = set(map(label_key, known.classes))
@@ -53,8 +55,15 @@ def _are_marks(cells: pd.DataFrame) -> bool:
     """Whether each of several columns is named after a tag, and marks the rows that have it."""
     if len(cells.columns) < 2 or cells.columns.has_duplicates:
         return False
-    filled = (cell for _, column in cells.items() for cell in column.tolist() if not is_missing(cell))
-    return all(number_key(cell) in _MARKED | _UNMARKED for cell in filled)
+    filled = [(name, *item) for name, column in cells.items() for item in column.items() if not is_missing(item[1])]
+    odd = [(name, number, cell) for name, number, cell in filled if number_key(cell) not in _MARKED | _UNMARKED]
+    if 0 < len(odd) <= _MOST_ODD_MARKS * len(filled):
+        name, number, cell = odd[0]
+        raise ValueError(
+            f"The label columns seem to mark tags with 1 and 0, but row {number} has {cell!r:.40} under {name!r}. "
+            "Correct it. If the cells are the tags' names, pass --label-separator none."
+        )
+    return not odd
 
 
 def _unwrapped(cell: Any, separator: str | None, classes: Collection[str]) -> Any:
@@ -73,10 +82,10 @@ def _unwrapped(cell: Any, separator: str | None, classes: Collection[str]) -> An
 
 
 def _shows_tags(cell: Any, value: Any) -> bool:
-    """A cell such as ``[spam]`` may be a class's name, so it takes a list of another length to show tags."""
+    """A cell such as ``[spam]`` may be a class's name, so only quotes or another length show tags."""
     if isinstance(cell, list) or isinstance(value, dict):
         return True
-    return isinstance(value, list) and len(value) != 1
+    return isinstance(value, list) and (len(value) != 1 or bool(_STARTS_QUOTED.match(cell)))
 
 
 def _tags(value: Any, separator: str | None, number: int) -> list[Any]:

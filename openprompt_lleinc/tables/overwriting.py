@@ -31,7 +31,7 @@ def check_output(
     check_writable(path)
     if force or not path.is_file():
         return
-    labels = set(map(label_key, label_columns or [*USUAL_NAMES["label"], *TAG_COLUMNS]))
+    labels = set(map(label_key, [*label_columns, *USUAL_NAMES["label"], *TAG_COLUMNS]))
     if _holds_labels(path, labels, set(map(label_key, own_columns))):
         raise ValueError(f"--out {path} holds labelled rows, which would be lost. Choose another name, or add --force.")
 

@@ -108,6 +108,16 @@ def test_the_commands_draw_a_sample_and_count_by_a_column(fit):
     )
 
 
+def test_a_labelled_sample_is_not_overwritten_whatever_the_examples_call_their_labels(fit):
+    Path("train.csv").write_text(Path("train.csv").read_text().replace("label", "category", 1))
+    fit()
+    ROWS[["text"]].to_csv("in.csv", index=False)
+    draw = "suggest", "saved", "in.csv", "--random", "--out", "sample.csv"
+    lleinc(*draw)
+    labelled("sample.csv")
+    assert "holds labelled rows" in lleinc(*draw, status=1).stderr
+
+
 def test_a_search_takes_the_likeliest_first(fitted):
     order = np.argsort(-fitted.predict_proba(POOL)[:, 1], kind="stable")
     assert fitted.suggest([*TEXTS, *POOL], 6, find="SKY") == [POOL[index] for index in order[:6]]
@@ -115,15 +125,18 @@ def test_a_search_takes_the_likeliest_first(fitted):
         fitted.suggest(POOL, find="skye")
 
 
-def test_a_search_ends_with_a_bound_from_a_sample_of_the_rest(fit):
+@pytest.mark.parametrize("start", ["", "@"])  # A CSV file escapes the second.
+def test_a_search_ends_with_a_bound_from_a_sample_of_the_rest(fit, start):
     fit()
-    ROWS.drop(columns="truth").to_csv("in.csv", index=False)
+    rows = ROWS.assign(text=start + ROWS.text)
+    rows.drop(columns="truth").to_csv("in.csv", index=False)
     said = lleinc("suggest", "saved", "in.csv", "--find", "sky", "--count", 6, "--out", "next.csv")
     assert f"Found 5 of 'sky' among {len(LABELS)}" in said.stderr
-    assert sorted(labelled("next.csv").text) == sorted(FILE[-6:])
+    assert sorted(labelled("next.csv", rows).text.str.lstrip("'@")) == sorted(FILE[-6:])
+    assert "not one random sample" in lleinc("count", "saved", "in.csv", "--sample", "next.csv", status=1).stderr
     lleinc("add", "saved", "next.csv")
     lleinc("suggest", "saved", "in.csv", "--random", "--rest", "--count", 27, "--out", "rest.csv")
-    assert set(labelled("rest.csv").text).isdisjoint(FILE[-6:])
+    assert set(labelled("rest.csv", rows).text.str.lstrip("'@")).isdisjoint(FILE[-6:])
     lleinc("count", "saved", "in.csv", "--sample", "rest.csv", "--out", "shares.csv")
     sky = pd.read_csv("shares.csv", index_col="class").loc["sky"]
     # Half of the rest was sampled. It would miss four texts with a chance of 0.055, and five with one of 0.026.
@@ -144,7 +157,7 @@ def test_an_order_that_makes_no_sense_is_refused(fit, flags, message):
 
 
 def test_the_yield_is_shown_in_stretches_that_end_with_the_latest_label():
-    progress = Progress("x", [True] * 12 + [False] * 19 + [True, False])
+    progress = Progress("x", 13, 33, [True] * 12 + [False] * 19 + [True, False])
     assert (
         str(progress) == "Found 13 of 'x' among 33 labelled texts. Each 10 labels found 9, 0, 1, with the latest last."
     )

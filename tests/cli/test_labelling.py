@@ -85,13 +85,14 @@ def test_a_random_sample_of_tags_goes_on_where_it_stopped(fit):
     fit("train.csv", "--label-separator", ";")
     Path("pool.txt").write_text("\n".join([*POOL[:3], *POOL[:3], TEXTS[0]]))
     lleinc("suggest", "saved", "pool.txt", "--random", "--out", "all.csv")
-    order = [text for (text,) in csv_rows("all.csv")[1:]]
+    order = [text for text, _ in csv_rows("all.csv")[1:]]
     terminal = Terminal("pool.txt", "--into", "new.csv", "--random")
     _, guesses = terminal.question()
     terminal.press("2\r")
     terminal.press("1\r")
     terminal.child.kill(signal.SIGKILL)
-    assert csv_rows("new.csv")[1:] == [[order[0], f"food;{guesses[1]}"], [order[1], "[]"]]
+    assert csv_rows("new.csv")[1:] == [[order[0], "all", f"food;{guesses[1]}"], [order[1], "all", "[]"]]
+    assert "a file of its own" in lleinc("label", "saved", "pool.txt", "--into", "new.csv", status=1).stderr
 
     terminal = Terminal("pool.txt", "--into", "new.csv", "--random")
     assert [terminal.question()[0], *(terminal.press("s")[0] for _ in range(4))] == order[2:]

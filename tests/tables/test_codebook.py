@@ -41,7 +41,7 @@ def test_numbers_match_their_labels_and_a_label_that_it_lacks_is_named(fit):
     ("content", "message"),
     [
         ("food,bread\nsky,cloud\n", "one called 'description'"),
-        ("code,label,description\n1,food,bread\n", "one column of names"),
+        ("name,label,description\n1,food,bread\n", "one column of names"),
         ("label,description\nfood,bread\nFood,cloud\n", "Rows 2 and 3"),
         ("label,description\n,bread\n", "Row 2 of the codebook"),
         ("label,description\n", "has no class"),

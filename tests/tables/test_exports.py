@@ -77,6 +77,23 @@ def test_several_columns_of_names(header, given):
     assert read("a.csv", labels=given) == list(zip(TEXTS, TAGS))
 
 
+def test_one_odd_cell_among_the_marks_is_named():
+    MARKS.assign(urgent=["?", *MARKS.urgent[1:]]).to_csv("a.csv", index=False)
+    with pytest.raises(ValueError, match=r"row 2 has '\?' under 'urgent'"):
+        read("a.csv", labels=NAMES)
+
+
+def test_quoted_lists_of_one_tag_each_are_tags():
+    write_cells([json.dumps([label]) for label in LABELS])
+    assert read("a.csv") == [(text, [label]) for text, label in zip(TEXTS, LABELS)]
+
+
+def test_what_only_resembles_a_heading_or_a_surveys_header_is_data():
+    TABLE.to_csv("a.csv", header=["message", "subject"], index=False)
+    TABLE.assign(kind="Open-Ended Response").to_csv("b.csv", index=False)
+    assert read("a.csv") == read("b.csv") == list(zip(TEXTS, LABELS))
+
+
 @pytest.mark.parametrize("mark", ",;|#")
 def test_a_likely_separator_stops_the_fit(mark):
     write_cells(list(map(mark.join, TAGS)))
