@@ -1,7 +1,7 @@
 """OpenPrompt's runners without the padding, and one more for contrastive tuning."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from openprompt.utils.logging import logger
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from ..core.examples import one_hot
 from ..core.papers.losses import contrastive_loss
 from ..encoding.batching import trim
 from ..encoding.devices import multiplies_bfloat16
@@ -87,16 +88,20 @@ class TrimmedRunner(ClassificationRunner):
         return self.logits(self.valid_dataloader)
 
     def inference_epoch(self, split: str) -> float:
-        """The first metric on the validation split. With nothing to choose by, the latest epoch counts as the best."""
+        """The score on the validation split. With nothing to choose by, the latest epoch counts as the best."""
         if self.valid_dataloader is None:
             return self.global_step if self.config.checkpoint.higher_better else -self.global_step
-        predictions = self.validation_logits().argmax(dim=1).tolist()
+        logits = self.validation_logits()
+        predictions = logits.argmax(dim=1).tolist()
         labels = [row.label for row in self.valid_dataloader.raw_dataset]
         self.save_results(split, {"preds": predictions, "labels": labels})
         metrics = measure(self.config, self.model.verbalizer.classes or [], predictions, labels)
         logger.info("%s Performance: %s", split, dict(metrics))
         for name, value in metrics.items():
             self.log(f"{split}/{name}", value, self.cur_epoch)
+        return self.validation_score(logits, labels, metrics)
+
+    def validation_score(self, logits: Tensor, labels: list[int], metrics: Mapping[str, float]) -> float:
         return next(iter(metrics.values()))
 
     def load_best(self, even_if_clean: bool = False) -> None:
@@ -151,6 +156,12 @@ class ContrastiveRunner(TrimmedRunner):
         judge = LLEINCVerbalizer(self.model.tokenizer, num_classes=self.model.verbalizer.num_classes)
         judge.learn(read_loader(self.model, self.train_dataloader, verbalizer=judge))
         return logits_of(judge, read_loader(self.model, self.valid_dataloader, verbalizer=judge))
+
+    def validation_score(self, logits: Tensor, labels: list[int], metrics: Mapping[str, float]) -> float:
+        """The Brier score. A model that has memorised its examples can win a few rows by luck, but is too sure."""
+        truth = one_hot(torch.tensor(labels), logits.shape[1])
+        error = float((logits.softmax(dim=1) - truth).square().sum(dim=1).mean())
+        return -error if self.config.checkpoint.higher_better else error
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         states = self.read(batch).last.flatten(1)
