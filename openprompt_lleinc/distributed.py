@@ -64,10 +64,12 @@ def _round(group: Any, work: Callable[..., Any], parts: list[Any] | None) -> lis
     """Hand out the parts and collect the results, which only the first process gets; ``None`` at the end."""
     from torch import distributed
 
-    own: list[Any] = [None]
-    distributed.scatter_object_list(own, parts, group=group)
-    if own[0] is None:
+    received: list[Any] = [None]
+    distributed.scatter_object_list(received, parts, group=group)
+    if received[0] is None:
         return None
     results = [None] * _size()
-    distributed.gather_object(work(*own[0]) if own[0][0] else None, None if parts is None else results, group=group)
+    distributed.gather_object(
+        work(*received[0]) if received[0][0] else None, None if parts is None else results, group=group
+    )
     return results

@@ -1,15 +1,18 @@
 """Writing files so that a crash leaves the old one or the new one, never a part."""
 
 import errno
+import glob
 import json
 import os
+import re
 import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
+
+import psutil
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -28,17 +31,25 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_of(path)
     try:
-        yield draft
-        _flush(draft)
-        if path.exists():
-            shutil.copymode(path, draft)
-        _put_in_place(draft, path)
-    except OSError as error:
-        if error.errno in _NO_ROOM:
-            raise OSError(error.errno, f"There is no room to write {path}: {os.strerror(error.errno)}") from error
-        raise
+        with _naming_lack_of_room(path):
+            yield draft
+            _flush(draft)
+            if path.exists():
+                shutil.copymode(path, draft)
+            _put_in_place(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _naming_lack_of_room(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # safetensors and tokenizers raise errors of their own, with the system's words.
+        for code in _NO_ROOM:
+            if getattr(error, "errno", None) == code or f"(os error {code})" in str(error):
+                raise OSError(code, f"There is no room to write {path}: {os.strerror(code)}") from error
+        raise
 
 
 def _put_in_place(draft: Path, path: Path) -> None:
@@ -66,14 +77,25 @@ def check_new_folder(path: Path) -> None:
 def creating_folder(path: Path) -> Iterator[Path]:
     """Yields a temporary folder, which becomes the new or empty folder ``path`` if the block succeeds."""
     path = path.resolve()
-    (draft := _draft_of(path)).mkdir(parents=True)
+    _remove_abandoned_drafts(path)
+    draft = _draft_of(path)
     try:
-        yield draft
-        for file in filter(Path.is_file, draft.rglob("*")):
-            _flush(file)
-        _put_in_place(draft, path)
+        with _naming_lack_of_room(path):
+            draft.mkdir(parents=True)
+            yield draft
+            for file in filter(Path.is_file, draft.rglob("*")):
+                _flush(file)
+            _put_in_place(draft, path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _remove_abandoned_drafts(path: Path) -> None:
+    """A killed process leaves its draft behind. In a container, the next one may get the very same number."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        writer = re.fullmatch(rf"\.{re.escape(path.name)}\.(\d+)-\d+\.partial", draft.name)
+        if writer and (draft == _draft_of(path) or not psutil.pid_exists(int(writer[1]))):
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _draft_of(path: Path) -> Path:
@@ -90,5 +112,5 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: object) -> None:
     write_text(path, json.dumps(content, ensure_ascii=False, indent=1) + "\n")

@@ -4,38 +4,20 @@ import difflib
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 
 class Note(UserWarning):
     """Something that the user should know about their data. The command shows these, and no other warning."""
 
 
-class Shortened(Note):
-    """Its arguments are the number of texts that were shortened, and the number that were read."""
-
-    def __str__(self) -> str:
-        return "{} texts were longer than the prompt allows, and were shortened, out of {}.".format(*self.args)
-
-
-class Unfamiliar(Note):
-    """Its arguments are the number of texts that have a high novelty, and the number that were read."""
-
-    def __str__(self) -> str:
-        return (
-            "{} of {} texts are unlike the examples, so their answers may be wrong whatever the confidence. To have "
-            "such texts answered 'unsure', set max_novelty (--max-novelty), to 0.95 for example."
-        ).format(*self.args)
-
-
-def note(message: str | Note) -> None:
+def note(message: str) -> None:
     """The one way in which a note reaches the user: as a Python warning."""
     warnings.warn(message, Note, stacklevel=3)
 
 
 def note_shortened(count: int, total: int) -> None:
     if count:
-        note(Shortened(count, total))
+        note(f"{count} texts were longer than the prompt allows, and were shortened, out of {total}.")
 
 
 def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
@@ -44,12 +26,12 @@ def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
     return f"{shown}, and {len(items) - most} more" if len(items) > most else shown
 
 
-def printable(value: Any) -> str:
+def printable(value: object) -> str:
     """A user's text, with the control characters that could steer a terminal spelt out."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value))
 
 
-def refuse_unknown(keys: Iterable[Any], known: Sequence[str], where: str) -> None:
+def refuse_unknown(keys: Iterable[object], known: Sequence[str], where: str) -> None:
     """Raise a ``ValueError`` that names the first unknown key and the nearest known one."""
     for key in keys:
         if key not in known:

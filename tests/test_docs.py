@@ -155,7 +155,7 @@ def test_an_experiment_command_in_the_docs_runs(stand_ins, line):
 
 
 def test_the_sweep_in_the_docs_runs(stand_ins):
-    (block,) = (block for block in blocks("docs/experiments.md", "yaml") if "sweep:" in block)
+    (block,) = (block for block in blocks("docs/experiments.md", "yaml") if "vary:" in block)
     Path("config.yaml").write_text(block)
     lleinc("sweep", "--config_yaml", "config.yaml", "--out", "out", *stand_ins)
     assert len(read_json("out/results.json")["trials"]) == 3 * 3 * 2 * 3

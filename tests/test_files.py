@@ -1,5 +1,6 @@
 """Real processes, killed at seeded moments while they write, or short of disk, or sharing a cache."""
 
+import os
 import random
 import shutil
 import signal
@@ -11,6 +12,7 @@ import pytest
 from matplotlib.image import imread
 from openprompt_lleinc import PromptClassifier
 
+import tiny
 from children import finish, start
 from samples import TEMPLATES, table
 from workspace import lleinc, read_json
@@ -115,3 +117,19 @@ def test_two_processes_share_a_new_cache(toy):
     assert_among(cached("shared"), cached("alone"))
     first, second, alone = (read_json(f"{name}/results.json")["trials"] for name in ("one", "two", "alone"))
     assert first == second == alone
+
+
+def test_a_student_that_has_no_room_names_its_folder_and_a_rerun_removes_a_killed_draft(fit, model_folder):
+    Path("texts.txt").write_text("\n".join(tiny.texts("bread") + tiny.texts("goal")))
+    distil = "distil", "before", "texts.txt", "--out", "student", "--student", model_folder("bert"), "--cache", "cache"
+    lleinc(*distil)
+    Path("student").rename("first")
+    child = start(*distil, largest_file=Path("first/model.safetensors").stat().st_size - 1)
+    assert finish(child) == 1
+    assert f"no room to write {Path('student').resolve()}" in Path("child.log").read_text()
+
+    killed, running = (Path(f".student.{pid}-1.partial") for pid in (child.pid, os.getppid()))
+    killed.mkdir()
+    running.mkdir()
+    lleinc(*distil)
+    assert list(Path().glob(".*.partial")) == [running]

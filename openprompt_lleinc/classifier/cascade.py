@@ -16,7 +16,7 @@ from ..tables.values import Label
 from .decision_settings import DecisionSettings
 from .long_texts import PassageReader
 from .stages import Stage
-from .unfamiliar import HIGH_NOVELTY, note_unfamiliar
+from .tally import HIGH_NOVELTY, Tally
 
 
 class StageResult(NamedTuple):
@@ -49,11 +49,15 @@ def answer(
     settings: DecisionSettings,
     classes: Sequence[Label],
     progress: bool,
+    tally: Tally | None = None,
 ) -> Iterator[StageResult]:
-    """Each text once, from the first stage that is sure of it, or else the last. No other text has a say in that."""
+    """Each text once, from the first stage that is sure of it, or else the last. No other text has a say in that.
+
+    What there is to tell of the texts is added to the ``tally``. Without one, it is told at the end.
+    """
     featurizer = reader.featurizer
     decisions = _decisions(stages, settings, classes)
-    unfamiliar = 0
+    counted = Tally(len(texts))
     for chunk in in_chunks(len(texts), progress):
         pending = torch.tensor(chunk.positions)
         focus = reader.focus([texts[position] for position in chunk.positions], stages[0], decisions[0], chunk)
@@ -73,7 +77,7 @@ def answer(
             if done.any():
                 positions = pending[done].tolist()
                 novelty = stage.head.novelty.of(features[done].views, logits[done])
-                unfamiliar += int((novelty > HIGH_NOVELTY).sum())
+                counted.unfamiliar += int((novelty > HIGH_NOVELTY).sum())
                 yield StageResult(
                     positions=positions,
                     texts=[read[position] for position in positions],
@@ -89,8 +93,11 @@ def answer(
                 break
             pending = pending[~done]
             states = {block: state[~done] for block, state in states.items()}
-    if settings.max_novelty is None:
-        note_unfamiliar(unfamiliar, len(texts))
+        counted.shortened += chunk.shortened + chunk.cut
+    if tally is None:
+        counted.note(settings.max_novelty)
+    else:
+        tally.add(counted)
 
 
 def _decisions(stages: Sequence[Stage], settings: DecisionSettings, classes: Sequence[Label]) -> list[Decision]:

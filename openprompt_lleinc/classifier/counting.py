@@ -98,7 +98,7 @@ def count(
         if sample.is_of_rest:
             found = stratum.targets.sum(dim=0)
             table["found"] = (known_counts + found).long().tolist()
-            table["remaining"] = [most_remaining(stratum.rows, len(stratum.targets), int(each)) for each in found]
+            table["remaining"] = [most_remaining(stratum.rows, len(stratum.targets), int(hits)) for hits in found]
         table.index = pd.MultiIndex.from_product([[group], classes], names=["group", "label"])
         tables.append(table.iloc[order])
     return pd.concat(tables)

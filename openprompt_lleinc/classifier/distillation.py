@@ -17,6 +17,10 @@ class ClassAgreement(NamedTuple):
     texts: int
     agreement: float | None
 
+    @property
+    def percentage(self) -> str:
+        return "" if self.agreement is None else f"{self.agreement:.0%}"
+
 
 class Export(NamedTuple):
     """How often an ONNX file gives the student's own answer, and how many texts it answers in a second."""
@@ -50,8 +54,8 @@ class Distillation:
     def __str__(self) -> str:
         shortest, longest = self.lengths
         exports = (
-            f"{name} gives the student's answer on {own.agreement:.1%} of the texts, at {own.speed:.0f} a second."
-            for name, own in self.exports.items()
+            f"{name} gives the student's answer on {export.agreement:.1%} of the texts, at {export.speed:.0f} a second."
+            for name, export in self.exports.items()
         )
         return "\n".join(
             [
@@ -67,6 +71,8 @@ class Distillation:
 _CARD = """---
 library_name: transformers
 pipeline_tag: text-classification
+base_model: {base_model}
+license: {licence}
 ---
 
 # A text classifier
@@ -100,28 +106,32 @@ It reads only the first {length} tokens of a text. It answers for every text, ev
 """
 
 
-def model_card(result: Distillation, student: str, length: int, teacher: Snapshot) -> str:
-    """The classes' names are in a code block, where they stay text. A local model's path is cut to its last part."""
-    teachers = [checkpoint.name for checkpoint in teacher.featurizer.checkpoints]
-    pairs = teacher.featurizer.has_pairs
-    tags = teacher.task.has_tags
-    columns = len(teacher.columns["text"]) - pairs
-    student, *teachers = (
-        Path(name).name if Path(name).expanduser().is_dir() else name for name in [student, *teachers]
-    )
-    classes = (
-        f"{json.dumps(name, ensure_ascii=False)}: {own.texts}" + (f", {own.agreement:.0%}" if own.texts else "")
-        for name, own in result.by_class.items()
-    )
+def model_card(result: Distillation, student: str, licence: str, length: int, teacher: Snapshot) -> str:
+    """The classes' names are in a code block, where they stay text."""
+    has_pairs = teacher.featurizer.has_pairs
+    has_tags = teacher.task.has_tags
+    columns = len(teacher.columns["text"]) - (1 if has_pairs else 0)
+    classes = [
+        f"{json.dumps(name, ensure_ascii=False)}: {figures.texts}, {figures.percentage}".rstrip(", ")
+        for name, figures in result.by_class.items()
+    ]
     return _CARD.format(
-        student=student,
-        teacher=" and ".join(teachers),
+        base_model=json.dumps(_without_path(student)),
+        licence=json.dumps(licence, default=str),
+        student=_without_path(student),
+        teacher=" and ".join(_without_path(checkpoint.name) for checkpoint in teacher.featurizer.checkpoints),
         version=__version__,
-        tags=", top_k=None" * tags,
-        example='{"text": "One text.", "text_pair": "Another."}' if pairs else '"Some text."',
-        meaning="A text has each tag whose score is 0.5 or more." if tags else "The highest score is the answer.",
-        joining=f" A text joins the teacher's {columns} columns in their order, with line breaks." * (columns > 1),
+        tags=", top_k=None" if has_tags else "",
+        example='{"text": "One text.", "text_pair": "Another."}' if has_pairs else '"Some text."',
+        meaning="A text has each tag whose score is 0.5 or more." if has_tags else "The highest score is the answer.",
+        joining=f" A text joins the teacher's {columns} columns in their order, with line breaks."
+        if columns > 1
+        else "",
         summary=result,
         classes=textwrap.indent("\n".join(classes), "    "),
         length=length,
     )
+
+
+def _without_path(model: str) -> str:
+    return Path(model).name if Path(model).expanduser().is_dir() else model

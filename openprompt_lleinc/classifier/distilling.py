@@ -26,12 +26,18 @@ from .decision_settings import DecisionSettings
 from .distillation import ClassAgreement, Distillation, Export, model_card
 from .snapshot import Snapshot
 
-FEWEST_TEXTS, ENOUGH_TEXTS, ENOUGH_A_CLASS = 20, 1000, 10
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
-_TEACHERS_SAMPLE, _STUDENTS_SAMPLE = 32, 500  # Each is timed on so many texts, which take it a few seconds.
+FEWEST_TEXTS = 20
+ENOUGH_TEXTS = 1000
+ENOUGH_A_CLASS = 10
+_HELD_OUT_SHARE = 0.1
+_MOST_HELD_OUT = 1000
+# Each is timed on so many texts, which take it a few seconds.
+_TEACHERS_SAMPLE = 32
+_STUDENTS_SAMPLE = 500
 _LOW_AGREEMENT = 0.8
 # An export is kept if it gives the student's answer this often, and its probabilities move this little on average.
-EXPORT_AGREEMENT, EXPORT_DRIFT = 0.98, 0.02
+EXPORT_AGREEMENT = 0.98
+EXPORT_DRIFT = 0.02
 
 
 class Teacher(NamedTuple):
@@ -67,7 +73,8 @@ class Teacher(NamedTuple):
 
 def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | None, to_onnx: bool) -> Distillation:
     """All that can be refused is checked before the teacher's long work begins."""
-    snapshot, featurizer = teacher.snapshot, teacher.snapshot.featurizer
+    snapshot = teacher.snapshot
+    featurizer = teacher.snapshot.featurizer
     check_new_folder(folder)
     if teacher.cache and Path(teacher.cache).expanduser().resolve().is_relative_to(folder.resolve()):
         raise ValueError(f"The cache cannot be within the student's folder {folder}. Put it elsewhere.")
@@ -79,8 +86,10 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     name = name or student_for(teacher.language, [*examples, *further])
     length = featurizer.max_length * featurizer.windows.most
     student = Student.load(name, snapshot.task.classes, snapshot.task.has_tags, length, featurizer.device)
-    rows, length = student.tokenized([*examples, *further]), student.tokenizer.model_max_length
-    if long := sum(len(row["input_ids"]) >= length for row in rows):
+    rows = student.tokenized([*examples, *further])
+    length = student.tokenizer.model_max_length
+    long = sum(len(row["input_ids"]) >= length for row in rows)
+    if long:
         note(f"The student reads only the first {length} tokens of a text, and {long} of its texts fill those.")
 
     states = folder.resolve().with_name(f".{folder.resolve().name}.states")
@@ -88,12 +97,14 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     answers = teacher.chosen(taught)
     targets = snapshot.head.labelled.targets
     is_taught = targets.any(dim=0) | answers[len(held_out) :].any(dim=0)
-    if unseen := ", ".join(map(repr, compress(snapshot.task.classes, ~is_taught))):
+    unseen = ", ".join(map(repr, compress(snapshot.task.classes, ~is_taught)))
+    if unseen:
         note(f"No example and no text has the class {unseen:.200}, so the student cannot learn it.")
     if not snapshot.head.is_calibrated:  # Such probabilities may be so even that they teach next to nothing.
         taught = (taught + answers) / 2
     train(student, rows, torch.cat([targets, taught[len(held_out) :]]), teacher.progress)
-    wanted, given = answers[: len(held_out)], teacher.chosen(student.probabilities(held_out))
+    wanted = answers[: len(held_out)]
+    given = teacher.chosen(student.probabilities(held_out))
     by_class = {
         snapshot.task.classes[column]: _class_agreement(wanted[:, column], given[:, column])
         for column in snapshot.task.table_order
@@ -115,7 +126,7 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
             exports=exports,
             lengths=(min(lengths), max(lengths)),
         )
-        write_text(draft / "README.md", model_card(result, name, length, snapshot))
+        write_text(draft / "README.md", model_card(result, name, student.licence, length, snapshot))
     shutil.rmtree(states, ignore_errors=True)
     if result.agreement < _LOW_AGREEMENT:
         note("The student often disagrees with its teacher. Give it more texts, or choose a larger student.")
@@ -131,11 +142,16 @@ def _split(texts: Sequence[Parts], examples: list[Parts], classes: int) -> tuple
             f"There are only {len(new)} different texts besides the examples, and a student needs {FEWEST_TEXTS} at "
             f"the very least. Give it {ENOUGH_TEXTS} or more."
         )
-    if len(new) < (enough := max(ENOUGH_TEXTS, ENOUGH_A_CLASS * classes)):
+    enough = max(ENOUGH_TEXTS, ENOUGH_A_CLASS * classes)
+    if len(new) < enough:
         note(f"{len(new)} different texts are few for a student. It follows its teacher better from {enough} or more.")
     new = [new[index] for index in torch.randperm(len(new), generator=torch.Generator().manual_seed(0))]
-    groups, wanted = copy_groups([*new, *examples]).tolist(), min(_MOST_HELD_OUT, int(_HELD_OUT_SHARE * len(new)))
-    sizes, known, chosen, count = torch.tensor(groups).bincount(), set(groups[len(new) :]), set[int](), 0
+    groups = copy_groups([*new, *examples]).tolist()
+    wanted = min(_MOST_HELD_OUT, int(_HELD_OUT_SHARE * len(new)))
+    sizes = torch.tensor(groups).bincount()
+    known = set(groups[len(new) :])
+    chosen: set[int] = set()
+    count = 0
     for group in dict.fromkeys(groups[: len(new)]):
         if group not in known and count + sizes[group] <= wanted:
             chosen.add(group)
@@ -144,7 +160,7 @@ def _split(texts: Sequence[Parts], examples: list[Parts], classes: int) -> tuple
     if not chosen:
         note("The texts are all near copies of each other, so the agreement is too good.")
         is_held = [index < wanted for index in range(len(new))]
-    return [text for text, own in zip(new, is_held) if own], [text for text, own in zip(new, is_held) if not own]
+    return list(compress(new, is_held)), [text for text, held in zip(new, is_held) if not held]
 
 
 def _class_agreement(is_wanted: Tensor, is_given: Tensor) -> ClassAgreement:

@@ -2,7 +2,8 @@
 
 import copy
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -12,16 +13,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..core.decision import DEFAULT_BALANCE, Decision
 from ..core.scorer import METHODS
 from ..core.store import Origin, Row
-from ..features import presets
+from ..features import DeviceMap, presets
 from ..features.choice import ModelChoice
 from ..features.joined import Parts
-from ..messages import note, refuse_unknown
+from ..messages import refuse_unknown
 from ..saved import folder as saved_folder
 from ..saved.index import INDEX, check_replaceable
 from ..saved.locking import locked, version_of
@@ -33,21 +37,29 @@ from .distillation import Distillation
 from .earlier import Earlier, note_overwritten
 from .estimate import Estimate, estimate
 from .inputs import (
+    Classes,
+    Labels,
+    Texts,
     columns_of,
     declared_classes,
     matrix_columns,
+    note_respelt,
     read_answers,
     read_groups,
     read_rows,
     read_texts,
     rows_of,
 )
-from .label_words import note_unused_words
+from .label_words import GivenWords, note_unused_words
 from .model_checks import check_models
+from .opening import opened
 from .predictions import Explanation, Prediction, predictions
 from .snapshot import Setup, Snapshot
 from .summary import Summary
+from .tally import Tally
 from .task import Declared, Task, has_tags
+
+_LEAST_PROBABILITY = 1e-15
 
 
 class PromptClassifier(ClassifierMixin, BaseEstimator):
@@ -112,7 +124,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self,
         model: str | Path | Sequence[str | Path] | None = None,
         templates: Sequence[str] | None = None,
-        label_words: Mapping[Any, str | Sequence[str]] | bool | None = None,
+        label_words: GivenWords = None,
         method: str = "lleinc",
         *,
         preset: str | None = None,
@@ -128,7 +140,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         max_length: int | None = None,
         max_windows: int | None = None,
         dtype: str | None = None,
-        device_map: Any = None,
+        device_map: DeviceMap = None,
         cache: str | Path | None = None,
         progress: bool = True,
     ) -> None:
@@ -155,13 +167,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        texts: Any = None,
-        labels: Any = None,
-        unlabeled: Any = None,
+        texts: Texts | None = None,
+        labels: Labels | None = None,
+        unlabeled: Texts | None = None,
         *,
-        classes: Any = None,
-        X: Any = None,
-        y: Any = None,
+        classes: Classes | None = None,
+        X: Texts | None = None,
+        y: Labels | None = None,
     ) -> "PromptClassifier":
         """Encode the examples and fit, without a gradient step on the model. Returns this classifier.
 
@@ -187,6 +199,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         if texts is None or labels is None:
             raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
         examples, further = read_rows(texts, labels, unlabeled, bool(self.tags))
+        note_respelt(labels, examples)
         tag_columns = matrix_columns(labels)
         columns = columns_of(texts if examples else unlabeled, None if tag_columns else labels)
         with self._lock:
@@ -281,7 +294,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return self.decision_settings(snapshot.task).decision(snapshot.head, snapshot.task.classes)
 
     @property
-    def _lock(self) -> Any:
+    def _lock(self) -> AbstractContextManager[bool]:
         """Whoever replaces or saves the snapshot holds this, so that no change is lost. Readers need no lock."""
         return self.__dict__.setdefault("_writer_lock", threading.RLock())
 
@@ -308,18 +321,22 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         snapshot = self._current(with_models=False)
         return Summary(snapshot, self.decision_settings(snapshot.task))
 
-    def _read(self, texts: Any) -> tuple[Snapshot, list[Text], Iterator[cascade.StageResult]]:
+    def _read(
+        self, texts: Texts, tally: Tally | None = None
+    ) -> tuple[Snapshot, list[Text], Iterator[cascade.StageResult]]:
         """The snapshot that a call keeps throughout, its checked texts, and their results, which come on demand."""
         snapshot = self._current()
         texts = read_texts(texts, snapshot.featurizer.has_pairs)
-        return snapshot, texts, self._answer(snapshot, list(map(text_key, texts)))
+        return snapshot, texts, self._answer(snapshot, list(map(text_key, texts)), tally)
 
-    def _answer(self, snapshot: Snapshot, texts: Sequence[Parts]) -> Iterator[cascade.StageResult]:
+    def _answer(
+        self, snapshot: Snapshot, texts: Sequence[Parts], tally: Tally | None = None
+    ) -> Iterator[cascade.StageResult]:
         settings = self.decision_settings(snapshot.task)
         stages = snapshot.stages(self.early)
-        return cascade.answer(stages, snapshot.reader, texts, settings, snapshot.task.classes, self.progress)
+        return cascade.answer(stages, snapshot.reader, texts, settings, snapshot.task.classes, self.progress, tally)
 
-    def classify(self, texts: Any, explain: bool = False) -> list[Prediction]:
+    def classify(self, texts: Texts, explain: bool = False) -> list[Prediction]:
         """Each text's ``label``, ``confidence``, ``probabilities``, ``novelty``, ``unsure`` and ``early``.
 
         With ``explain``, each prediction also has the ``explanation`` that :meth:`explain` would give.
@@ -329,7 +346,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         return predictions(*self._read(texts), bool(explain))
 
-    def evaluate(self, texts: Any, labels: Any) -> evaluation.Evaluation:
+    def classify_part(self, texts: Sequence[Text], explain: bool) -> tuple[list[Prediction], Tally]:
+        """:meth:`classify` for a part of a file, as the command does. Its notes are left to the parts' whole tally."""
+        tally = Tally()
+        return predictions(*self._read(texts, tally), explain), tally
+
+    def evaluate(self, texts: Texts, labels: Labels) -> evaluation.Evaluation:
         """The ``accuracy``, ``macro_f1``, ``coverage`` and figures ``by_class`` on labelled texts, from 0 to 1.
 
         Raises:
@@ -340,17 +362,22 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         answered = predictions(snapshot, texts, results, lambda position, label: label != truth[position])
         return evaluation.measure(texts, truth, answered, snapshot.task.table_classes)
 
-    def _collect(self, texts: Any) -> tuple[Snapshot, cascade.Collected]:
+    def _collect(self, texts: Texts) -> tuple[Snapshot, cascade.Collected]:
         """The results as arrays, without a record for each text."""
         snapshot, texts, results = self._read(texts)
         return snapshot, cascade.collected(results, len(texts), len(snapshot.task.classes))
 
-    def predict_proba(self, texts: Any) -> NDArray[np.float64]:
+    def predict_proba(self, texts: Texts) -> NDArray[np.float64]:
         """(texts, classes) probabilities in the ``class_mix``, ordered as ``classes_``. Raises as :meth:`classify`."""
         snapshot, results = self._collect(texts)
         return results.probabilities[:, snapshot.task.array_order].numpy()
 
-    def predict(self, texts: Any) -> Any:
+    @available_if(lambda classifier: classifier.summary().has_tags)
+    def decision_function(self, texts: Texts) -> NDArray[np.float64]:
+        """For tags only, the log-odds of :meth:`predict_proba`. scikit-learn's scorers misread that for two tags."""
+        return logit(self.predict_proba(texts).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+
+    def predict(self, texts: Texts) -> NDArray[Any] | Sequence[Label | list[Label]]:
         """(texts,), the labels that ``balance`` chooses, or ``"unsure"`` if withheld. Raises as :meth:`classify`.
 
         Tags come as they were given to :meth:`fit`: as a list for each text, or as a 0/1 array.
@@ -367,7 +394,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             labels = np.array(task.classes)[results.preferences.argmax(dim=1).numpy()]
         return np.where(is_unsure, UNSURE, labels.astype(object)) if is_unsure.any() else labels
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Texts, y: Labels, sample_weight: Sequence[float] | None = None) -> float:
         """The accuracy of :meth:`predict` on texts ``X`` with labels ``y``, in which "unsure" counts as wrong.
 
         Raises:
@@ -378,7 +405,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         right = [answer == public(label) for answer, label in zip(answers, _labels_for(snapshot, y, len(answers)))]
         return float(np.average(np.array(right, dtype=bool) & ~results.is_unsure.numpy(), weights=sample_weight))
 
-    def explain(self, texts: Any, top: int | None = 3) -> list[Explanation]:
+    def explain(self, texts: Texts, top: int | None = 3) -> list[Explanation]:
         """For each text, the ``top`` examples (3; ``None`` for all) that carried its prediction, and their shares.
 
         Returns:
@@ -391,7 +418,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         if top is not None and not (isinstance(top, Integral) and top >= 0):
             raise ValueError(f"top must be a whole number that is not negative, or None, not {top!r}.")
-        return [each.explanation for each in predictions(*self._read(texts), True, top) if each.explanation]
+        explained = predictions(*self._read(texts), explain=True, top=top)
+        return [prediction.explanation for prediction in explained if prediction.explanation]
 
     def audit(self) -> pd.DataFrame:
         """Every example, judged without itself, with the most probably mislabelled first.
@@ -408,7 +436,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return audit(snapshot, self._decision(snapshot))
 
     def count(
-        self, texts: Any, sample: Any, labels: Any, *, by: Any = None, sample_by: Any = None, rest: bool = False
+        self,
+        texts: Texts,
+        sample: Texts,
+        labels: Labels,
+        *,
+        by: Iterable[Hashable] | None = None,
+        sample_by: Iterable[Hashable] | None = None,
+        rest: bool = False,
     ) -> pd.DataFrame:
         """Each class's or tag's share of the texts, with a 95% interval that holds however poor the classifier is.
 
@@ -441,7 +476,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         )
         return table.droplevel("group") if by is None else table
 
-    def suggest(self, texts: Any = None, count: int = 10, find: Any = None) -> list[Text]:
+    def suggest(self, texts: Texts | None = None, count: int = 10, find: Label | None = None) -> list[Text]:
         """Up to ``count`` texts (10) whose labels would teach the most, best first; by default among ``unlabeled``.
 
         With ``find``, they are instead the likeliest to have that class or tag. No example is among them.
@@ -459,7 +494,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             return suggestions.most_useful(snapshot, self._decision(snapshot), rows, count, self.progress)
         return suggestions.likeliest(snapshot, partial(self._answer, snapshot), rows, count, find)
 
-    def add(self, texts: Any, labels: Any) -> "PromptClassifier":
+    def add(self, texts: Texts, labels: Labels) -> "PromptClassifier":
         """Add examples, of old or new classes, and return this classifier. The result equals a fresh fit.
 
         Only the new texts are encoded, unless they change the language or a list of classes in the prompt.
@@ -485,7 +520,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.decision_settings(task)
         self.snapshot_ = fitting.fit(refitting.suited(setup, task, rows), rows, self.progress)
 
-    def remove(self, texts: Any = None, classes: Sequence[Any] | None = None) -> "PromptClassifier":
+    def remove(self, texts: Texts | None = None, classes: Sequence[Label] | None = None) -> "PromptClassifier":
         """Remove these texts, and all examples of these classes, and return this classifier.
 
         The result equals a fresh fit. A declared class stays when its last text goes, unless it is in ``classes``.
@@ -502,7 +537,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def distil(
-        self, unlabeled: Any, folder: str | Path, *, student: str | Path | None = None, onnx: bool = False
+        self, unlabeled: Texts, folder: str | Path, *, student: str | Path | None = None, onnx: bool = False
     ) -> Distillation:
         """Train a small model to give this classifier's answers, and write it as a standard transformers folder.
 
@@ -565,7 +600,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         folder: str | Path,
         *,
         model: str | Path | Sequence[str | Path] | None = None,
-        device_map: Any = None,
+        device_map: DeviceMap = None,
         dtype: str | None = None,
     ) -> "PromptClassifier":
         """Open a saved folder and load its language model. Nothing in the folder is run.
@@ -587,15 +622,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         featurizer = featurizer.as_saved([row.key for row in store.rows], store.features)
         choice = saved.setup.choice if model is None else presets.with_saved_models(saved.setup.choice)
         setup = replace(saved.setup, featurizer=featurizer, choice=choice)
-        check_models(setup, saved.word_scores)
-        if saved.stages:
-            snapshot = Snapshot.of(setup, saved.word_scores, saved.stages[-1], partial(list, saved.stages[:-1]))
-        else:
-            note(
-                f"{folder} holds no head that this release can use, so one was fitted to its stored states. Its "
-                "answers and confidences may differ from the earlier release's. Save it again to keep this fit."
-            )
-            snapshot = fitting.with_heads(setup)
+        snapshot = opened(saved, setup, Path(folder))
         classifier = cls(
             label_words=setup.task.label_words,
             method=setup.method,
@@ -617,14 +644,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         state = {name: value for name, value in super().__getstate__().items() if name != "_writer_lock"}
         return {**state, "_models_are_checked": False} if "snapshot_" in state else state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         tags.input_tags.one_d_array = True
         return tags
 
 
-def _labels_for(snapshot: Snapshot, labels: Any, count: int, known: bool = True) -> list[Any]:
+def _labels_for(snapshot: Snapshot, labels: Labels, count: int, known: bool = True) -> list[Any]:
     """Labels of the kind that the examples have. With ``known``, they must also be of the classes' type."""
     task = snapshot.task
     tags = task.has_tags if task.tags or snapshot.store.labelled.rows else None

@@ -1,12 +1,13 @@
 """A classifier's predictions, measured against true labels."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..messages import note
+from ..messages import listed, note
 from ..tables.values import Label, Text, label_key, labels_in, spellings, text_key
 from .predictions import Prediction
 from .shares import Interval, wilson_interval
@@ -43,10 +44,10 @@ class Evaluation:
     micro_f1: float
     coverage: float
     out_of_scope_caught: float | None
-    by_class: dict[Any, ClassFigures]
+    by_class: dict[Label, ClassFigures]
     baseline: float
-    precision_intervals: dict[Any, Interval] = field(repr=False)
-    recall_intervals: dict[Any, Interval] = field(repr=False)
+    precision_intervals: dict[Label, Interval] = field(repr=False)
+    recall_intervals: dict[Label, Interval] = field(repr=False)
     texts: list[Text] = field(repr=False)
     labels: list[Label | list[Label]] = field(repr=False)
     predictions: list[Prediction] = field(repr=False)
@@ -57,15 +58,18 @@ def true_labels(snapshot: Snapshot, texts: list[Text], given: list[Any]) -> list
     if not texts:
         raise ValueError("There is nothing to evaluate. Give some texts and their labels.")
     known = spellings(snapshot.task.classes)
-    if unknown := sorted({str(label) for own in given for label in labels_in(own) if label_key(label) not in known}):
-        note(f"The classifier has no class {', '.join(map(repr, unknown[:10]))}, so those rows count as wrong.")
-    if seen := sum(map({row.key for row in snapshot.store.labelled.rows}.__contains__, map(text_key, texts))):
+    unknown = sorted({str(label) for answer in given for label in labels_in(answer) if label_key(label) not in known})
+    if unknown:
+        note(f"The classifier has no class {listed(list(map(repr, unknown)), 10)}, so those rows count as wrong.")
+    examples = {row.key for row in snapshot.store.labelled.rows}
+    seen = sum(text_key(text) in examples for text in texts)
+    if seen:
         note(f"{seen} of these texts are among the training examples, so the figures are too good.")
-    spelt = [[known.get(label_key(label), str(label)) for label in labels_in(own)] for own in given]
-    return [_in_order(own) if snapshot.task.has_tags else own[0] for own in spelt]
+    spelt = [[known.get(label_key(label), str(label)) for label in labels_in(answer)] for answer in given]
+    return [_in_order(labels) if snapshot.task.has_tags else labels[0] for labels in spelt]
 
 
-def _in_order(names: Any) -> list[Label]:
+def _in_order(names: Iterable[Label]) -> list[Label]:
     return sorted(names, key=lambda name: (isinstance(name, str), name))
 
 
@@ -76,7 +80,9 @@ def _figures(right: int, answered: int, rows: int) -> ClassFigures:
 def measure(texts: list[Text], labels: list[Any], predictions: list[Prediction], order: list[Label]) -> Evaluation:
     """The classes come in this ``order``, and any other labels after them."""
     pairs = list(zip(labels, predictions))
-    given = [(set(labels_in(label)), labels_in(each.label)) for label, each in pairs if not each.unsure]
+    given = [
+        (set(labels_in(label)), labels_in(prediction.label)) for label, prediction in pairs if not prediction.unsure
+    ]
     right = Counter(name for truth, answer in given for name in answer if name in truth)
     answered = Counter(name for _, answer in given for name in answer)
     rows = Counter(name for label in labels for name in labels_in(label))

@@ -17,7 +17,7 @@ from ..features.word_scores import drops_descriptions, scored_states
 from ..features.wording import MOST_CHARACTERS
 from ..messages import listed, note
 from .misspellings import Misspelling, misspellings
-from .model_checks import check_names, first_word_scores
+from .model_checks import check_names, first_word_scores, note_unreadable
 from .snapshot import Setup, Snapshot
 from .stages import StageFitter
 
@@ -38,6 +38,7 @@ def fit(setup: Setup, rows: Sequence[Row], progress: bool) -> Snapshot:
     encode = partial(featurizer.states, progress=progress)
     store = known.with_rows(rows, encode) if rows else ExampleStore([], encode([]))
     snapshot = with_heads(replace(setup, featurizer=featurizer, store=store))
+    note_unreadable(snapshot)
     _note_conflicts(store)
     _note_unused(snapshot)
     if task.declared and not snapshot.head.is_calibrated:

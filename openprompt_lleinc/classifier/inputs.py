@@ -1,9 +1,9 @@
 """Users' texts and labels, checked and put in one form."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 
 from ..core.store import Origin, Row
 from ..limits import CHARACTERS, ROWS
+from ..messages import note
 from ..tables.values import (
     Label,
     Text,
@@ -23,7 +24,17 @@ from ..tables.values import (
     text_key,
 )
 
+Texts: TypeAlias = Iterable[str] | Iterable[Sequence[str]] | pd.DataFrame
+"""A list, an array or a column of texts or of pairs; or two columns."""
+Labels: TypeAlias = Iterable[Label] | Iterable[Iterable[Label]] | pd.DataFrame
+"""A label or a list of tags for each text; or a 0/1 column for each tag."""
+Classes = Iterable[Label] | Mapping[Any, str | None]
+"""Names, or a map from names to descriptions."""
 _BITS = {"0", "1", "0.0", "1.0", "False", "True"}
+_RENUMBERED = (
+    " If scikit-learn has numbered your labels, as cross_val_predict does for predict_proba, key the classes by their "
+    "positions in sorted order, as in {0: 'billing: a question about a charge', 1: ...}."
+)
 _LISTS = list | tuple | set | np.ndarray
 
 
@@ -37,7 +48,7 @@ def _as_list(values: Any, name: str) -> list[Any]:
     return list(values)
 
 
-def read_texts(values: Any, pairs: bool | None = None, held: int | None = None) -> list[Text]:
+def read_texts(values: object, pairs: bool | None = None, held: int | None = None) -> list[Text]:
     """Strings, or pairs of strings; ``pairs`` says which, or else the first decides.
 
     Texts that a classifier is to keep, beside the ``held`` that it has, count toward the limit on rows.
@@ -48,22 +59,22 @@ def read_texts(values: Any, pairs: bool | None = None, held: int | None = None) 
         ROWS.check(held + len(values), "The training set, with any unlabelled texts,")
     for index, value in enumerate(values):
         is_pair = isinstance(value, tuple | list | np.ndarray)
-        own = list(value) if is_pair else [value]
-        own = ["" if is_missing(part) else part for part in own]
-        if all(isinstance(part, str) and not part for part in own):
+        given = list(value) if is_pair else [value]
+        parts = ["" if is_missing(part) else part for part in given]
+        if all(isinstance(part, str) and not part for part in parts):
             raise ValueError(f"Text {index} is empty or missing. Remove that row, or fill it in.")
-        if len(own) != 1 + is_pair or not all(isinstance(part, str) for part in own):
+        if len(parts) != (2 if is_pair else 1) or not all(isinstance(part, str) for part in parts):
             raise ValueError(f"Text {index} is {value!r:.60}, but a text must be a string or a pair of strings.")
-        CHARACTERS.check(max(map(len, own)), f"Text {index}")
+        CHARACTERS.check(max(map(len, parts)), f"Text {index}")
         pairs = is_pair if pairs is None else pairs
         if is_pair != pairs:
             wanted = "a pair of strings" if pairs else "a single string"
             raise ValueError(f"Text {index} must be {wanted}, like the examples.")
-        texts.append((str(own[0]), str(own[1])) if is_pair else str(value))
+        texts.append((str(parts[0]), str(parts[1])) if is_pair else str(value))
     return texts
 
 
-def matrix_columns(values: Any) -> list[Label]:
+def matrix_columns(values: object) -> list[Label]:
     """The tags of a 0/1 array or DataFrame of two columns or more. Any other labels have none."""
     if issparse(values):
         raise TypeError("The labels are a sparse matrix. Pass labels.toarray().")
@@ -71,7 +82,8 @@ def matrix_columns(values: Any) -> list[Label]:
         return []
     if isinstance(values, np.ndarray) and values.dtype.kind not in "biuf":
         return []
-    if not (table := pd.DataFrame(values)).isin([0, 1]).all(axis=None):
+    table = pd.DataFrame(values)
+    if not table.isin([0, 1]).all(axis=None):
         raise ValueError("A table of labels must hold only 0 and 1, with a column for each tag. Or give lists of tags.")
     if len(set(map(label_key, table.columns))) < len(table.columns):
         raise ValueError("Two columns of the labels have the same name. Give each tag one column.")
@@ -85,7 +97,8 @@ def read_answers(
 
     ``columns`` name those of an array that has no names of its own.
     """
-    if names := matrix_columns(values):
+    names = matrix_columns(values)
+    if names:
         if isinstance(values, np.ndarray) and columns:
             names = list(columns)
         if len(names) != values.shape[1]:
@@ -99,12 +112,14 @@ def read_answers(
             raise ValueError(f"Label {index} is {value!r:.60}, but it must be {wanted}.")
     if not tags:
         return read_labels(given, count, known)
-    if len(set(map(len, given))) == 1 < len(given[0]) and all(str(tag) in _BITS for own in given for tag in own):
+    all_tags = [tag for text_tags in given for tag in text_tags]
+    is_rectangle = len(set(map(len, given))) == 1 and len(given[0]) > 1
+    if is_rectangle and all(str(tag) in _BITS for tag in all_tags):
         raise ValueError("These lists look like a 0/1 matrix, but lists always hold tags. Pass numpy.array(labels).")
-    owners = [index for index, own in enumerate(given) for _ in own]
+    owners = [index for index, text_tags in enumerate(given) for _ in text_tags]
     _check_count(given, count)
-    read = iter(read_labels([tag for own in given for tag in own], len(owners), known, owners))
-    return [tuple(sorted({next(read) for _ in own})) for own in given]
+    read = iter(read_labels(all_tags, len(owners), known, owners))
+    return [tuple(sorted({next(read) for _ in text_tags})) for text_tags in given]
 
 
 def _check_count(labels: Sequence[Any], count: int) -> None:
@@ -112,7 +127,7 @@ def _check_count(labels: Sequence[Any], count: int) -> None:
         raise ValueError(f"There are {count} texts but {len(labels)} labels. Give one label for each text.")
 
 
-def read_labels(values: Any, count: int, known: Sequence[Label] = (), owners: Sequence[int] = ()) -> list[Label]:
+def read_labels(values: object, count: int, known: Sequence[Label] = (), owners: Sequence[int] = ()) -> list[Label]:
     """Plain Python labels of one type. Spellings with the same :func:`label_key` become one.
 
     For tags, ``owners`` has the index of each one's text, for an error to give.
@@ -132,15 +147,17 @@ def read_labels(values: Any, count: int, known: Sequence[Label] = (), owners: Se
 
 def like_classes(names: Sequence[Any], classes: Sequence[Label]) -> list[Any]:
     """Labels from a file or a flag, which may spell a number as text or the reverse, in the type of these classes."""
-    known, kinds = spellings(classes), set(map(type, classes))
+    known = spellings(classes)
+    kinds = set(map(type, classes))
 
     def converted(name: Any) -> Any:
         if isinstance(name, list):
             return list(map(converted, name))
-        if not (key := label_key(name)) or key in known or not kinds or is_missing(name):
+        key = label_key(name)
+        if not key or key in known or not kinds or is_missing(name):
             return known.get(key, name)
-        if kinds == {int} and re.fullmatch(r"-?\d+", whole := number_key(name)):
-            return int(whole)
+        if kinds == {int} and re.fullmatch(r"-?\d+", number_key(name)):
+            return int(number_key(name))
         if isinstance(name, str) and kinds != {str}:
             raise ValueError(f"The classes are such as {classes[0]!r}, so {name!r} cannot be one.")
         return key if kinds == {str} and isinstance(name, int | float) else name
@@ -156,10 +173,12 @@ def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str |
     try:
         read = read_labels(like_classes(names, labels), len(names), labels)
     except ValueError as error:
-        raise ValueError(f"classes cannot be used. {error}") from None
+        are_numbered = bool(labels) and set(labels) == set(range(len(set(labels))))
+        raise ValueError(f"classes cannot be used. {error}{_RENUMBERED if are_numbered else ''}") from None
     declared: dict[Label, str | None] = {}
     for name, label in zip(names, read):
-        if not isinstance(text := given[name] if given else None, str | None):
+        text = given[name] if given else None
+        if not isinstance(text, str | None):
             raise ValueError(f"The description of the class {name!r} must be a string or None, not {text!r:.60}.")
         CHARACTERS.check(len(text or ""), f"The description of the class {name!r}")
         if declared.get(label) and text:
@@ -168,7 +187,7 @@ def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str |
     return declared
 
 
-def read_groups(values: Any, count: int) -> list[Hashable] | None:
+def read_groups(values: object, count: int) -> list[Hashable] | None:
     """A value for each text, by which they are counted apart. Missing ones form a group, whose value is empty."""
     if values is None:
         return None
@@ -182,7 +201,7 @@ def rows_of(texts: Sequence[Text], labels: Sequence[Any] | None = None, origin: 
     return [Row(text_key(text), label, text, origin) for text, label in zip(texts, labels or [None] * len(texts))]
 
 
-def read_rows(texts: Any, labels: Any, unlabeled: Any, tags: bool = False) -> tuple[list[Row], list[Row]]:
+def read_rows(texts: Texts, labels: Labels, unlabeled: Texts | None, tags: bool = False) -> tuple[list[Row], list[Row]]:
     """The examples, and the unlabelled rows."""
     examples = read_texts(texts, held=0)
     rows = rows_of(examples, read_answers(labels, len(examples), tags=tags or None))
@@ -190,17 +209,31 @@ def read_rows(texts: Any, labels: Any, unlabeled: Any, tags: bool = False) -> tu
     return rows, rows_of(read_texts([] if unlabeled is None else unlabeled, pairs, held=len(rows)))
 
 
-def declared_classes(rows: Sequence[Row], classes: Any, tag_columns: Sequence[Label] = ()) -> dict[Label, str | None]:
+def note_respelt(labels: Labels, examples: Sequence[Row]) -> None:
+    """scikit-learn compares the answers with the labels as they were given, and knows nothing of merged spellings."""
+    if matrix_columns(labels) or isinstance(labels, Iterator):
+        return
+    given = _as_list(labels, "labels")
+    if any(isinstance(label, str) and label != row.label for label, row in zip(given, examples)):
+        note(
+            "scikit-learn's metrics count a merged spelling as a wrong answer. Give each label one spelling before you "
+            "use them, or leave out `scoring`, so that this classifier's own `score` is used."
+        )
+
+
+def declared_classes(
+    rows: Sequence[Row], classes: Classes | None, tag_columns: Sequence[Label] = ()
+) -> dict[Label, str | None]:
     """The classes that need no example, spelt as the rows' labels are."""
     labels = [label for row in rows if row.label is not None for label in labels_in(row.label)]
     return dict.fromkeys(tag_columns) | read_classes(classes, [*tag_columns, *labels])
 
 
-def columns_of(texts: Any, labels: Any) -> dict[str, list[str]]:
+def columns_of(texts: object, labels: object) -> dict[str, list[str]]:
     return {"text": _column_names(texts), "label": _column_names(labels)}
 
 
-def _column_names(values: Any) -> list[str]:
+def _column_names(values: object) -> list[str]:
     """The names of pandas columns, by which the command finds them again in a later file."""
     names: list[Any] = list(values.columns) if isinstance(values, pd.DataFrame) else [getattr(values, "name", None)]
     return names if all(isinstance(name, str) for name in names) else []

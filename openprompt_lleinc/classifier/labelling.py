@@ -15,7 +15,9 @@ from .inputs import like_classes, read_answers, read_texts, rows_of
 from .suggestions import encoded, ranked
 
 # Encoding every text first could take hours, so the sample to choose from starts small and grows with each round.
-_FIRST_CANDIDATES, _FURTHER_CANDIDATES, _MOST_CANDIDATES = 100, 4, 2000
+_FIRST_CANDIDATES = 100
+_FURTHER_CANDIDATES = 4
+_MOST_CANDIDATES = 2000
 _RANKED = 20
 
 

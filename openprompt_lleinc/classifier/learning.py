@@ -16,6 +16,7 @@ from .stages import StageFitter
 
 _PARTS = (8, 4, 2)  # The curve's earlier points are fitted to these fractions of the examples.
 _REPEATS = 4  # Each is the mean over up to so many different parts.
+_MOST_JUDGED = 3000  # So many rows judge a part well enough, and a larger table needs no repeats.
 _GOOD_ENOUGH = 0.95
 _WORTHWHILE_GAIN = 0.02  # This is the gain for twice the examples.
 _FEW_EXAMPLES = 16  # With more examples a class, descriptions add little.
@@ -56,12 +57,15 @@ def _curve(snapshot: Snapshot, settings: DecisionSettings) -> list[Point]:
     is_judged = examples.sizes >= MIN_SHOTS
     fewest_folds = len(examples) if task.has_tags else int(examples.sizes[is_judged].median())
 
+    by_fold = examples.folds.argsort(stable=True)
+    repeats = min(_REPEATS, math.ceil(_MOST_JUDGED / len(examples)))
+
     curve = []
     for parts in (parts for parts in _PARTS if parts <= fewest_folds):
         scores = []
-        for part in range(min(parts, _REPEATS)):
+        for part in range(min(parts, repeats)):
             is_fitted = (examples.folds % parts == part) | (examples.folds < 0)
-            others = examples[~is_fitted]
+            others = examples[by_fold[~is_fitted[by_fold]][:_MOST_JUDGED]]
             smaller = fit_head(examples[is_fitted], head_settings)
             chosen = settings.answering_all.decision(smaller, task.classes).choose(smaller.logits(others.features))
             scores.append(_score(chosen.chosen, others.targets, is_judged, task.has_tags))

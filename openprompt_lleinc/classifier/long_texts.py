@@ -16,7 +16,7 @@ from ..features.joined import JoinedFeaturizer, Parts
 from ..features.windows import Span, excerpt, passages
 from ..features.word_scores import with_word_scores
 from .stages import Stage
-from .unfamiliar import HIGH_NOVELTY
+from .tally import HIGH_NOVELTY
 
 # A passage is kept if its novelty is at most this, or is the lowest. If all are wholly novel, all stay.
 _FAMILIAR = 0.5

@@ -1,11 +1,15 @@
-"""Whether the models still give what they gave, and whether they can tell the classes' names apart."""
+"""Whether the models still give what they gave, and whether they can read the texts and the classes' names."""
 
 import torch
 from torch import Tensor
 
 from ..features import tolerance
+from ..features.instruction import has_preamble
 from ..features.word_scores import scored_states
+from ..messages import note
 from .snapshot import Setup
+
+_TEXTS_TO_TRY = 100
 
 
 def first_word_scores(setup: Setup) -> Tensor:
@@ -31,15 +35,38 @@ def check_names(setup: Setup, word_scores: Tensor) -> None:
             )
 
 
+def note_unreadable(setup: Setup) -> None:
+    """Name each model whose vocabulary lacks most of what most of the examples say."""
+    examples = setup.store.labelled.rows
+    step = max(1, len(examples) // _TEXTS_TO_TRY)
+    texts = [" ".join(row.key) for row in examples[::step]]
+    for featurizer in setup.featurizer.featurizers:
+        if 2 * sum(featurizer.model.unknown_share(text) > 0.5 for text in texts) > len(texts):
+            note(
+                f"{featurizer.model.checkpoint.name} cannot read most of the examples, since its vocabulary lacks "
+                "their characters. Choose a model for their language, or set language."
+            )
+
+
+def needs_reading_again(setup: Setup, word_scores: list[list[float]]) -> bool:
+    """Whether the stored states were read where a chat model's turn starts, which for some is not its answer."""
+    has_any_preamble = any(has_preamble(featurizer.model) for featurizer in setup.featurizer.featurizers)
+    return has_any_preamble and not _gives_stored_values(setup, word_scores)
+
+
 def check_models(setup: Setup, word_scores: list[list[float]]) -> None:
     """Load the models, and raise a ``ValueError`` unless they still give the stored states and scores."""
-    examples = setup.store.labelled
-    gives_states = setup.featurizer.agrees([row.key for row in examples.rows[:2]], examples.features)
-    if not (gives_states and _gives_word_scores(setup, torch.tensor(word_scores))):
+    if not _gives_stored_values(setup, word_scores):
         raise ValueError(
             f"The model ({setup.featurizer.names}) has changed since this classifier was fitted: it no longer "
             "gives the stored values. Restore the model, or fit again."
         )
+
+
+def _gives_stored_values(setup: Setup, word_scores: list[list[float]]) -> bool:
+    examples = setup.store.labelled
+    gives_states = setup.featurizer.agrees([row.key for row in examples.rows[:2]], examples.features)
+    return gives_states and _gives_word_scores(setup, torch.tensor(word_scores))
 
 
 def _gives_word_scores(setup: Setup, stored: Tensor) -> bool:

@@ -18,7 +18,7 @@ from ..features.joined import Block, JoinedFeaturizer
 from ..features.models import LOADERS, Checkpoint
 from ..features.modernbert import RAW
 from ..features.templates import check_literal
-from ..features.wording import Wording
+from ..features.wording import Wording, class_names
 from ..saved import folder as saved_folder
 from ..saved.folder import Content
 from ..saved.index import Index, has_pairs
@@ -69,7 +69,7 @@ def content_of(snapshot: Snapshot, decision_settings: DecisionSettings, early: b
     entries = {
         "models": [model._asdict() for model in featurizer.checkpoints],
         "blocks": list(map(_block_entry, featurizer.blocks)),
-        "wording": featurizer.wording._asdict(),
+        "wording": {name: getattr(featurizer.wording, name) for name in ("question", "options", "answers")},
         "pairs": featurizer.has_pairs,
         "settings": settings,
         "stages": list(map(_stage_entry, stages)),
@@ -182,7 +182,9 @@ def _featurizer(index: Index) -> JoinedFeaturizer:
     checkpoints = tuple(Checkpoint(**model) for model in index["models"])
     if any(checkpoint.loader not in (None, RAW, *LOADERS) for checkpoint in checkpoints):
         raise LookupError("a model's loader is not known")
-    wording = Wording(**index["wording"] | {"answers": tuple(index["wording"]["answers"])})
+    answers = tuple(index["wording"]["answers"])
+    names = class_names(index["words"]) if answers else ()
+    wording = Wording(**index["wording"] | {"answers": answers, "names": names})
     max_length = int(index["settings"]["max_length"])
     max_windows = max(1, int(index["settings"]["max_windows"]))
     return JoinedFeaturizer(checkpoints, blocks, max_length, wording, max_windows)

@@ -6,11 +6,14 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from ..messages import Note, printable
+
+if TYPE_CHECKING:
+    from ..distributed import Share
 
 
 @contextmanager
@@ -24,7 +27,7 @@ def reporting() -> Iterator[None]:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     shown: set[str] = set()
 
-    def show_once(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    def show_once(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
         if issubclass(category, Note) and str(message) not in shown:
             shown.add(str(message))
             tell(f"Note: {message}")
@@ -46,7 +49,7 @@ def reporting() -> Iterator[None]:
 
 
 @contextmanager
-def sharing(work: Callable[..., Any]) -> Iterator[Any]:
+def sharing(work: Callable[..., Any]) -> Iterator["Share"]:
     """Yields a ``distributed.Share`` in the first process. Any other does its part of the work, and ends here."""
     from ..distributed import is_helper, leading, serve
 
@@ -61,7 +64,7 @@ def tell(message: str) -> None:
     typer.echo(printable(message), err=True)
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table in which nothing is read as markup."""
     from rich.console import Console
     from rich.table import Column, Table

@@ -126,7 +126,7 @@ def _group_cells(table: pd.DataFrame, by: str | None) -> list[Hashable] | None:
     return ["" if is_missing(cell) else _spelt(cell) for cell in table[by].tolist()]
 
 
-def _spelt(cell: Any) -> str:
+def _spelt(cell: object) -> str:
     return number_key(cell) if isinstance(cell, float) else str(cell).strip()
 
 

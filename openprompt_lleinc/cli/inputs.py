@@ -2,11 +2,10 @@
 
 import gc
 import math
-import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -20,6 +19,9 @@ from ..tables.reading import TableFile
 from ..tables.values import Text, label_key, spellings
 from ..tables.writing import unescaped
 from .console import tell
+
+if TYPE_CHECKING:
+    from ..classifier.estimator import PromptClassifier
 
 NO_SEPARATOR = "none"
 
@@ -51,7 +53,7 @@ class SavedFolder:
     def check_writable(self) -> None:
         check_replaceable(self.path)
 
-    def load(self) -> Any:
+    def load(self) -> "PromptClassifier":
         placement: dict[str, Any] = {"model": self.model or None, "device_map": self.device_map, "dtype": self.dtype}
         gc.disable()  # The libraries make many lasting objects as they load, and collecting among them is slow.
         try:
@@ -64,7 +66,7 @@ class SavedFolder:
         classifier.early = classifier.early and not self.thorough
         return classifier.set_params(**self.decision_settings)
 
-    def load_for(self, labels: list[Any]) -> Any:
+    def load_for(self, labels: list[Any]) -> "PromptClassifier":
         """The classifier, if it takes labels of this kind."""
         classifier = self.load()
         summary = classifier.summary()
@@ -206,7 +208,9 @@ def _share(text: str, flag: str) -> float:
 
 
 def label_words(values: list[str]) -> dict[str, list[str]] | None:
-    words = {label: re.findall(r"[^,\s][^,]*", text) for label, text in assignments(values, "--label-words").items()}
-    if empty := [label for label, own in words.items() if not own]:
-        raise ValueError(f"--label-words gives {empty[0]!r} no word. Write it as LABEL=WORD,WORD.")
-    return {label: list(map(str.strip, own)) for label, own in words.items()} or None
+    found = {}
+    for label, text in assignments(values, "--label-words").items():
+        found[label] = [word.strip() for word in text.split(",") if word.strip()]
+        if not found[label]:
+            raise ValueError(f"--label-words gives {label!r} no word. Write it as LABEL=WORD,WORD.")
+    return found or None

@@ -197,7 +197,8 @@ class _Session:
         classes = [*(name for name, _ in question.guesses), *given]
         names = WordCompleter(sorted(set(map(printable, classes))), ignore_case=True, match_middle=True, sentence=True)
         try:
-            if not (name := PromptSession[str]().prompt("Class (Enter alone goes back): ", completer=names).strip()):
+            name = PromptSession[str]().prompt("Class (Enter alone goes back): ", completer=names).strip()
+            if not name:
                 return None
             is_known = label_key(name) in map(label_key, classes)
             (label,) = like_classes([name], classes)

@@ -1,7 +1,6 @@
 """Self-contained HTML pages, in which users' text stays text."""
 
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -11,7 +10,7 @@ def check_page_name(path: Path | None) -> None:
         raise ValueError(f"--html {path} must end in .html.")
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     """A template beside this module, with these values."""
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["percent"] = percent

@@ -1,7 +1,7 @@
 """What the classifier's commands do. Each reads and checks its files before it loads torch."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -20,6 +20,9 @@ from .console import show_table, tell
 from .inputs import InputTable, SavedFolder
 from .pages import check_page_name
 
+if TYPE_CHECKING:
+    from ..classifier.estimator import PromptClassifier
+
 _DATA = Path(__file__).parent.parent / "data"
 
 
@@ -32,9 +35,9 @@ def demo(model: str) -> None:
     answers = classifier.explain(test["text"], top=1)
     show_table(
         ["New ticket", "Prediction", "Confidence", "The example that counted most"],
-        ([each.text, each.prediction, f"{each.confidence:.0%}", each.examples[0].text] for each in answers),
+        ([answer.text, answer.prediction, f"{answer.confidence:.0%}", answer.examples[0].text] for answer in answers),
     )
-    right = sum(each.prediction == label for each, label in zip(answers, test["label"]))
+    right = sum(answer.prediction == label for answer, label in zip(answers, test["label"]))
     typer.echo(f"\n{right} of {len(test)} right. For your own table: lleinc fit TABLE.csv --out FOLDER")
 
 
@@ -96,7 +99,7 @@ def add(folder: SavedFolder, source: InputTable) -> None:
     show_estimate(classifier, folder.path)
 
 
-def show_estimate(classifier: Any, out: Path) -> None:
+def show_estimate(classifier: "PromptClassifier", out: Path) -> None:
     estimate = classifier.estimate_
     typer.echo(printable(estimate.headline))
     rows = []
@@ -109,7 +112,8 @@ def show_estimate(classifier: Any, out: Path) -> None:
 
 def _unlabelled_texts(source: InputTable, trained: Columns | None) -> tuple[list[Text], Columns]:
     """The texts, and the columns to remember, which are the training table's if there is one."""
-    path, table = source.path, source.file.whole()
+    path = source.path
+    table = source.file.whole()
     if trained is None:
         columns = source.columns(table, False)
     else:
@@ -121,7 +125,8 @@ def _unlabelled_texts(source: InputTable, trained: Columns | None) -> tuple[list
                 f"The first row of --unlabeled {path} must name its texts as the training table does: "
                 f"{trained.names['text']}. Its columns are {list(table.columns)}. For plain lines, use a .txt file."
             ) from None
-    if not (texts := [text for text in columns.texts(table) if text is not None]):
+    texts = [text for text in columns.texts(table) if text is not None]
+    if not texts:
         raise ValueError(f"--unlabeled {path} has no text.")
     return texts, trained or columns
 
@@ -199,10 +204,11 @@ def distil(
     check_new_folder(out)
     table = source.file.whole()
     texts = [text for text in source.columns(table, False, folder).texts(table) if text is not None]
-    if skipped := len(table) - len(texts):
+    skipped = len(table) - len(texts)
+    if skipped:
         note(f"{skipped} rows have no text, and were skipped.")
     result = folder.load().set_params(cache=cache).distil(texts, out, student=student, onnx=onnx)
     typer.echo(result)
-    rows = ([name, own.texts, f"{own.agreement:.0%}" if own.texts else ""] for name, own in result.by_class.items())
+    rows = ([name, figures.texts, figures.percentage] for name, figures in result.by_class.items())
     show_table(["Class", "Held-out texts", "Agreement"], rows)
     typer.echo(f"Saved to {out}.")

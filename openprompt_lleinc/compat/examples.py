@@ -5,7 +5,7 @@ from typing import Any
 from openprompt import PromptDataLoader, Template
 from openprompt.data_utils import InputExample
 
-from .patching import around
+from .patching import Stock, around
 from .syntax import defused
 
 
@@ -14,12 +14,13 @@ def repair() -> None:
     around(PromptDataLoader, "wrap")(_name_the_bad_example)
 
 
-def _without_masks(stock: Any, self: Any, example: Any, text: Any = None) -> list[str]:
+def _without_masks(stock: Stock, self: Template, example: InputExample, text: Any = None) -> list[str]:
     """Other special tokens pass, since scripts join sentences with ``[SEP]`` on purpose."""
     mask = getattr(self.tokenizer, "special_tokens_map", {}).get("mask_token")
     has_sentinels = "<extra_id_0>" in str(getattr(self.tokenizer, "additional_special_tokens", [])[:1])
     masks = [t for t in getattr(self.tokenizer, "all_special_tokens", ()) if t == mask or t.startswith("<extra_id_")]
-    masks += ["<extra_id_"] * has_sentinels  # mT5's are not among its special tokens.
+    if has_sentinels:  # mT5's are not among its special tokens.
+        masks.append("<extra_id_")
     parts = [dict(part) for part in text or self.text]  # The stock method leaves lambdas in them, which spoil a pickle.
     return [
         defused(piece, masks) if "placeholder" in part or "meta" in part else piece
@@ -27,7 +28,7 @@ def _without_masks(stock: Any, self: Any, example: Any, text: Any = None) -> lis
     ]
 
 
-def _name_the_bad_example(stock: Any, self: Any) -> None:
+def _name_the_bad_example(stock: Stock, self: PromptDataLoader) -> None:
     """The stock errors name neither the example nor the cause, and a tuple of examples has no message at all."""
     if isinstance(self.raw_dataset, tuple | str):
         self.raw_dataset = [self.raw_dataset] if isinstance(self.raw_dataset, str) else list(self.raw_dataset)
@@ -35,13 +36,15 @@ def _name_the_bad_example(stock: Any, self: Any) -> None:
         stock(self)
     except (TypeError, ValueError):
         index = len(self.wrapped_dataset)
-        if not isinstance(example := self.raw_dataset[index], InputExample):
+        example = self.raw_dataset[index]
+        if not isinstance(example, InputExample):
             raise TypeError(
                 f"Example {index} is {example!r:.60}, but a dataset is a list of InputExample, such as "
                 "[InputExample(text_a='A fine film.', label=1)]."
             ) from None
         for field in ("text_a", "text_b"):
-            if not isinstance(value := getattr(example, field), str):
+            value = getattr(example, field)
+            if not isinstance(value, str):
                 raise ValueError(
                     f"Example {index} has {value} as its {field}. Give it a string, or remove it."
                 ) from None

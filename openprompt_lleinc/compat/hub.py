@@ -13,7 +13,15 @@ from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.jinja"]
+_SMALL_FILES = [
+    "*.json",
+    "*.txt",
+    "*.model",
+    "*.spm",
+    "*.codes",
+    "*.jinja",
+    "README.md",
+]  # A student's card needs the licence.
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "original/*"]
 # Both are in transformers' order of preference.
 _WEIGHT_PATTERNS = ["model*.safetensors", "pytorch_model*.bin"]
@@ -127,8 +135,13 @@ def _lacking(folder: Path, with_modules: bool) -> list[str]:
     return lacking
 
 
+def weights_file(folder: Path) -> Path | None:
+    """The file that holds a model's weights, or the index of those that do."""
+    return next((folder / file for file in _WEIGHT_FILES if (folder / file).is_file()), None)
+
+
 def _has_weights(folder: Path) -> bool:
-    found = next((folder / file for file in _WEIGHT_FILES if (folder / file).is_file()), None)
+    found = weights_file(folder)
     if found is None or found.suffix != ".json":
         return found is not None
     shards = set(json.loads(found.read_bytes())["weight_map"].values())

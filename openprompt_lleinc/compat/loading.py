@@ -1,16 +1,18 @@
 """What loading any checkpoint takes, with OpenPrompt or without it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
+DeviceMap = str | Mapping[str, int | str] | None
+"""As transformers takes it: a strategy such as ``"auto"``, or a device for each module."""
 _DTYPES = ("float32", "bfloat16", "float16", "auto")
 _CPU = torch.device("cpu")
 
 
-def check_dtype(dtype: Any) -> None:
+def check_dtype(dtype: object) -> None:
     if dtype is not None and str(dtype).removeprefix("torch.") not in _DTYPES:
         raise ValueError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}.")
 
@@ -30,14 +32,14 @@ def seeded(device: torch.device = _CPU) -> Iterator[None]:
         yield
 
 
-def missing_body(model: Any) -> list[str]:
+def missing_body(model: PreTrainedModel) -> list[str]:
     """The weights that transformers has filled in at random, but for a head's, or those of a whole decoder."""
     names = {id(weights): name for name, weights in model.named_parameters()}
     stacks = [model.get_encoder(), model.get_decoder()] if model.config.is_encoder_decoder else [model.base_model]
     for stack in stacks:
-        own = [names[id(weights)] for weights in stack.parameters() if weights.ndim > 1 or stack is stacks[0]]
-        missing = [name for name in own if name in model.random_parameters and "pooler" not in name]
-        is_absent_decoder = stack is not stacks[0] and len(missing) >= len(own) - 1  # It shares the embeddings.
+        expected = [names[id(weights)] for weights in stack.parameters() if weights.ndim > 1 or stack is stacks[0]]
+        missing = [name for name in expected if name in model.random_parameters and "pooler" not in name]
+        is_absent_decoder = stack is not stacks[0] and len(missing) >= len(expected) - 1  # It shares the embeddings.
         if missing and not is_absent_decoder:
             return missing
     return []

@@ -1,16 +1,20 @@
 """Loading any masked, causal or encoder-decoder model, by default in float32, and with a pad token."""
 
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
 from openprompt import PromptForClassification, lm_bff_trainer, plms
+from openprompt.data_utils import InputFeatures
 from openprompt.plms import LMTokenizerWrapper, MLMTokenizerWrapper, ModelClass, T5TokenizerWrapper
+from openprompt.plms.utils import TokenizerWrapper
 from transformers import (
     CONFIG_MAPPING,
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     MODEL_FOR_MASKED_LM_MAPPING,
+    MODEL_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
@@ -18,14 +22,20 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     PretrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
 )
+from transformers.modeling_utils import load_state_dict
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
+from yacs.config import CfgNode
 
-from .hub import source_of
+from .hub import source_of, weights_file
 from .instructions import instruction_wrapper
-from .loading import check_dtype, missing_body, refuse_random, seeded
-from .patching import around
+from .loading import DeviceMap, check_dtype, missing_body, refuse_random, seeded
+from .patching import Stock, around
 from .tokenization import sentinels
+
+Loaded = tuple[PreTrainedModel, PreTrainedTokenizerBase, PretrainedConfig, type[TokenizerWrapper]]
 
 
 def repair() -> None:
@@ -36,18 +46,20 @@ def repair() -> None:
     plms.load_plm_from_config = lm_bff_trainer.load_plm_from_config = load_plm_from_config
 
 
-def _stay_in_place(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+def _stay_in_place(stock: Stock, self: PromptForClassification, *args: Any, **kwargs: Any) -> None:
     if hasattr(self.plm, "parallelize"):
         return stock(self, *args, **kwargs)
     warnings.warn("transformers has no parallelize(), so the model stays where it is. Use device_map.", stacklevel=3)
 
 
-def _after_virtual_tokens(stock: Any, self: Any, outputs: torch.Tensor, batch: Any) -> torch.Tensor:
+def _after_virtual_tokens(
+    stock: Stock, self: PromptForClassification, outputs: torch.Tensor, batch: InputFeatures
+) -> torch.Tensor:
     """PEFT's prompt tuning lengthens the outputs at the front, so the stock method would read before the mask."""
     return stock(self, outputs[:, -batch["loss_ids"].shape[1] :], batch)
 
 
-def get_model_class(plm_type: str) -> Any:
+def get_model_class(plm_type: str) -> ModelClass:
     """OpenPrompt's entry for a model type, or one built from the Auto classes for a type it does not list."""
     if plm_type in plms._MODEL_CLASSES:
         return plms._MODEL_CLASSES[plm_type]
@@ -56,7 +68,7 @@ def get_model_class(plm_type: str) -> Any:
     return _auto_classes(CONFIG_MAPPING[plm_type]())
 
 
-def _auto_classes(config: Any) -> Any:
+def _auto_classes(config: PretrainedConfig) -> ModelClass:
     # BART and its kin count as masked models here: they have a mask token and no sentinels.
     if type(config) in MODEL_FOR_MASKED_LM_MAPPING:
         return ModelClass(AutoConfig, AutoTokenizer, AutoModelForMaskedLM, MLMTokenizerWrapper)
@@ -72,20 +84,33 @@ def _auto_classes(config: Any) -> Any:
     )
 
 
-def _candidates(model_name: str, model_path: str, options: dict[str, Any]) -> list[Any]:
-    """The classes to try. The checkpoint's own come before the named type's, which could misread it in silence."""
+def _classes_for(model_name: str, model_path: str, options: dict[str, Any]) -> ModelClass:
+    """A checkpoint of another type than the named one gets its own classes, since those could misread it in silence."""
     if model_name in ("auto", "instruct"):
-        return [_auto_classes(AutoConfig.from_pretrained(model_path, **options))]
-    named, settings = get_model_class(model_name), PretrainedConfig.get_config_dict(model_path, **options)[0]
+        return _auto_classes(AutoConfig.from_pretrained(model_path, **options))
+    named = get_model_class(model_name)
+    settings = PretrainedConfig.get_config_dict(model_path, **options)[0]
     actual = settings.get("model_type")
-    if actual in CONFIG_MAPPING and actual != getattr(named.config, "model_type", model_name):
-        own = _auto_classes(AutoConfig.from_pretrained(model_path, **options))
+    is_other_type = actual in CONFIG_MAPPING and actual != getattr(named.config, "model_type", model_name)
+    if is_other_type and _is_misdeclared(model_path, actual, model_name):
+        return named
+    if is_other_type:
+        found = _auto_classes(AutoConfig.from_pretrained(model_path, **options))
         # The name t5-lm chooses a way to prompt, which suits any encoder-decoder.
-        is_t5 = own.wrapper is T5TokenizerWrapper and "t5" in model_name
-        return [own._replace(wrapper=named.wrapper) if is_t5 else own, named]
+        is_t5 = found.wrapper is T5TokenizerWrapper and "t5" in model_name
+        return found._replace(wrapper=named.wrapper) if is_t5 else found
     tokenizer = get_tokenizer_config(model_path, **options).get("tokenizer_class") or settings.get("tokenizer_class")
     is_other = tokenizer and tokenizer.removesuffix("Fast") != named.tokenizer.__name__.removesuffix("Fast")
-    return [named._replace(tokenizer=AutoTokenizer) if is_other else named]
+    return named._replace(tokenizer=AutoTokenizer) if is_other else named
+
+
+def _is_misdeclared(model_path: str, declared_type: str, named_type: str) -> bool:
+    """Whether the weights' names show the named type. Some Chinese RoBERTas declare ``roberta``, and are BERTs."""
+    file = weights_file(Path(model_path))
+    if file is None or file.suffix == ".json":
+        return False
+    prefixes = {name.partition(".")[0] for name in load_state_dict(str(file), map_location="meta")}
+    return named_type in prefixes and MODEL_MAPPING[CONFIG_MAPPING[declared_type]].base_model_prefix not in prefixes
 
 
 def load_plm(
@@ -94,9 +119,9 @@ def load_plm(
     specials_to_add: list[str] | None = None,
     *,
     revision: str | None = None,
-    dtype: Any = None,
-    device_map: Any = None,
-) -> tuple[Any, Any, Any, Any]:
+    dtype: str | torch.dtype | None = None,
+    device_map: DeviceMap = None,
+) -> Loaded:
     """OpenPrompt's ``load_plm``, for every model type.
 
     Args:
@@ -118,18 +143,16 @@ def load_plm(
     model_path = source_of(model_path, revision)
     options = {"revision": revision, "trust_remote_code": False}
     placement = {"dtype": dtype or torch.float32, "device_map": device_map}
-    for classes in _candidates(model_name, model_path, options):
-        config = classes.config.from_pretrained(model_path, **options)
-        with seeded():  # A sentence encoder's checkpoint has no head, so it gets a random one.
-            model, report = classes.model.from_pretrained(
-                model_path, config=config, output_loading_info=True, **placement, **options
-            )
-        if not model.base_model_prefix and hasattr(model, "model"):  # transformers 4.57 leaves it blank for Gemma 3.
-            model.base_model_prefix = "model"
-        model.random_parameters = sorted(report["missing_keys"])
-        if not (missing := missing_body(model)):
-            break
-    refuse_random(model_path, missing)
+    classes = _classes_for(model_name, model_path, options)
+    config = classes.config.from_pretrained(model_path, **options)
+    with seeded():  # A sentence encoder's checkpoint has no head, so it gets a random one.
+        model, report = classes.model.from_pretrained(
+            model_path, config=config, output_loading_info=True, **placement, **options
+        )
+    if not model.base_model_prefix and hasattr(model, "model"):  # transformers 4.57 leaves it blank for Gemma 3.
+        model.base_model_prefix = "model"
+    model.random_parameters = sorted(report["missing_keys"])
+    refuse_random(model_path, missing_body(model))
     tokenizer = classes.tokenizer.from_pretrained(model_path, **options)
     if classes.wrapper is T5TokenizerWrapper and model_name != "t5" and not sentinels(tokenizer):
         raise ValueError(f"{model_path} has neither T5's sentinels nor BART's mask. Choose a model that has one.")
@@ -148,7 +171,7 @@ def load_plm(
     return model, tokenizer, model.config, wrapper
 
 
-def load_plm_from_config(config: Any) -> tuple[Any, Any, Any, Any]:
+def load_plm_from_config(config: CfgNode) -> Loaded:
     """:func:`load_plm` with the arguments in ``config.plm``."""
     plm = config.plm
     device_map = dict(plm.device_map) if isinstance(plm.get("device_map"), dict) else plm.get("device_map")

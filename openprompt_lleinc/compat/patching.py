@@ -4,8 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+Stock = Callable[..., Any]
+"""The method or function of OpenPrompt's that a repair has replaced."""
 
-def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+
+def around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
     """Decorator: calls of ``owner.name`` go to the decorated function, with the stock one as first argument."""
 
     def install(replacement: Callable[..., Any]) -> None:

@@ -7,15 +7,16 @@ from contextvars import ContextVar
 from typing import Any
 
 import torch
-from openprompt import PromptDataLoader, lm_bff_trainer, protoverb_trainer, trainer
+from openprompt import PromptDataLoader, Template, lm_bff_trainer, protoverb_trainer, trainer
 from openprompt.data_utils import InputFeatures
 from openprompt.prompts import ManualVerbalizer, ProtoVerbalizer, TemplateGenerator, load_verbalizer_generator
 from openprompt.utils import cuda
 from openprompt.utils.logging import logger
+from yacs.config import CfgNode
 
-from .patching import around
+from .patching import Stock, around
 
-_model_in_use: ContextVar[Any] = ContextVar("model_in_use", default=None)
+_model_in_use: ContextVar[torch.nn.Module | None] = ContextVar("model_in_use", default=None)
 
 
 def repair() -> None:
@@ -35,7 +36,7 @@ def repair() -> None:
 
 
 @contextmanager
-def _batches_follow(model: Any) -> Iterator[None]:
+def _batches_follow(model: torch.nn.Module) -> Iterator[None]:
     """Within this block, OpenPrompt's hard-coded ``batch.to("cuda:0")`` means the model's device."""
     token = _model_in_use.set(model)
     try:
@@ -44,27 +45,31 @@ def _batches_follow(model: Any) -> Iterator[None]:
         _model_in_use.reset(token)
 
 
-def _follow_model(stock: Any, self: Any, device: Any = "cuda:0") -> Any:
+def _follow_model(stock: Stock, self: InputFeatures, device: Any = "cuda:0") -> Any:
     model = _model_in_use.get()
     return stock(self, device if model is None else next(model.parameters()).device)
 
 
-def _on_any_device(stock: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+def _on_any_device(stock: Stock, self: trainer.BaseRunner, *args: Any, **kwargs: Any) -> Any:
     with _batches_follow(self.model):
         return stock(self, *args, **kwargs)
 
 
-def _train_proto_on_any_device(stock: Any, self: Any, model: Any, dataloader: Any, device: Any) -> Any:
+def _train_proto_on_any_device(
+    stock: Stock, self: ProtoVerbalizer, model: torch.nn.Module, dataloader: PromptDataLoader, device: Any
+) -> Any:
     with _batches_follow(model):
         return stock(self, model, dataloader, device)
 
 
-def _calibrate_a_copy(stock: Any, self: Any, label_words_probs: torch.Tensor, **kwargs: Any) -> torch.Tensor:
+def _calibrate_a_copy(
+    stock: Stock, self: ManualVerbalizer, label_words_probs: torch.Tensor, **kwargs: Any
+) -> torch.Tensor:
     """The stock method divides a softmax in place, after which no loss can be back-propagated."""
     return stock(self, label_words_probs.clone(), **kwargs)
 
 
-def _without_missing_gpus(stock: Any, model: Any, config: Any) -> Any:
+def _without_missing_gpus(stock: Stock, model: torch.nn.Module, config: CfgNode) -> Any:
     """``num_gpus`` defaults to 1, so treat it as an upper bound."""
     # Counting devices does not start CUDA, so the stock function can still choose the visible ones.
     available = torch.cuda.device_count()
@@ -78,14 +83,14 @@ class _SavedSchedule(torch.optim.lr_scheduler.LambdaLR, torch.optim.lr_scheduler
     """The runners checkpoint only an ``_LRScheduler``, which no schedule of torch 2 is."""
 
 
-def _with_saved_schedules(stock: Any, self: Any) -> None:
+def _with_saved_schedules(stock: Stock, self: trainer.BaseRunner) -> None:
     stock(self)
     for schedule in self.schedulers:
         if type(schedule) is torch.optim.lr_scheduler.LambdaLR:
             schedule.__class__ = _SavedSchedule
 
 
-def _search_label_words(self: Any, template: Any) -> list[list[str]]:
+def _search_label_words(self: lm_bff_trainer.LMBFFClassificationRunner, template: Template) -> list[list[str]]:
     """LM-BFF's label-word search. The stock method builds its loader with the arguments one place off."""
     plm = cuda.model_to_device(copy.deepcopy(self.model), self.config.environment)
     device = next(plm.parameters()).device
@@ -104,6 +109,6 @@ def _search_label_words(self: Any, template: Any) -> list[list[str]]:
     return generator.generate()
 
 
-def _show_templates(self: Any) -> None:
+def _show_templates(self: TemplateGenerator) -> None:
     """Generated templates are lists of parts, which the stock method joins as if they were strings."""
     logger.info("Templates are\n%s", "\n".join(map(str, self.templates_text)))

@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _MARKERS = ("<mask>", "<eos>", "<bos>", "<sep>", "<cls>", "<pad>")  # OpenPrompt replaces these with tokens.
 
@@ -16,7 +19,18 @@ def defused(text: str, tokens: Iterable[str]) -> str:
     return text
 
 
-def require_text(template: Any) -> None:
+def control_tokens(tokenizer: "PreTrainedTokenizerBase") -> list[str]:
+    """The tokens that steer a model. ``all_special_tokens`` lacks those that were added for its chats."""
+    chat_template = str(tokenizer.chat_template or "")
+    added = [
+        token.content
+        for token in tokenizer.added_tokens_decoder.values()
+        if token.special or (token.content.startswith("<") and token.content in chat_template)
+    ]
+    return list(dict.fromkeys([*tokenizer.all_special_tokens, *added]))
+
+
+def require_text(template: object) -> None:
     """Early versions of OpenPrompt took a template as a list of words."""
     if not isinstance(template, str):
         text = " ".join(map(str, template)) if isinstance(template, list | tuple) else corrected("")

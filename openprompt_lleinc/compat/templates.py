@@ -10,8 +10,9 @@ from typing import Any
 from openprompt import prompt_base
 from openprompt.data_utils import InputFeatures
 from openprompt.prompts import MixedTemplate, PtuningTemplate, SoftTemplate
+from transformers.utils import ModelOutput
 
-from .patching import around
+from .patching import Stock, around
 from .syntax import corrected, require_text, shown
 
 
@@ -26,7 +27,7 @@ def repair() -> None:
         around(template, "process_batch")(_leave_batch_intact)
 
 
-def _raise_on_bad_syntax(stock: Any, self: Any, text: str) -> Any:
+def _raise_on_bad_syntax(stock: Stock, self: prompt_base.Template, text: str) -> Any:
     """The stock parser prints a traceback and ends the process with status 0."""
     require_text(text)
     try:
@@ -36,7 +37,7 @@ def _raise_on_bad_syntax(stock: Any, self: Any, text: str) -> Any:
         raise ValueError(f"The braces in the template '{text}' cannot be read. Try '{corrected(text)}'.") from None
 
 
-def _suggest_a_mask(stock: Any, self: Any) -> None:
+def _suggest_a_mask(stock: Stock, self: prompt_base.Template) -> None:
     try:
         stock(self)
     except RuntimeError:
@@ -47,7 +48,7 @@ def _suggest_a_mask(stock: Any, self: Any) -> None:
         raise RuntimeError(f"'mask' position not found in the template '{text}'. Try '{better}'.") from None
 
 
-def _forget_the_old_flags(stock: Any, self: Any) -> None:
+def _forget_the_old_flags(stock: Stock, self: prompt_base.Template) -> None:
     """A template keeps the flags of the first text that it was used with, which then mark the wrong tokens."""
     if vars(self).get("_had_text"):
         self.loss_ids = self.shortenable_ids = None
@@ -55,7 +56,7 @@ def _forget_the_old_flags(stock: Any, self: Any) -> None:
     self._had_text = True
 
 
-def _trim_hidden_states(stock: Any, self: Any, outputs: Any) -> Any:
+def _trim_hidden_states(stock: Stock, self: prompt_base.Template, outputs: ModelOutput) -> Any:
     """Drop the soft prefix from the hidden states as well as the logits, so both line up with the mask."""
     outputs = stock(self, outputs)
     if not self.model_is_encoder_decoder and outputs.hidden_states is not None:
@@ -64,7 +65,7 @@ def _trim_hidden_states(stock: Any, self: Any, outputs: Any) -> Any:
     return outputs
 
 
-def _leave_batch_intact(stock: Any, self: Any, batch: Any) -> Any:
+def _leave_batch_intact(stock: Stock, self: prompt_base.Template, batch: InputFeatures) -> Any:
     """Erase ``input_ids`` in a copy, so that a verbalizer can still tell the examples apart."""
     duplicate = InputFeatures(**batch.to_dict()) if isinstance(batch, InputFeatures) else copy.copy(batch)
     return stock(self, duplicate)

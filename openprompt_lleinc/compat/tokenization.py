@@ -7,8 +7,9 @@ from openprompt.plms.lm import LMTokenizerWrapper
 from openprompt.plms.seq2seq import T5LMTokenizerWrapper, T5TokenizerWrapper
 from openprompt.plms.utils import TokenizerWrapper
 from openprompt.prompts.prompt_generator import T5TemplateGenerator
+from transformers import PreTrainedTokenizerBase
 
-from .patching import around
+from .patching import Stock, around
 
 
 def repair() -> None:
@@ -22,7 +23,7 @@ def repair() -> None:
         around(owner, "truncate_decoder_inputs")(_with_a_decoder_length)
 
 
-def _add_special_tokens(self: Any, encoder_inputs: dict[str, list[int]]) -> dict[str, list[int]]:
+def _add_special_tokens(self: TokenizerWrapper, encoder_inputs: dict[str, list[int]]) -> dict[str, list[int]]:
     """Frame a prompt without ``build_inputs_with_special_tokens``, which fast tokenizers lack."""
     if not hasattr(self, "_frame"):
         self._frame = _frame(self.tokenizer)
@@ -36,7 +37,7 @@ def _add_special_tokens(self: Any, encoder_inputs: dict[str, list[int]]) -> dict
     return encoder_inputs
 
 
-def _frame(tokenizer: Any) -> tuple[list[int], list[int]]:
+def _frame(tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], list[int]]:
     """The ids that the tokenizer puts before and after a single text."""
     bare = tokenizer.encode("a", add_special_tokens=False)
     framed = tokenizer.encode("a")
@@ -44,13 +45,13 @@ def _frame(tokenizer: Any) -> tuple[list[int], list[int]]:
     return framed[:start], framed[start + len(bare) :]
 
 
-def _without_length_warning(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+def _without_length_warning(stock: Stock, self: TokenizerWrapper, *args: Any, **kwargs: Any) -> None:
     """transformers warns of errors to come from a long text, although the wrapper goes on to shorten it."""
     stock(self, *args, **kwargs)
     self.tokenizer.deprecation_warnings["sequence-length-is-longer-than-the-specified-maximum"] = True
 
 
-def _without_empty_parts(stock: Any, self: Any, encoder_inputs: dict[str, list[list[int]]]) -> Any:
+def _without_empty_parts(stock: Stock, self: TokenizerWrapper, encoder_inputs: dict[str, list[list[int]]]) -> Any:
     """Two of the three ways to shorten a prompt fail on a part with no tokens, such as an empty second text."""
     kept = [index for index, part in enumerate(encoder_inputs["input_ids"]) if part]
     for key, parts in encoder_inputs.items():
@@ -58,7 +59,9 @@ def _without_empty_parts(stock: Any, self: Any, encoder_inputs: dict[str, list[l
     return stock(self, encoder_inputs)
 
 
-def _keep_causal_mask(stock: Any, self: Any, wrapped_example: Any, teacher_forcing: bool) -> dict[str, Any]:
+def _keep_causal_mask(
+    stock: Stock, self: TokenizerWrapper, wrapped_example: Any, teacher_forcing: bool
+) -> dict[str, Any]:
     """A causal model's mask is a flag on the last token before it, and goes when a long text loses that token."""
     try:
         row = stock(self, wrapped_example, teacher_forcing)
@@ -72,15 +75,15 @@ def _keep_causal_mask(stock: Any, self: Any, wrapped_example: Any, teacher_forci
     return row
 
 
-def sentinels(tokenizer: Any) -> dict[str, int]:
+def sentinels(tokenizer: PreTrainedTokenizerBase) -> dict[str, int]:
     """T5's ``<extra_id_i>`` in order, with their ids. mT5 spells them with a word boundary in front."""
     known = tokenizer.get_vocab()
-    start = "▁" * ("▁<extra_id_0>" in known)
+    start = "▁" if "▁<extra_id_0>" in known else ""
     names = takewhile(known.__contains__, (f"{start}<extra_id_{number}>" for number in count()))
     return {name: known[name] for name in names}
 
 
-def _with_sentinels(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+def _with_sentinels(stock: Stock, self: TokenizerWrapper, *args: Any, **kwargs: Any) -> None:
     """Give a T5 tokenizer the two lists in which OpenPrompt looks up its sentinels."""
     stock(self, *args, **kwargs)
     if not getattr(self.tokenizer, "additional_special_tokens", None):
@@ -89,9 +92,10 @@ def _with_sentinels(stock: Any, self: Any, *args: Any, **kwargs: Any) -> None:
         vars(self.tokenizer).update(additional_special_tokens=[*found], additional_special_tokens_ids=[*found.values()])
 
 
-def _with_a_decoder_length(stock: Any, self: Any, inputs: Any) -> Any:
+def _with_a_decoder_length(stock: Stock, self: TokenizerWrapper, inputs: Any) -> Any:
     """The stock method drops the masks that do not fit in silence, and the loader's default length is -1."""
     masks = len(inputs["loss_ids"]) if all(inputs["loss_ids"]) else 1  # A text to generate may be cut short.
-    if self.decoder_max_length < (needed := masks + self.decode_from_pad + 1):
+    needed = masks + (2 if self.decode_from_pad else 1)
+    if self.decoder_max_length < needed:
         raise ValueError(f"T5 needs decoder_max_length={needed} or more for this template. Give that to the loader.")
     return stock(self, inputs)

@@ -8,8 +8,9 @@ from typing import Any
 from openprompt import config, prompt_base, trainer
 from openprompt.data_utils import data_processor, text_classification_dataset
 from openprompt.utils import logging as logs
+from yacs.config import CfgNode
 
-from .patching import around
+from .patching import Stock, around
 
 
 def repair() -> None:
@@ -25,7 +26,7 @@ def _open_as_utf8(path: Any, mode: str = "r", **options: Any) -> Any:
     return open(path, mode, **options)
 
 
-def _log_as_utf8(stock: Any, *args: Any, **kwargs: Any) -> Any:
+def _log_as_utf8(stock: Stock, *args: Any, **kwargs: Any) -> Any:
     logger = stock(*args, **kwargs)
     for handler in logger.handlers:
         if isinstance(handler, logging.FileHandler):
@@ -34,13 +35,14 @@ def _log_as_utf8(stock: Any, *args: Any, **kwargs: Any) -> Any:
     return logger
 
 
-def _with_a_valid_name(stock: Any, settings: Any) -> str:
+def _with_a_valid_name(stock: Stock, settings: CfgNode) -> str:
     """A log folder is named after values such as the model's path, which the stock function cuts only at slashes."""
     plain = settings.clone()
     for key in settings.logging.unique_string_keys:
         *sections, name = key.split(".")
         section = functools.reduce(lambda node, part: node.get(part) or {}, sections, plain)
-        if isinstance(value := section.get(name), str):
+        value = section.get(name)
+        if isinstance(value, str):
             section[name] = re.sub(r'[<>:"|?*]', "-", re.split(r"[\\/]", value.rstrip("\\/"))[-1])
     path = stock(plain)
     settings.logging.update(plain.logging)

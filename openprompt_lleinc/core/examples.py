@@ -128,7 +128,8 @@ def check_classes(labels: Tensor, names: Sequence[object]) -> None:
         raise ValueError(
             f"All examples have the label {present[0]!r}, so there is only one class. Add examples of another class."
         )
-    if missing := [name for name, count in zip(names, counts) if not count]:
+    missing = [name for name, count in zip(names, counts) if not count]
+    if missing:
         raise ValueError(
             f"No example has the label {', '.join(map(repr, missing))}. Give every class an example, or "
             "leave that class out."

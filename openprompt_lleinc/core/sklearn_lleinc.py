@@ -75,7 +75,8 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         vectors, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         classes, indices = np.unique(y, return_inverse=True)
-        views, labels = [torch.tensor(vectors)], torch.tensor(indices)
+        views = [torch.tensor(vectors)]
+        labels = torch.tensor(indices)
         check_classes(labels, classes.tolist())
         settings.check(labels)
         self._head = fit_head(Examples.of(Features(views), one_hot(labels)), HeadSettings(options=settings))

@@ -51,15 +51,18 @@ class ExampleStore:
 
     def added(self, rows: Sequence[Row], features: Features) -> "ExampleStore":
         """With these rows too. A row that is here already counts once, by its newest features."""
-        rows, features = [*self.rows, *rows], self.features + features if self.rows else features
+        rows = [*self.rows, *rows]
+        features = self.features + features if self.rows else features
         kept = _distinct(rows)
         return ExampleStore([rows[index] for index in kept], features[kept])
 
     def with_rows(self, rows: Sequence[Row], encode: Callable[[list[Any]], Features]) -> "ExampleStore":
         """A store of exactly these rows, for which only the keys that this one lacks are encoded."""
-        rows, features = [rows[index] for index in _distinct(rows)], self.features
+        rows = [rows[index] for index in _distinct(rows)]
+        features = self.features
         places = {row.key: index for index, row in enumerate(self.rows)}
-        if new := list(dict.fromkeys(row.key for row in rows if row.key not in places)):
+        new = list(dict.fromkeys(row.key for row in rows if row.key not in places))
+        if new:
             places.update({key: len(self.rows) + index for index, key in enumerate(new)})
             features = features + encode(new) if self.rows else encode(new)
         return ExampleStore(rows, features[[places[row.key] for row in rows]])

@@ -2,21 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from transformers import PreTrainedModel
 
 from .backbone import pooled, run_stacks
 from .batching import Prompt
 from .views import HEAD_INPUT, Output, View
 from .vocabulary import vocabulary_logits
 
+if TYPE_CHECKING:
+    from openprompt import Template
+
 Tokens = tuple[int, ...]
 
 
-def read_with_answers(plm: Any, template: Any, batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
+def read_with_answers(
+    plm: PreTrainedModel, template: "Template", batch: Prompt, views: Sequence[View | Output]
+) -> list[Tensor]:
     """As ``read_views``. An ``Output`` whose ``detail`` holds some answers' tokens gives their log-probabilities.
 
     The model may give only those answers, so it is asked only where they part. Answers with different first tokens

@@ -1,14 +1,16 @@
 """One forward pass, without the vocabulary head."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import ModelOutput
 
-from .batching import Prompt
+from .batching import Prompt, TokenRow
 from .devices import device_of, is_out_of_memory
 from .packing import can_pack, packed_layers
 from .t5_decoder import can_fold, folded_layers
@@ -16,23 +18,28 @@ from .t5_encoder import is_plain_t5, packed_encoder_layers
 from .views import Stack, View, read
 from .vocabulary import language_model
 
+if TYPE_CHECKING:
+    from openprompt import Template
 
-def read_views(plm: Any, template: Any, batch: Prompt, views: Sequence[View]) -> list[torch.Tensor]:
+
+def read_views(plm: PreTrainedModel, template: "Template", batch: Prompt, views: Sequence[View]) -> list[torch.Tensor]:
     """Run a trimmed batch through the template and the backbone, in the caller's mode and with gradients."""
     stacks = run_stacks(plm, template, batch, only_masks=all(view.pooling == "mask" for view in views))
     return [pooled(view, stacks) for view in views]
 
 
 def pooled(view: View, stacks: tuple[Stack, Stack]) -> torch.Tensor:
-    return read(view, stacks[view.pooling == "mask"])
+    at_tokens, at_masks = stacks
+    return read(view, at_masks if view.pooling == "mask" else at_tokens)
 
 
 def run_stacks(
-    plm: Any, template: Any, batch: Prompt, only_masks: bool = False, encoded: Stack | None = None
+    plm: PreTrainedModel, template: "Template", batch: Prompt, only_masks: bool = False, encoded: Stack | None = None
 ) -> tuple[Stack, Stack]:
     """The states at the tokens and at the masks. ``encoded`` is the first of an earlier pass, which T5 can reuse."""
     batch = {key: values.to(device_of(plm)) for key, values in batch.items()}
-    tokens, masks = batch["attention_mask"] > 0, batch["loss_ids"] > 0
+    tokens = batch["attention_mask"] > 0
+    masks = batch["loss_ids"] > 0
     inputs = template.process_batch(dict(batch))
     if language_model(plm) is not plm:
         # A wrapper, such as PEFT's, may add tokens or switch adapters, so it is called as OpenPrompt calls it.
@@ -60,32 +67,37 @@ def run_stacks(
     return at_tokens, at_masks
 
 
-def _encoded(plm: Any, inputs: dict[str, Any], tokens: torch.Tensor) -> Stack:
-    if is_plain_t5(plm, encoder := plm.get_encoder()):
+def _encoded(plm: PreTrainedModel, inputs: Prompt, tokens: torch.Tensor) -> Stack:
+    encoder = plm.get_encoder()
+    if is_plain_t5(plm, encoder):
         layers, places = packed_encoder_layers(encoder, inputs)
         return Stack(layers, layers[-1], tokens, places)
     outputs = _call(encoder, inputs)
     return Stack(outputs.hidden_states, outputs.last_hidden_state, tokens)
 
 
-def _decoded(plm: Any, inputs: dict[str, Any], encoded: torch.Tensor) -> tuple[Sequence[torch.Tensor], torch.Tensor]:
+def _decoded(
+    plm: PreTrainedModel, inputs: Prompt, encoded: torch.Tensor
+) -> tuple[Sequence[torch.Tensor], torch.Tensor]:
     """The decoder's layers and its output."""
-    tokens, attended = inputs["decoder_input_ids"], inputs["attention_mask"]
+    tokens = inputs["decoder_input_ids"]
+    attended = inputs["attention_mask"]
     if can_fold(plm, tokens.shape[1]):
-        return (layers := folded_layers(plm.get_decoder(), tokens, encoded, attended > 0)), layers[-1]
+        layers = folded_layers(plm.get_decoder(), tokens, encoded, attended > 0)
+        return layers, layers[-1]
     given = {"input_ids": tokens, "encoder_hidden_states": encoded, "encoder_attention_mask": attended}
     outputs = _call(plm.get_decoder(), given)
     return outputs.hidden_states, outputs.last_hidden_state
 
 
-def longest_prompt(plm: Any, tokenizer: Any) -> int:
+def longest_prompt(plm: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> int:
     positions = getattr(plm.config.get_text_config(), "max_position_embeddings", None) or 0
     # RoBERTa and its kin reserve two positions. XLNet has no limit, which it states as -1.
     return min(tokenizer.model_max_length, positions - 2 if positions > 0 else tokenizer.model_max_length)
 
 
 @contextmanager
-def explaining_length(plm: Any, template: Any, batch: Mapping[str, Any]) -> Iterator[None]:
+def explaining_length(plm: PreTrainedModel, template: "Template", batch: TokenRow) -> Iterator[None]:
     """Name a prompt's length as the cause of a failure. A model with relative positions reads past its stated one."""
     try:
         yield
@@ -104,7 +116,7 @@ def explaining_length(plm: Any, template: Any, batch: Mapping[str, Any]) -> Iter
         ) from error
 
 
-def _call(stack: nn.Module, inputs: dict[str, Any]) -> Any:
+def _call(stack: nn.Module, inputs: Prompt) -> ModelOutput:
     accepted = inspect.signature(stack.forward).parameters
     arguments = {key: value for key, value in {**inputs, "use_cache": False}.items() if key in accepted}
     return stack(**arguments, output_hidden_states=True)

@@ -6,12 +6,15 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+TokenRow = Mapping[str, Any]
+"""One of OpenPrompt's tokenised rows, or a batch of them, with its padding and its label."""
 Prompt = dict[str, torch.Tensor]
+"""What the model reads of such a row or batch."""
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "soft_token_ids", "decoder_input_ids", "loss_ids")
 
 
-def trim(features: Mapping[str, Any]) -> Prompt:
+def trim(features: TokenRow) -> Prompt:
     """The model's inputs from one of OpenPrompt's rows or batches, less the columns that are only padding."""
     inputs = {key: torch.as_tensor(features[key]) for key in _INPUTS if key in features}
     lengths = dict.fromkeys(inputs, _extent(inputs["attention_mask"]))

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,13 +16,18 @@ from accelerate.utils import align_module_device
 from .batching import Prompt
 from .views import Output, View
 
+if TYPE_CHECKING:
+    from openprompt import Template
+    from transformers import PreTrainedModel
+
 
 class StateCache:
     """Vectors by key, in one SQLite file: a killed writer damages nothing, and processes can share it."""
 
     def __init__(self, folder: str | Path) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
-        self._path, self._lock = Path(folder) / "states-1.sqlite", threading.Lock()
+        self._path = Path(folder) / "states-1.sqlite"
+        self._lock = threading.Lock()
         with self._naming_the_file():
             self._database = sqlite3.connect(self._path, timeout=600, check_same_thread=False)
             self._database.execute("CREATE TABLE IF NOT EXISTS states (key BLOB PRIMARY KEY, vector BLOB)")
@@ -46,7 +51,7 @@ class StateCache:
             raise OSError(f"The cache {self._path} cannot be used: {error}. It is safe to delete.") from error
 
 
-def fingerprint(module: Any) -> bytes:
+def fingerprint(module: "PreTrainedModel | Template") -> bytes:
     """A digest of a model's or a template's weights, their precision, and a model's config."""
     digest = xxhash.xxh3_128()
     if getattr(module, "config", None) is not None:

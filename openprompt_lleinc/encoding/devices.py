@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
 
 def best_device() -> torch.device:
@@ -13,7 +14,7 @@ def best_device() -> torch.device:
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
-def device_of(plm: Any) -> torch.device:
+def device_of(plm: PreTrainedModel) -> torch.device:
     """Where a model's inputs go. The weights that Accelerate has offloaded are on no device."""
     return torch.device("cpu") if plm.device.type == "meta" else plm.device
 

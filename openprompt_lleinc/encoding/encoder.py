@@ -1,21 +1,27 @@
 """The fast encoder."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from tqdm.auto import tqdm
+from transformers import PreTrainedModel
 
 from .backbone import evaluating, explaining_length, read_views
-from .batching import Prompt, by_length, collate, trim
+from .batching import Prompt, TokenRow, by_length, collate, trim
 from .cache import StateCache, fingerprint, prompt_digest, state_key
 from .devices import device_of, is_out_of_memory, keep_freed_memory
 from .matmul import fastest_products
 from .views import Output, View
 
+if TYPE_CHECKING:
+    from openprompt import Template
+
 # A batch holds this many padded tokens. A CPU is fastest while the activations stay in its cache.
-_CPU_TOKENS, _ACCELERATOR_TOKENS = 512, 16384
+_CPU_TOKENS = 512
+_ACCELERATOR_TOKENS = 16384
+Read = Callable[..., list[torch.Tensor]]
 
 
 class Encoder:
@@ -27,30 +33,39 @@ class Encoder:
     """
 
     def __init__(
-        self, plm: Any, template: Any, cache: StateCache | None = None, progress: bool = True, read: Any = None
+        self,
+        plm: PreTrainedModel,
+        template: "Template",
+        cache: StateCache | None = None,
+        progress: bool = True,
+        read: Read | None = None,
     ) -> None:
-        self.plm, self.template, self.cache, self.progress = plm, template, cache, progress
-        self.read: Any = read or partial(read_views, plm)
+        self.plm = plm
+        self.template = template
+        self.cache = cache
+        self.progress = progress
+        self.read = read or partial(read_views, plm)
         self.encoded = 0
 
     @cached_property
     def _weights(self) -> bytes:
         return fingerprint(self.plm) + fingerprint(self.template) if self.cache else b""
 
-    def prompt(self, row: Mapping[str, Any]) -> Any:
+    def prompt(self, row: TokenRow) -> Any:
         return trim(row)
 
     def batch(self, prompts: Sequence[Any]) -> Any:
         return collate(prompts, self.template.tokenizer.pad_token_id)
 
     def encode(
-        self, rows: Iterable[Mapping[str, Any]], views: Sequence[View | Output], max_tokens: int | None = None
+        self, rows: Iterable[TokenRow], views: Sequence[View | Output], max_tokens: int | None = None
     ) -> list[torch.Tensor]:
         """One float32 CPU tensor (rows, width) for each view. Equal prompts are encoded once."""
         trimmed = list(map(self.prompt, rows))
         digests = [prompt_digest(prompt) for prompt in trimmed]
         prompts = dict(zip(digests, trimmed))
-        found = {digest: vectors for digest in prompts if (vectors := self._cached(digest, views))}
+        cached = {digest: self._cached(digest, views) for digest in prompts}
+        found = {digest: vectors for digest, vectors in cached.items() if vectors}
         missing = [digest for digest in prompts if digest not in found]
         lengths = [len(prompts[digest]["input_ids"]) for digest in missing]
         budget = max_tokens or (_CPU_TOKENS if device_of(self.plm).type == "cpu" else _ACCELERATOR_TOKENS)

@@ -3,20 +3,32 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
+from transformers import PreTrainedModel
 
-Run = tuple[int, int]
-"""The number and the length of some consecutive prompts that are equally long."""
+from .batching import Prompt
+
+if TYPE_CHECKING:
+    from transformers.models.bert.modeling_bert import BertLayer
+
 _BODIES = ("BertModel", "CamembertModel", "RobertaModel", "XLMRobertaModel")
 
 
-def can_pack(plm: Any) -> bool:
+class Run(NamedTuple):
+    """Some consecutive prompts that are equally long."""
+
+    prompts: int
+    length: int
+
+
+def can_pack(plm: PreTrainedModel) -> bool:
     """Only on a CPU: attention takes one call for each length, which would leave a GPU idle."""
-    body, config = plm.base_model, plm.config
+    body = plm.base_model
+    config = plm.config
     return (
         type(body).__name__ in _BODIES
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
@@ -27,32 +39,35 @@ def can_pack(plm: Any) -> bool:
     )
 
 
-def is_stock(module: Any) -> bool:
+def is_stock(module: torch.nn.Module) -> bool:
     """Packing would skip a user's adapter or hook, or hand it a shape that it does not expect."""
     code = type(module), *module._forward_hooks.values(), *module._forward_pre_hooks.values()  # noqa: SLF001
     return "forward" not in vars(module) and all(
-        str(getattr(each, "__module__", "")).startswith(("transformers.", "torch.nn.")) for each in code
+        str(getattr(part, "__module__", "")).startswith(("transformers.", "torch.nn.")) for part in code
     )
 
 
 def packed(embedded: Tensor, real: Tensor) -> tuple[Tensor, Tensor, list[Run]]:
     """The ``real`` tokens as (tokens, width), the (batch, length) index of every token among them, and their runs."""
-    runs = [(len(list(equal)), length) for length, equal in groupby(real.sum(dim=1).tolist())]
+    runs = [Run(len(list(equal)), length) for length, equal in groupby(real.sum(dim=1).tolist())]
     filler = _filler(int(real.sum()))
     places = (real.flatten().cumsum(0) - 1).view_as(real)
-    return pad(embedded[real], (0, 0, 0, filler)), places, runs + [(1, filler)] * bool(filler)
+    if filler:
+        runs.append(Run(1, filler))
+    return pad(embedded[real], (0, 0, 0, filler)), places, runs
 
 
 def attend(projections: Sequence[Tensor], runs: list[Run], heads: int, attention: Callable[..., Tensor]) -> Tensor:
     """Each prompt attends to itself. ``attention`` gets one run's queries, keys and values, split by head."""
-    contexts, sizes = [], [count * length for count, length in runs]
+    contexts = []
+    sizes = [run.prompts * run.length for run in runs]
     for run, *parts in zip(runs, *(values.split(sizes) for values in projections)):
         context = attention(*(part.view(*run, heads, -1).transpose(1, 2) for part in parts))
         contexts.append(context.transpose(1, 2).reshape(parts[0].shape))
     return torch.cat(contexts)
 
 
-def packed_layers(plm: Any, inputs: dict[str, Any], masks: Tensor | None) -> tuple[list[Tensor], Tensor]:
+def packed_layers(plm: PreTrainedModel, inputs: Prompt, masks: Tensor | None) -> tuple[list[Tensor], Tensor]:
     """The model's ``hidden_states``, each as (tokens, width), and the (batch, length) index of every token in them.
 
     With ``masks``, the (batch, length) positions that will be read, the last layer is right only there.
@@ -72,7 +87,7 @@ def _filler(tokens: int) -> int:
     return -tokens % 2 ** max(0, tokens.bit_length() - 6)
 
 
-def _layer(layer: Any, states: Tensor, runs: list[Run], rows: Tensor | None) -> Tensor:
+def _layer(layer: "BertLayer", states: Tensor, runs: list[Run], rows: Tensor | None) -> Tensor:
     """The layer's output at ``rows``, or at all. Keys and values are needed at all rows in either case."""
 
     def pick(values: Tensor) -> Tensor:
@@ -81,8 +96,10 @@ def _layer(layer: Any, states: Tensor, runs: list[Run], rows: Tensor | None) -> 
     def spread(values: Tensor) -> Tensor:
         return values if rows is None else values.new_zeros(states.shape).index_copy_(0, rows, values)
 
-    own = layer.attention.self
-    projections = spread(own.query(pick(states))), own.key(states), own.value(states)
-    attention = partial(scaled_dot_product_attention, dropout_p=own.dropout.p if own.training else 0.0)
-    attended = layer.attention.output(pick(attend(projections, runs, own.num_attention_heads, attention)), pick(states))
+    heads = layer.attention.self
+    projections = spread(heads.query(pick(states))), heads.key(states), heads.value(states)
+    attention = partial(scaled_dot_product_attention, dropout_p=heads.dropout.p if heads.training else 0.0)
+    attended = layer.attention.output(
+        pick(attend(projections, runs, heads.num_attention_heads, attention)), pick(states)
+    )
     return spread(layer.output(layer.intermediate(attended), attended))

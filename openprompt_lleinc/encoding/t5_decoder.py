@@ -3,44 +3,49 @@
 Those take a seventh of the arithmetic. With so few queries it is cheaper to project them onto the encoder's states.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from .t5_encoder import is_plain_t5
+
+if TYPE_CHECKING:
+    from transformers.models.t5.modeling_t5 import T5Attention, T5Stack
 
 _MOST_STEPS = 8
 
 
-def can_fold(plm: Any, steps: int) -> bool:
+def can_fold(plm: PreTrainedModel, steps: int) -> bool:
     return steps <= _MOST_STEPS and is_plain_t5(plm, plm.get_decoder())
 
 
-def folded_layers(decoder: Any, tokens: Tensor, encoded: Tensor, attended: Tensor) -> list[Tensor]:
+def folded_layers(decoder: "T5Stack", tokens: Tensor, encoded: Tensor, attended: Tensor) -> list[Tensor]:
     """The decoder's ``hidden_states``. ``attended`` is true at the (batch, length) tokens that are not padding."""
-    steps, layers = tokens.shape[1], [decoder.embed_tokens(tokens)]
+    steps = tokens.shape[1]
+    layers = [decoder.embed_tokens(tokens)]
     future = torch.ones(steps, steps, dtype=torch.bool).triu(1)
     bias = decoder.block[0].layer[0].SelfAttention.compute_bias(steps, steps).masked_fill(future, -torch.inf)
     for block in decoder.block:
-        own, cross, feed_forward = block.layer
-        states = layers[-1] + _attend_to_itself(own.SelfAttention, own.layer_norm(layers[-1]), bias)
-        states = states + _attend_to_prompt(cross.EncDecAttention, cross.layer_norm(states), encoded, attended)
+        to_itself, to_prompt, feed_forward = block.layer
+        states = layers[-1] + _attend_to_itself(to_itself.SelfAttention, to_itself.layer_norm(layers[-1]), bias)
+        states = states + _attend_to_prompt(to_prompt.EncDecAttention, to_prompt.layer_norm(states), encoded, attended)
         layers.append(feed_forward(states))
     return [*layers[:-1], decoder.final_layer_norm(layers[-1])]
 
 
-def _attend_to_itself(attention: Any, states: Tensor, bias: Tensor) -> Tensor:
+def _attend_to_itself(attention: "T5Attention", states: Tensor, bias: Tensor) -> Tensor:
     if states.shape[1] == 1:  # One step has only itself to attend to.
         return attention.o(attention.v(states))
     projections = attention.q, attention.k, attention.v
-    query, key, value = (each(states).unflatten(2, (attention.n_heads, -1)).transpose(1, 2) for each in projections)
+    query, key, value = (layer(states).unflatten(2, (attention.n_heads, -1)).transpose(1, 2) for layer in projections)
     weights = (query @ key.mT + bias).float().softmax(dim=-1).to(value.dtype)
     return attention.o((weights @ value).transpose(1, 2).flatten(2))
 
 
-def _attend_to_prompt(attention: Any, states: Tensor, encoded: Tensor, attended: Tensor) -> Tensor:
-    to_keys, to_values = (each.weight.unflatten(0, (attention.n_heads, -1)) for each in (attention.k, attention.v))
+def _attend_to_prompt(attention: "T5Attention", states: Tensor, encoded: Tensor, attended: Tensor) -> Tensor:
+    to_keys, to_values = (layer.weight.unflatten(0, (attention.n_heads, -1)) for layer in (attention.k, attention.v))
     queries = torch.einsum("bshk,hkw->bshw", attention.q(states).unflatten(2, (attention.n_heads, -1)), to_keys)
     scores = torch.einsum("bshw,blw->bshl", queries, encoded).masked_fill(~attended[:, None, None], -torch.inf)
     contexts = torch.einsum("bshl,blw->bshw", scores.float().softmax(dim=-1).to(encoded.dtype), encoded)

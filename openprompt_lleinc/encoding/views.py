@@ -40,7 +40,7 @@ class Output(NamedTuple):
     """What a model computes beyond its hidden states. ``detail`` holds all else that the values depend on."""
 
     name: str
-    detail: Any = ()
+    detail: tuple[Any, ...] = ()
 
 
 EMBEDDING = Output("embedding")

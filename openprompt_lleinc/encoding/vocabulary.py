@@ -11,12 +11,12 @@ from transformers import PreTrainedModel
 from .devices import device_of
 
 
-def language_model(plm: nn.Module) -> Any:
+def language_model(plm: nn.Module) -> PreTrainedModel:
     """The model itself, or the one within a wrapper such as PEFT's."""
     return next((module for module in plm.modules() if isinstance(module, PreTrainedModel)), plm)
 
 
-def vocabulary_logits(plm: Any, states: torch.Tensor, rows: torch.Tensor | None = None) -> torch.Tensor:
+def vocabulary_logits(plm: PreTrainedModel, states: torch.Tensor, rows: torch.Tensor | None = None) -> torch.Tensor:
     """The logits that the model gives for states that its backbone has already computed.
 
     Heads differ by architecture (transforms, scales, biases, caps), so the model's own ``forward`` runs,
@@ -87,8 +87,9 @@ def _rewired(module: Any, forwards: dict[Any, Callable[..., Any]]) -> Any:
         return module
     duplicate = copy.copy(module)
     # Accelerate leaves a forward on the instance that is bound to the original.
-    (own := vars(duplicate)).pop("forward", None)
+    attributes = vars(duplicate)
+    attributes.pop("forward", None)
     if module in forwards:
-        own.update(forward=forwards[module], _forward_hooks={}, _forward_pre_hooks={})
-    own["_modules"] = {name: _rewired(child, forwards) for name, child in own["_modules"].items()}
+        attributes.update(forward=forwards[module], _forward_hooks={}, _forward_pre_hooks={})
+    attributes["_modules"] = {name: _rewired(child, forwards) for name, child in attributes["_modules"].items()}
     return duplicate

@@ -1,12 +1,13 @@
 """``lleinc analyse``: what the prototypes mean, and what the re-embedding does to the space."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from openprompt.data_utils import InputExample
 from sklearn.decomposition import PCA
+from transformers import PreTrainedTokenizerBase
+from yacs.config import CfgNode
 
 from ..core.sklearn_lleinc import LLEINC
 from ..files import write_json, write_text
@@ -29,7 +30,8 @@ def analyse(settings: Settings, folder: Path) -> None:
     if config.dataset.join_templates:
         raise ValueError("The analyses read one template. Turn dataset.join_templates off.")
     resources = Resources()
-    classes, label_words = resources.data(config).classes, task_words(with_names_as_words(resources.data(config)))
+    classes = resources.data(config).classes
+    label_words = task_words(with_names_as_words(resources.data(config)))
     words = _whole_words(resources.model(config).tokenizer)[: config.analysis.vocabulary]
 
     def as_texts(texts: list[str]) -> torch.Tensor:
@@ -37,8 +39,9 @@ def analyse(settings: Settings, folder: Path) -> None:
         return resources.states(config, rows).last.flatten(1).double()
 
     word_states = as_texts(words)
-    label_states = [as_texts(own) for own in label_words]
-    nearest, similarity = {}, {}
+    label_states = [as_texts(class_words) for class_words in label_words]
+    nearest = {}
+    similarity = {}
     for shots in config.analysis.shots:
         config.sampling_from_train.num_examples_per_label = shots
         scorers = [
@@ -65,15 +68,15 @@ def analyse(settings: Settings, folder: Path) -> None:
     _picture(config, resources, folder / "space.png")
 
 
-def _whole_words(tokenizer: Any) -> list[str]:
+def _whole_words(tokenizer: PreTrainedTokenizerBase) -> list[str]:
     """The vocabulary's words that stand alone as one token, in its order, which is roughly by frequency."""
     texts = (tokenizer.decode([index]).strip() for index in range(len(tokenizer)))
     words = list(dict.fromkeys(text for text in texts if text.isalpha() and (len(text) > 2 or not text.isascii())))
     ids = tokenizer([f" {word}" for word in words], add_special_tokens=False).input_ids
-    return [word for _, word in sorted((own, word) for word, own in zip(words, ids) if len(own) == 1)]
+    return [word for _, word in sorted((tokens, word) for word, tokens in zip(words, ids) if len(tokens) == 1)]
 
 
-def _picture(config: Any, resources: Resources, path: Path) -> None:
+def _picture(config: CfgNode, resources: Resources, path: Path) -> None:
     """The test rows' two principal components, before and after the default re-embedding."""
     data = resources.data(config)
     train, test = (resources.states(config, rows) for rows in (draw(config, data, seeds_of(config)[0])[0], data.test))

@@ -6,12 +6,15 @@ from typing import Any
 
 import torch
 from openprompt import Verbalizer
+from openprompt.data_utils import InputFeatures
 from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import ModelOutput
 
 from ..core.features import Features, Views, side_by_side
 from ..core.fitting import HeadSettings
@@ -32,7 +35,8 @@ class _ScikitScorer(Scorer):
     """Its options make an unfitted classifier, given the number of examples."""
 
     def fit(self) -> None:
-        vectors, labels = side_by_side(self.examples.features.views).numpy(), self.examples.labels.numpy()
+        vectors = side_by_side(self.examples.features.views).numpy()
+        labels = self.examples.labels.numpy()
         self._classifier = self.options(len(labels)).fit(vectors, labels)
 
     def scores(self, views: Views) -> Tensor:
@@ -45,7 +49,7 @@ class _ScikitScorer(Scorer):
 class KNNVerbalizer(HeadVerbalizer):
     """A cosine vote among the states as they are: LLE-INC without the re-embedding."""
 
-    def __init__(self, tokenizer: Any, classes: Sequence[Any], n_votes: int = 5) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, classes: Sequence[str], n_votes: int = 5) -> None:
         super().__init__(tokenizer, classes)
         self.n_votes = n_votes
 
@@ -58,7 +62,7 @@ class KNNVerbalizer(HeadVerbalizer):
 class LogisticVerbalizer(HeadVerbalizer):
     """scikit-learn's logistic regression, with its default penalty, on standardised states."""
 
-    def __init__(self, tokenizer: Any, classes: Sequence[Any]) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, classes: Sequence[str]) -> None:
         super().__init__(tokenizer, classes)
 
     def _head_settings(self) -> HeadSettings:
@@ -68,7 +72,7 @@ class LogisticVerbalizer(HeadVerbalizer):
 class LinearVerbalizer(Verbalizer):
     """The linear classifier of plain fine-tuning."""
 
-    def __init__(self, tokenizer: Any, model: Any, classes: Sequence[Any]) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, model: PreTrainedModel, classes: Sequence[str]) -> None:
         super().__init__(tokenizer, classes)
         width = getattr(model.config, "word_embed_proj_dim", model.config.hidden_size)
         self.head = torch.nn.Linear(width, len(classes))
@@ -76,21 +80,21 @@ class LinearVerbalizer(Verbalizer):
     def tokens_read(self) -> Tensor:
         return NO_TOKENS
 
-    def gather_outputs(self, outputs: Any) -> Tensor:
+    def gather_outputs(self, outputs: ModelOutput) -> Tensor:
         return last_layer(outputs)
 
-    def process_outputs(self, outputs: Tensor, batch: Any = None, **kwargs: Any) -> Tensor:
+    def process_outputs(self, outputs: Tensor, batch: InputFeatures | None = None, **kwargs: Any) -> Tensor:
         return self.head(outputs)
 
 
 class PlainTemplate(MasklessTemplate):
     """The text alone, with no prompt and no mask. :meth:`mark` says where its state is read."""
 
-    def __init__(self, tokenizer: Any, text: str | None = None) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, text: str | None = None) -> None:
         super().__init__(tokenizer, text)
 
     @staticmethod
-    def mark(rows: Sequence[Any], causal: bool) -> None:
+    def mark(rows: Sequence[InputFeatures], causal: bool) -> None:
         """Read the first token, such as [CLS], or a causal model's last."""
         for row in rows:
             row["loss_ids"] = torch.zeros(len(row["decoder_input_ids" if "decoder_input_ids" in row else "input_ids"]))

@@ -8,7 +8,6 @@ import inspect
 from collections.abc import Sequence
 from functools import cache
 from numbers import Real
-from typing import Any
 
 from openprompt.config import convert_cfg_to_dict
 from openprompt.default_config import get_default_config
@@ -79,10 +78,10 @@ def _method(settings: Settings) -> Settings:
     """What the config's method adds. A user's own may build on a built-in one, which it names as its method."""
     name = settings["method"]
     own_methods = settings.get("methods") or {}
-    for own_name, own in own_methods.items():
+    for own_name, section in own_methods.items():
         if own_name in methods():
             raise ValueError(f"methods.{own_name} has the name of a built-in method. Give it another.")
-        if not isinstance(own, dict):
+        if not isinstance(section, dict):
             raise ValueError(f"methods.{own_name} should be a section, such as {{verbalizer: my_verbalizer}}.")
     refuse_unknown([name], [*methods(), *own_methods], "the methods")
     if name in methods():
@@ -149,7 +148,7 @@ def resolve(settings: Settings) -> CfgNode:
     """The whole config. Raises a ``ValueError`` that names the key if it cannot be run."""
     whole = _layered(settings)
     _check(whole)
-    whole["methods"] = {name: own for name, own in whole["methods"].items() if name == whole["method"]}
+    whole["methods"] = {name: section for name, section in whole["methods"].items() if name == whole["method"]}
     for kind, classes in (("template", TEMPLATE_CLASS), ("verbalizer", VERBALIZER_CLASS)):
         for name in classes:
             if whole.get(name):  # With a parent, a section is dropped from the trials that do not use it.
@@ -166,7 +165,8 @@ def _layered(settings: Settings) -> Settings:
         return merge(_defaults(), settings)
     layers = [_defaults(), _PAPERS_PROTOCOL, _method(settings)]
     tuning = {}
-    if (dataset := settings.get("dataset") or {}).get("name"):
+    dataset = settings.get("dataset") or {}
+    if dataset.get("name"):
         task = declare(dataset)
         tuning = dict(task.tuning)
         optimize = {"lr": tuning.pop("lr")} if "lr" in tuning else {}
@@ -205,7 +205,7 @@ def _check(whole: Settings) -> None:
         raise ValueError("Text generation and prefix tuning are not supported; only classification is.")
 
 
-def _check_type(key: str, value: Any, default: Any) -> None:
+def _check_type(key: str, value: object, default: object) -> None:
     for kind, name in ((bool, "true or false"), (Real, "a number"), (list, "a list")):
         if isinstance(default, kind):
             if value is not None and not isinstance(value, kind):

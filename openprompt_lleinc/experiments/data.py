@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import xxhash
 from openprompt.data_utils import PROCESSORS, FewShotSampler, InputExample, load_dataset
+from yacs.config import CfgNode
 
 from ..messages import note, refuse_unknown
 from ..tables.values import merge_spellings
 from .sources import PLAIN_SOURCES, LabelledText, has_plain_header, read_split
 from .tasks import Source, Task, built_in, canonical_name, declare, simplified
+
+_Row = TypeVar("_Row")
 
 
 @dataclass
@@ -34,7 +37,7 @@ class Data:
         return digest.hexdigest()
 
 
-def load_data(config: Any) -> Data:
+def load_data(config: CfgNode) -> Data:
     """Read the config's dataset. OpenPrompt's own configs get OpenPrompt's own readers."""
     limit = config.dataset.max_test_rows
     if limit is not None and (not isinstance(limit, int) or limit < 1):
@@ -43,8 +46,9 @@ def load_data(config: Any) -> Data:
     return dataclasses.replace(data, test=data.test[:limit])
 
 
-def _load_with_openprompt(config: Any) -> Data | None:
-    name, path = str(config.dataset.name), config.dataset.path
+def _load_with_openprompt(config: CfgNode) -> Data | None:
+    name = str(config.dataset.name)
+    path = config.dataset.path
     if name.lower() not in PROCESSORS or "sources" in config.dataset:
         return None
     task = declare(config.dataset)
@@ -69,7 +73,7 @@ def _load_with_openprompt(config: Any) -> Data | None:
     return Data(task, list(processor.labels), train or [], dev or [], _shuffled(test, config))
 
 
-def _shuffled(rows: list[Any], config: Any) -> list[Any]:
+def _shuffled(rows: list[_Row], config: CfgNode) -> list[_Row]:
     """Benchmarks' files may be sorted by class, so their first rows are no fair sample."""
     return random.Random(0).sample(rows, len(rows)) if config.dataset.max_test_rows else rows
 
@@ -80,7 +84,7 @@ def _is_grouped(labels: list[str]) -> bool:
     return sum(first != second for first, second in pairwise(labels)) < by_chance / 2
 
 
-def _load_declared(config: Any) -> Data:
+def _load_declared(config: CfgNode) -> Data:
     task = declare(config.dataset)
     source, folder = _find_source(task, config.dataset.path, own_sources="sources" in config.dataset)
 
@@ -88,7 +92,9 @@ def _load_declared(config: Any) -> Data:
         present = split and (source.hub or (folder and (folder / split).is_file()))
         return read_split(source, folder, split) if split and present else []
 
-    train, dev, test = read(source.train), read(source.dev), read(source.test)
+    train = read(source.train)
+    dev = read(source.dev)
+    test = read(source.test)
     if source is not PLAIN_SOURCES[0] or _is_grouped([row.label for row in test]):
         test = _shuffled(test, config)
     labels = [row.label for row in train + dev + test]
@@ -97,7 +103,8 @@ def _load_declared(config: Any) -> Data:
     names = _class_names(task, merged, declared)
     seen = {names[row.label] for row in train} or set(declared)
     classes = [name for name in declared if name in seen]
-    if absent := sorted({*declared, *names.values()} - seen):
+    absent = sorted({*declared, *names.values()} - seen)
+    if absent:
         listed = ", ".join(map(repr, absent))
         note(f"{task.name}: left out for want of training rows, so any test rows count as errors: {listed}")
     index = {name: position for position, name in enumerate(classes + absent)}
@@ -116,7 +123,7 @@ def _class_names(task: Task, merged: dict[str, str], classes: list[str]) -> dict
     spelling = {simplified(name): name for name in classes}
     names = {}
     for label, name in merged.items():
-        exact = [each for each in (label, name) if each in classes]
+        exact = [spelt for spelt in (label, name) if spelt in classes]
         names[label] = exact[0] if exact else spelling.get(simplified(name), name)
     if task.label_words:
         refuse_unknown(names.values(), classes, f"the classes of {task.name}")
@@ -144,20 +151,22 @@ def _find_source(task: Task, path: str | None, own_sources: bool) -> tuple[Sourc
     raise FileNotFoundError(f"There is no data for {task.name} in {root}: none of {wanted}. Check dataset.path.")
 
 
-def note_small_classes(config: Any, data: Data) -> None:
+def note_small_classes(config: CfgNode, data: Data) -> None:
     shots = config.sampling_from_train.num_examples_per_label if config.learning_setting == "few_shot" else 0
     counts = Counter(example.label for example in data.train)
-    if small := [f"{data.classes[label]!r} ({count})" for label, count in counts.items() if count < shots]:
+    small = [f"{data.classes[label]!r} ({count})" for label, count in counts.items() if count < shots]
+    if small:
         note(f"{data.task.name}: fewer than {shots} rows, so all are used: {', '.join(sorted(small))}")
 
 
-def draw(config: Any, data: Data, seed: int) -> tuple[list[InputExample], list[InputExample]]:
+def draw(config: CfgNode, data: Data, seed: int) -> tuple[list[InputExample], list[InputExample]]:
     """The training and validation examples of one seed; the same that OpenPrompt would draw."""
     if config.learning_setting == "zero_shot":
         return [], []
     if not data.train:
         raise FileNotFoundError(f"There is no training data in {config.dataset.path}.")
-    train, dev = data.train, data.dev
+    train = data.train
+    dev = data.dev
     if config.learning_setting == "few_shot":
         sampling = config.sampling_from_train
         shots = sampling.num_examples_per_label
@@ -176,7 +185,7 @@ def draw(config: Any, data: Data, seed: int) -> tuple[list[InputExample], list[I
     return _with_noise(train, config.dataset.noisy_labels, len(data.classes), seed), dev
 
 
-def draw_development(config: Any, data: Data, seed: int) -> list[InputExample]:
+def draw_development(config: CfgNode, data: Data, seed: int) -> list[InputExample]:
     """The validation examples that :func:`draw` gives when asked for some. Asking leaves the examples the same."""
     if config.learning_setting != "few_shot":
         return data.dev
@@ -185,7 +194,7 @@ def draw_development(config: Any, data: Data, seed: int) -> list[InputExample]:
     return draw(config, data, seed)[1]
 
 
-def unlabelled_pool(config: Any, data: Data) -> list[InputExample]:
+def unlabelled_pool(config: CfgNode, data: Data) -> list[InputExample]:
     """Up to ``dataset.unlabeled`` training rows. They are the same for every seed, so they are encoded once."""
     count = config.dataset.unlabeled
     if not isinstance(count, int) or isinstance(count, bool) or count < 0:
@@ -195,9 +204,10 @@ def unlabelled_pool(config: Any, data: Data) -> list[InputExample]:
     return random.Random(0).sample(data.train, min(count, len(data.train)))
 
 
-def draw_unlabelled(config: Any, pool: list[InputExample], train: list[InputExample], seed: int) -> list[int]:
+def draw_unlabelled(config: CfgNode, pool: list[InputExample], train: list[InputExample], seed: int) -> list[int]:
     """The positions of the pool's rows that are not examples; with ``dataset.majority``, mostly of one class."""
-    examples, share = {(row.text_a, row.text_b) for row in train}, config.dataset.majority
+    examples = {(row.text_a, row.text_b) for row in train}
+    share = config.dataset.majority
     rest = [position for position, row in enumerate(pool) if (row.text_a, row.text_b) not in examples]
     if share is None or not rest:
         return rest
@@ -217,7 +227,8 @@ def _with_noise(train: list[InputExample], count: int, classes: int, seed: int) 
         raise ValueError(
             f"dataset.noisy_labels={count} is impossible: with these examples the most is {len(candidates)}."
         )
-    chance, noisy = random.Random(seed), list(train)
+    chance = random.Random(seed)
+    noisy = list(train)
     chance.shuffle(candidates)
     for position in candidates[:count]:
         row = train[position]

@@ -2,11 +2,12 @@
 
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import torch
+from openprompt import Verbalizer
 from openprompt.data_utils import InputExample
 from openprompt.prompts import ManualVerbalizer
+from yacs.config import CfgNode
 
 from ..compat.adamw import AdamW
 from ..features import LanguageModel, States
@@ -21,12 +22,12 @@ from .prompting import build_verbalizer
 from .resources import Resources
 
 
-def is_frozen(config: Any) -> bool:
+def is_frozen(config: CfgNode) -> bool:
     """Whether the trial can run on stored states: nothing is tuned, and its verbalizer learns from those."""
     return not is_foreign(verbalizer_classes(config)[0]) and _tunes_nothing(config)
 
 
-def _tunes_nothing(config: Any) -> bool:
+def _tunes_nothing(config: CfgNode) -> bool:
     """Whether neither the model nor the template is tuned."""
     if config.learning_setting == "zero_shot" or (config.train.num_epochs == 0 and not config.train.num_training_steps):
         return True
@@ -34,20 +35,19 @@ def _tunes_nothing(config: Any) -> bool:
     return config.plm.optimize.freeze_para and not config[config.template].get("optimize") and not searches
 
 
-def fit_frozen(config: Any, resources: Resources, train: list[InputExample], seed: int) -> Any:
+def fit_frozen(config: CfgNode, resources: Resources, train: list[InputExample], seed: int) -> Verbalizer:
     model = resources.model(config)
     verbalizer = build_verbalizer(config, model, resources.data(config), train)
     check_can_use(config, model, verbalizer)
     if train:
-        states, pool = (
-            resources.states(config, train, views_read(verbalizer)),
-            unlabelled_pool(config, resources.data(config)),
-        )
+        states = resources.states(config, train, views_read(verbalizer))
+        pool = unlabelled_pool(config, resources.data(config))
         positions = draw_unlabelled(config, pool, train, seed)
         unlabelled = resources.states(config, pool, views_read(verbalizer)).select(positions) if positions else None
         teach(verbalizer, states, unlabelled)
         parameters = [parameter for parameter in verbalizer.parameters() if parameter.requires_grad]
-        if parameters and (optimize := config[config.verbalizer].get("optimize")):
+        optimize = config[config.verbalizer].get("optimize")
+        if parameters and optimize:
             _descend(config, verbalizer, states, AdamW(parameters, lr=optimize.lr))
             teach(verbalizer, states, unlabelled)  # The steps have changed an ensemble's scales.
     elif not hasattr(verbalizer, "_label_words") and not isinstance(verbalizer, EnsembleVerbalizer):
@@ -55,29 +55,32 @@ def fit_frozen(config: Any, resources: Resources, train: list[InputExample], see
     return verbalizer
 
 
-def check_can_use(config: Any, model: LanguageModel, verbalizer: Any) -> None:
+def check_can_use(config: CfgNode, model: LanguageModel, verbalizer: Verbalizer) -> None:
     """Refuse what would be noise: random label words or weights; and templates or rows that would be passed over."""
     if _tunes_nothing(config):
         _check_is_trained(config, verbalizer)
     # A tuned model's random head may yet learn something.
-    if model.lacks_head and is_frozen(config) and ((tokens := tokens_read(verbalizer)) is None or len(tokens)):
+    if model.lacks_head and is_frozen(config) and _reads_vocabulary(verbalizer):
         raise ValueError(
             f"{config.plm.model_path} has no vocabulary head, so it cannot score label words. Use a method without "
             "them, such as lleinc-views."
         )
     members = verbalizer.verbalizers if isinstance(verbalizer, EnsembleVerbalizer) else [verbalizer]
-    ours = [isinstance(member, HeadVerbalizer) for member in members]
-    if config.dataset.unlabeled and not any(ours):
+    others = [member for member in members if not isinstance(member, HeadVerbalizer)]
+    if config.dataset.unlabeled and len(others) == len(members):
         raise ValueError(f"{config.verbalizer} cannot learn from dataset.unlabeled. Use lleinc_verbalizer.")
-    if config.dataset.join_templates and not all(
-        own or type(member) is ManualVerbalizer for own, member in zip(ours, members)
-    ):
+    if config.dataset.join_templates and any(type(member) is not ManualVerbalizer for member in others):
         raise ValueError(
             f"{config.verbalizer} reads one template. Turn dataset.join_templates off, or use lleinc_verbalizer."
         )
 
 
-def _check_is_trained(config: Any, verbalizer: Any) -> None:
+def _reads_vocabulary(verbalizer: Verbalizer) -> bool:
+    tokens = tokens_read(verbalizer)
+    return tokens is None or len(tokens) > 0
+
+
+def _check_is_trained(config: CfgNode, verbalizer: Verbalizer) -> None:
     if isinstance(verbalizer, EnsembleVerbalizer):
         for member in verbalizer.verbalizers:
             if is_foreign(type(member)):
@@ -95,7 +98,7 @@ def _check_is_trained(config: Any, verbalizer: Any) -> None:
         )
 
 
-def _descend(config: Any, verbalizer: Any, states: States, optimizer: AdamW) -> None:
+def _descend(config: CfgNode, verbalizer: Verbalizer, states: States, optimizer: AdamW) -> None:
     for _ in range(config.train.num_epochs):
         for indices in torch.randperm(len(states.rows)).split(config.train.batch_size):
             batch = states.select(indices.tolist())
@@ -106,7 +109,7 @@ def _descend(config: Any, verbalizer: Any, states: States, optimizer: AdamW) -> 
 
 
 def run_frozen(
-    config: Any, resources: Resources, train: list[InputExample], seed: int, folder: Path | None, test_only: bool
+    config: CfgNode, resources: Resources, train: list[InputExample], seed: int, folder: Path | None, test_only: bool
 ) -> Answerer:
     """Fit, or load the fit that an earlier run left in ``folder``."""
     checkpoint = folder and folder / "checkpoints" / "verbalizer.pt"
@@ -120,7 +123,7 @@ def run_frozen(
     return lambda examples: logits_of(verbalizer, resources.states(config, examples, views_read(verbalizer)))
 
 
-def _restored(config: Any, resources: Resources, train: list[InputExample], checkpoint: Path) -> Any:
+def _restored(config: CfgNode, resources: Resources, train: list[InputExample], checkpoint: Path) -> Verbalizer:
     require_checkpoint(checkpoint)
     verbalizer = build_verbalizer(config, resources.model(config), resources.data(config), train)
     verbalizer.load_state_dict(torch.load(checkpoint, weights_only=True))

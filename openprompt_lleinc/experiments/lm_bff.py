@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from openprompt import LMBFFClassificationRunner
+from openprompt import LMBFFClassificationRunner, Template, Verbalizer
+from openprompt.data_utils import InputExample
 from openprompt.prompts import ManualTemplate, VerbalizerGenerator
+from yacs.config import CfgNode
 
 from ..features import Featurizer, LanguageModel, States
 from .prompting import tokenized
@@ -45,7 +47,8 @@ class _WordGenerator(VerbalizerGenerator):
         """The stock method scores every combination of the classes' words. Where those are too many, draw some."""
         if math.prod(map(len, candidates)) <= _MOST_COMBINATIONS:
             return super()._get_top_group(candidates)
-        chance, groups = random.Random(0), []
+        chance = random.Random(0)
+        groups = []
         for _ in range(_MOST_COMBINATIONS):
             group: list[int] = []
             for words in candidates:
@@ -56,27 +59,30 @@ class _WordGenerator(VerbalizerGenerator):
 
 
 def search(
-    config: Any,
+    config: CfgNode,
     model: LanguageModel,
-    train: list[Any],
-    template: Any,
-    verbalizer: Any,
-    judge: Callable[[Any, Any], float],
+    train: list[InputExample],
+    template: Template,
+    verbalizer: Verbalizer,
+    judge: Callable[[Template, Verbalizer], float],
 ) -> dict[str, Any]:
     """The candidates that ``judge(template, verbalizer)`` scores best, as plain data for :func:`apply_choice`."""
     choice: dict[str, Any] = {}
 
     def keep_best(key: str, candidates: list[Any]) -> None:
         choice[key] = max(
-            candidates, key=lambda each: judge(*apply_choice({**choice, key: each}, template, verbalizer))
+            candidates, key=lambda candidate: judge(*apply_choice({**choice, key: candidate}, template, verbalizer))
         )
 
     if config.classification.auto_t:
         # The runner's __init__ would load a second model.
         generator = LMBFFClassificationRunner.__new__(LMBFFClassificationRunner)
-        generator.config, generator.verbalizer, generator.train_dataset = config, verbalizer, copy.deepcopy(train)
+        generator.config = config
+        generator.verbalizer = verbalizer
+        generator.train_dataset = copy.deepcopy(train)
         # The official release generates texts, and OpenPrompt's main branch their parts.
-        found = [template.parse_text(each) if isinstance(each, str) else each for each in generator._auto_t()]  # noqa: SLF001
+        generated = generator._auto_t()  # noqa: SLF001
+        found = [template.parse_text(text) if isinstance(text, str) else text for text in generated]
         keep_best("template", [[_without_code(part) for part in parts] for parts in found])
     if config.classification.auto_v:
         chosen, _ = apply_choice(choice, template, verbalizer)
@@ -85,7 +91,7 @@ def search(
     return choice
 
 
-def apply_choice(choice: dict[str, Any], template: Any, verbalizer: Any) -> tuple[Any, Any]:
+def apply_choice(choice: dict[str, Any], template: Template, verbalizer: Verbalizer) -> tuple[Template, Verbalizer]:
     if "template" in choice:
         template = _ParsedTemplate(template.tokenizer, copy.deepcopy(choice["template"]))
     if "label_words" in choice:
@@ -98,7 +104,7 @@ def _without_code(part: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in part.items() if not callable(value)}
 
 
-def _candidate_words(settings: Any, model: LanguageModel, states: States) -> list[list[str]]:
+def _candidate_words(settings: CfgNode, model: LanguageModel, states: States) -> list[list[str]]:
     generator = _WordGenerator(model.plm, model.tokenizer, settings.candidate_num, settings.label_word_num_per_class)
     with torch.no_grad():
         logits = [chunk.logits()[:, 0].cpu() for chunk in states.chunks()]

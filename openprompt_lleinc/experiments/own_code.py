@@ -9,6 +9,7 @@ from typing import Any
 
 import xxhash
 from openprompt.prompts import TEMPLATE_CLASS, VERBALIZER_CLASS
+from yacs.config import CfgNode
 
 from ..core.scorer import METHODS
 from ..verbalizers.base import LearningVerbalizer
@@ -49,7 +50,7 @@ def _is_outside(kind: type) -> bool:
     return kind.__module__.partition(".")[0] not in _KNOWN_PACKAGES
 
 
-def verbalizer_classes(config: Any) -> list[type]:
+def verbalizer_classes(config: CfgNode) -> list[type]:
     """The config's verbalizer, followed by its members if it is an ensemble."""
     members = config[config.verbalizer].get("verbalizers") if config.verbalizer == "ensemble_verbalizer" else None
     return [VERBALIZER_CLASS[name] for name in [config.verbalizer, *(members or [])] if name in VERBALIZER_CLASS]
@@ -60,12 +61,12 @@ def is_foreign(kind: type) -> bool:
     return not issubclass(kind, LearningVerbalizer) and (_is_outside(kind) or hasattr(kind, "train_proto"))
 
 
-def template_code(config: Any) -> str:
+def template_code(config: CfgNode) -> str:
     """A digest of the template's code, or nothing if it is OpenPrompt's or ours."""
     return _code_of(TEMPLATE_CLASS[config.template])
 
 
-def trial_code(config: Any) -> list[str]:
+def trial_code(config: CfgNode) -> list[str]:
     """The digests of the template's and the verbalizers' code, and of any method that those were given by name."""
     names = [value for key, value in leaves(config[config.verbalizer]) if key.split(".")[-1] == "method"]
     scorers = [scorer for name, scorer in METHODS.items() if name in names]

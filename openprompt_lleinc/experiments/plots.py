@@ -24,7 +24,7 @@ def _panels(count: int) -> tuple[Any, list[Any]]:
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def _literal(text: Any) -> str:
+def _literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from openprompt import PromptDataLoader, plms
-from openprompt.data_utils import InputExample
+from openprompt import PromptDataLoader, Template, Verbalizer, plms
+from openprompt.data_utils import InputExample, InputFeatures
+from openprompt.plms.utils import TokenizerWrapper
 from openprompt.prompts import ManualVerbalizer, load_template, load_verbalizer
 from openprompt.utils.reproduciblity import set_seed
 from transformers import PretrainedConfig
+from yacs.config import CfgNode
 
 from ..compat.hub import source_of
 from ..compat.models import get_model_class
@@ -25,9 +27,10 @@ from .baselines import PlainTemplate
 from .data import Data
 
 
-def model_for(config: Any) -> LanguageModel:
+def model_for(config: CfgNode) -> LanguageModel:
     """A new copy of the config's model, on the GPU if there is one and the config allows it."""
-    plm, model_type = config.plm, config.plm.model_name or "auto"
+    plm = config.plm
+    model_type = config.plm.model_name or "auto"
     if model_type not in ("auto", "instruct"):
         actual = PretrainedConfig.get_config_dict(source_of(plm.model_path))[0].get("model_type")
         # The run's results would otherwise record the wrong type.
@@ -36,15 +39,15 @@ def model_for(config: Any) -> LanguageModel:
                 f"{plm.model_path} is a {actual} model, but plm.model_name is {model_type}. Set plm.model_name to auto."
             )
     device_map = dict(plm.device_map) if isinstance(plm.device_map, dict) else plm.device_map
-    options = model_type, plm.specials_to_add, config.environment.num_gpus < 1
-    return load_model(Checkpoint(plm.model_path, None, plm.dtype), device_map, *options)
+    wanted = Checkpoint(plm.model_path, dtype=plm.dtype)
+    return load_model(wanted, device_map, model_type, plm.specials_to_add, on_cpu=config.environment.num_gpus < 1)
 
 
 def _loader_arguments(model: LanguageModel) -> dict[str, Any]:
     return {"model": model.plm, "tokenizer": model.tokenizer, "plm_config": model.plm.config}
 
 
-def build_templates(config: Any, model: LanguageModel, data: Data) -> list[Any]:
+def build_templates(config: CfgNode, model: LanguageModel, data: Data) -> list[Template]:
     """The config's template, or all of the task's if they are to be joined."""
     section = config[config.template]
     if not config.dataset.join_templates:
@@ -57,10 +60,11 @@ def build_templates(config: Any, model: LanguageModel, data: Data) -> list[Any]:
     return [build_template(config, model, data, n) for n in range(len(data.task.templates_for(model.is_causal)) or 1)]
 
 
-def build_template(config: Any, model: LanguageModel, data: Data, choice: int = 0) -> Any:
+def build_template(config: CfgNode, model: LanguageModel, data: Data, choice: int = 0) -> Template:
     """The section's own template, or else the task's template number ``choice``."""
     config = config.clone()
-    section, causal = config[config.template], model.is_causal
+    section = config[config.template]
+    causal = model.is_causal
     section.choice = choice or section.get("choice", 0)
     if config.template == "plain_template":
         section.text = _plain_text(model, data)
@@ -86,8 +90,9 @@ def build_template(config: Any, model: LanguageModel, data: Data, choice: int = 
 
 def _expanded(text: str, model: LanguageModel, data: Data) -> str:
     """A template in OpenPrompt's syntax. Its options are each class's first label word, or else its name."""
-    if has_wording(text := expand(text)):
-        words = [own[:1] for own in task_words(with_names_as_words(data))]
+    text = expand(text)
+    if has_wording(text):
+        words = [class_words[:1] for class_words in task_words(with_names_as_words(data))]
         wording = Wording.of(None, words, bool(data.test[0].text_b))
         return wording.fill(text, model.tokenizer)
     return text
@@ -100,7 +105,7 @@ def _plain_text(model: LanguageModel, data: Data) -> str:
     return expand(f"{{text}}{separator} {second}")
 
 
-def build_verbalizer(config: Any, model: LanguageModel, data: Data, train: Sequence[InputExample]) -> Any:
+def build_verbalizer(config: CfgNode, model: LanguageModel, data: Data, train: Sequence[InputExample]) -> Verbalizer:
     config = config.clone()
     if config.classification.auto_v and not config.classification.auto_t:
         data = with_names_as_words(data)  # The search replaces these words.
@@ -122,7 +127,7 @@ def build_verbalizer(config: Any, model: LanguageModel, data: Data, train: Seque
     return verbalizer.to(device_of(model.plm), model.plm.dtype)
 
 
-def _part_tied_words(verbalizer: Any) -> None:
+def _part_tied_words(verbalizer: Verbalizer) -> None:
     """``ManualVerbalizer`` reads a word's first token by default, which two classes may share."""
     if type(verbalizer) is ManualVerbalizer and verbalizer.multi_token_handler == "first":
         firsts = verbalizer.label_words_ids[:, :, 0]
@@ -131,23 +136,25 @@ def _part_tied_words(verbalizer: Any) -> None:
             note("Two classes' label words start with the same token, so every word scores the mean of its tokens.")
 
 
-def as_run(config: Any, model: LanguageModel, data: Data) -> Any:
+def as_run(config: CfgNode, model: LanguageModel, data: Data) -> CfgNode:
     """A copy of the config that names the way in which label words of several tokens are really scored."""
     config = config.clone()
     members = config[config.verbalizer].get("verbalizers")
-    sections = [own or {} for own in members.values()] if members else [config[config.verbalizer]]
+    sections = [section or {} for section in members.values()] if members else [config[config.verbalizer]]
     if any(section.get("multi_token_handler") == "first" for section in sections):
         verbalizer = build_verbalizer(config, model, data, data.train)
-        for section, own in zip(sections, verbalizer.verbalizers if members else [verbalizer]):
-            for scorer in (each for each in own.modules() if type(each) is ManualVerbalizer):
+        for section, member in zip(sections, verbalizer.verbalizers if members else [verbalizer]):
+            for scorer in (module for module in member.modules() if type(module) is ManualVerbalizer):
                 section["multi_token_handler"] = scorer.multi_token_handler
     return config
 
 
 def task_words(data: Data) -> list[list[str]]:
-    if missing := [name for name in data.classes if name not in data.task.label_words]:
+    missing = [name for name in data.classes if name not in data.task.label_words]
+    if missing:
         raise ValueError(f"This method needs label words, and {missing[0]!r} has none. Set dataset.label_words.")
-    return [[words] if isinstance(words := data.task.label_words[name], str) else words for name in data.classes]
+    given = [data.task.label_words[name] for name in data.classes]
+    return [[words] if isinstance(words, str) else words for words in given]
 
 
 def with_names_as_words(data: Data) -> Data:
@@ -156,11 +163,11 @@ def with_names_as_words(data: Data) -> Data:
     return replace(data, task=replace(data.task, label_words=words))
 
 
-def _fill_in(name: str, section: Any, data: Data, paper: dict[str, Any]) -> None:
+def _fill_in(name: str, section: CfgNode, data: Data, paper: dict[str, Any]) -> None:
     """Replace the values ``task`` and ``paper``."""
     if isinstance(section.get("verbalizers"), Mapping):
-        for member, own in section.verbalizers.items():
-            _fill_in(member, own or {}, data, paper)
+        for member, member_section in section.verbalizers.items():
+            _fill_in(member, member_section or {}, data, paper)
     wordless = name == "manual_verbalizer" and not section.get("label_words")
     if wordless or section.get("label_words") == "task":
         section["label_words"] = None if section.get("file_path") else task_words(data)
@@ -169,33 +176,38 @@ def _fill_in(name: str, section: Any, data: Data, paper: dict[str, Any]) -> None
     section.update({key: value for key, value in paper.items() if section.get(key) == "paper"})
 
 
-def tokenized(config: Any, model: LanguageModel, template: Any, examples: Sequence[InputExample]) -> list[Any]:
+def tokenized(
+    config: CfgNode, model: LanguageModel, template: Template, examples: Sequence[InputExample]
+) -> list[InputFeatures]:
     wrapper = _wrapper(config, model)
     return _finished(tokenize(template, wrapper, as_text(examples, wrapper)), wrapper, template)
 
 
-def build_loader(config: Any, model: LanguageModel, template: Any, examples: list[InputExample], split: str) -> Any:
+def build_loader(
+    config: CfgNode, model: LanguageModel, template: Template, examples: list[InputExample], split: str
+) -> PromptDataLoader | None:
     if not examples:
         return None
-    wrapper, own = _wrapper(config, model), config[split]
+    wrapper = _wrapper(config, model)
+    section = config[split]
     loader = PromptDataLoader(
         as_text(examples, wrapper),
         template,
         wrapper,
-        batch_size=own.batch_size,
-        shuffle=own.shuffle_data,
+        batch_size=section.batch_size,
+        shuffle=section.shuffle_data,
         **config.dataloader,
     )
     _finished(loader.tensor_dataset, wrapper, template)
     return loader
 
 
-def _wrapper(config: Any, model: LanguageModel) -> Any:
+def _wrapper(config: CfgNode, model: LanguageModel) -> TokenizerWrapper:
     TOKENS.check(config.dataloader.max_seq_length, "A prompt")
-    return model.wrapper(tokenizer=model.tokenizer, **config.dataloader)
+    return model.new_wrapper(**config.dataloader)
 
 
-def _finished(rows: list[Any], wrapper: Any, template: Any) -> list[Any]:
+def _finished(rows: list[InputFeatures], wrapper: TokenizerWrapper, template: Template) -> list[InputFeatures]:
     note_shortened(wrapper.num_truncated_sentences, len(rows))
     if isinstance(template, PlainTemplate):
         template.mark(rows, isinstance(wrapper, plms.LMTokenizerWrapper))

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 import torch
 from openprompt.data_utils import InputExample
+from yacs.config import CfgNode
 
 from ..distributed import Share, is_helper
-from ..encoding.batching import Prompt, trim
+from ..encoding.batching import Prompt, TokenRow, trim
 from ..encoding.cache import StateCache, fingerprint
 from ..features import Featurizer, LanguageModel, States, View
 from .data import Data, load_data, note_small_classes
@@ -34,9 +35,10 @@ class Resources:
         self._kept: dict[str, OrderedDict[str, Any]] = {}
         self.encoded = 0
 
-    def keep(self, kind: str, key: Any, build: Callable[[], T], room: int = 1) -> T:
+    def keep(self, kind: str, key: object, build: Callable[[], T], room: int = 1) -> T:
         """The thing of this kind that was built for this key, or a new one in place of the oldest."""
-        shelf, name = self._kept.setdefault(kind, OrderedDict()), repr(key)
+        shelf = self._kept.setdefault(kind, OrderedDict())
+        name = repr(key)
         if name not in shelf:
             if len(shelf) == room:
                 shelf.popitem(last=False)
@@ -44,24 +46,24 @@ class Resources:
         shelf.move_to_end(name)
         return shelf[name]
 
-    def data(self, config: Any) -> Data:
+    def data(self, config: CfgNode) -> Data:
         key = {**config.dataset, **dict.fromkeys(TRIAL_KEYS)}, config.method is None
         data = self.keep("data", key, lambda: load_data(config))
         shots = config.get("sampling_from_train", {}).get("num_examples_per_label")
         self.keep("note", (key, shots), lambda: note_small_classes(config, data))
         return data
 
-    def model(self, config: Any) -> LanguageModel:
+    def model(self, config: CfgNode) -> LanguageModel:
         """The pretrained model. Whoever tunes it must load their own."""
         return self.keep("model", _model_key(config), lambda: model_for(config))
 
-    def weights(self, config: Any) -> str:
+    def weights(self, config: CfgNode) -> str:
         return self.keep("weights", _model_key(config), lambda: fingerprint(self.model(config).plm).hex())
 
-    def states(self, config: Any, examples: Sequence[InputExample], views: Sequence[View] = ()) -> States:
+    def states(self, config: CfgNode, examples: Sequence[InputExample], views: Sequence[View] = ()) -> States:
         """The examples' states in the pretrained model, under the config's template or all of the task's."""
 
-        def encode(rows: list[Any], template: int, wanted: list[View]) -> list[torch.Tensor]:
+        def encode(rows: Sequence[TokenRow], template: int, wanted: Sequence[View]) -> list[torch.Tensor]:
             states, counts = zip(*self.share(list(map(trim, rows)), config, template, wanted))
             self.encoded += sum(counts)
             return [torch.cat(parts) for parts in zip(*states)]
@@ -75,13 +77,15 @@ class Resources:
         key = self._template_key(config), config.dataloader, texts, views
         return self.keep("states", key, read, room=4 * _TEMPLATES)
 
-    def encode(self, prompts: list[Prompt], config: Any, template: int, views: list[View]) -> tuple[Any, int]:
+    def encode(
+        self, prompts: list[Prompt], config: CfgNode, template: int, views: list[View]
+    ) -> tuple[list[torch.Tensor], int]:
         """The prompts' views, and how many were not in the cache."""
         encoder = self._featurizer(config).encoders[template]
         before = encoder.encoded
         return encoder.encode(prompts, views), encoder.encoded - before
 
-    def _featurizer(self, config: Any) -> Featurizer:
+    def _featurizer(self, config: CfgNode) -> Featurizer:
         def build() -> Featurizer:
             model = self.model(config)
             folder = Path(config.cache or Path(config.logging.path_base) / "states").expanduser()
@@ -91,11 +95,11 @@ class Resources:
 
         return self.keep("featurizer", self._template_key(config), build, room=_TEMPLATES)
 
-    def _template_key(self, config: Any) -> Any:
+    def _template_key(self, config: CfgNode) -> tuple[object, ...]:
         template = config.template, config[config.template], config.dataset.join_templates
         return _model_key(config), self.data(config).digest, template, config.reproduce
 
 
-def _model_key(config: Any) -> Any:
+def _model_key(config: CfgNode) -> tuple[object, ...]:
     plm = config.plm
     return plm.model_name, plm.model_path, plm.dtype, plm.device_map, config.environment.num_gpus > 0

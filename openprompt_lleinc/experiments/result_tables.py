@@ -30,7 +30,7 @@ class Table(NamedTuple):
 def write_tables(summary: list[Record], tests: list[Record], trials: list[Record], folder: Path) -> None:
     leads = [test for test in tests if test["methods"][0] == summary[0]["method"]]
     tables = [_scores(summary), _intervals(summary), _leads(leads), _choices(trials)]
-    tables = [each for each in tables if each.rows]
+    tables = [filled for filled in tables if filled.rows]
     write_text(folder / "results.md", "\n".join(map(_markdown, tables)))
     write_text(folder / "results.tex", "\n".join(map(_latex, tables)))
     write_table([_flat(summary, leads)], folder / "results.csv", verbatim=False)
@@ -113,7 +113,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "".join("| " + " | ".join(_escaped(cell) for cell in line) + " |\n" for line in lines)
 
 
-def _escaped(cell: Any) -> str:
+def _escaped(cell: object) -> str:
     return str(cell).replace("|", "\\|").replace("<", "&lt;").replace("\n", " ")
 
 
@@ -122,7 +122,7 @@ def _markdown(shown: Table) -> str:
 
 
 def _latex(shown: Table) -> str:
-    def line(cells: Sequence[Any]) -> str:
+    def line(cells: Sequence[object]) -> str:
         # Without the braces, a row that starts with [ or * would be read as part of the line break before it.
         return "{}" + " & ".join(str(cell).translate(_LATEX_ESCAPES) for cell in cells) + r" \\"
 

@@ -13,6 +13,7 @@ import xxhash
 from openprompt.config import convert_cfg_to_dict
 from openprompt.utils.logging import config_experiment_dir, init_logger
 from torch import Tensor
+from yacs.config import CfgNode
 
 from .. import __version__
 from ..files import write_json, write_text
@@ -40,7 +41,7 @@ class Outcome(NamedTuple):
     dev_metrics: dict[str, float] | None
 
 
-def run(config: Any, resources: Resources, resume: Path | None, test: Path | None) -> tuple[dict[str, Any], Path]:
+def run(config: CfgNode, resources: Resources, resume: Path | None, test: Path | None) -> tuple[dict[str, Any], Path]:
     """Run every seed, and return the results with the file that holds them."""
     if resume and test:
         raise ValueError("--resume and --test cannot be used together.")
@@ -63,19 +64,20 @@ def run(config: Any, resources: Resources, resume: Path | None, test: Path | Non
     few_shot = config.learning_setting == "few_shot"
     seeds: list[dict[str, Any]] = []
     for seed in seeds_of(config):
-        own = folder / f"seed-{seed}" if few_shot else folder
-        done, key = own / "metrics.json", trial_key(config, resources, seed)
+        seed_folder = folder / f"seed-{seed}" if few_shot else folder
+        done = seed_folder / "metrics.json"
+        key = trial_key(config, resources, seed)
         earlier = json.loads(done.read_text("utf-8")) if mode == "resume" and done.is_file() else {}
         if earlier.get("key") == key:
             metrics = earlier["metrics"]
         else:
-            metrics = run_trial(config, resources, seed, own, mode).metrics
+            metrics = run_trial(config, resources, seed, seed_folder, mode).metrics
         if mode != "test":
             write_json(done, {"key": key, "metrics": metrics})
         log.info("Seed %s: %s", seed, dict(metrics))
         seeds.append({"seed": seed, "metrics": metrics})
 
-    columns = {name: [each["metrics"][name] for each in seeds] for name in config.classification.metric}
+    columns = {name: [trial["metrics"][name] for trial in seeds] for name in config.classification.metric}
     results = {
         "config": convert_cfg_to_dict(as_run(config, resources.model(config), data)),
         "versions": versions(),
@@ -89,14 +91,14 @@ def run(config: Any, resources: Resources, resume: Path | None, test: Path | Non
     return results, path
 
 
-def _check_same_experiment(config: Any, saved: Path, testing: bool) -> None:
+def _check_same_experiment(config: CfgNode, saved: Path, testing: bool) -> None:
     """Checkpoints mean nothing under another model, template, class order or way of training."""
     if not saved.is_file():
         return
     free = *_INCIDENTAL, "environment.", "test.", "dev.", "dataset.max_test_rows", "classification.metric", "train.num_"
     before, now = (
-        {**dict(leaves(each)), "dataset.label_words": list(each["dataset"].get("label_words") or [])}
-        for each in (read_yaml(saved), config)
+        {**dict(leaves(settings)), "dataset.label_words": list(settings["dataset"].get("label_words") or [])}
+        for settings in (read_yaml(saved), config)
     )
     if "train.min_epoch_steps" in before:  # More epochs lengthen a run only if each stays as long as it was.
         config.train.min_epoch_steps = before.pop("train.min_epoch_steps")
@@ -110,7 +112,7 @@ def _check_same_experiment(config: Any, saved: Path, testing: bool) -> None:
             )
 
 
-def seeds_of(config: Any) -> list[int]:
+def seeds_of(config: CfgNode) -> list[int]:
     if config.learning_setting != "few_shot":
         return [config.reproduce.seed]
     if "sampling_from_train" not in config or not config.sampling_from_train.seed:
@@ -121,7 +123,12 @@ def seeds_of(config: Any) -> list[int]:
 
 
 def run_trial(
-    config: Any, resources: Resources, seed: int, folder: Path | None = None, mode: str = "run", with_dev: bool = False
+    config: CfgNode,
+    resources: Resources,
+    seed: int,
+    folder: Path | None = None,
+    mode: str = "run",
+    with_dev: bool = False,
 ) -> Outcome:
     """One seed. ``with_dev`` also scores it on a development split, if there are rows to spare for one."""
     data = resources.data(config)
@@ -139,7 +146,7 @@ def run_trial(
     return Outcome(measure(config, data.classes, predictions, labels), logits.softmax(dim=1), dev_metrics)
 
 
-def _trained(config: Any, resources: Resources, seed: int, folder: Path | None, mode: str) -> Answerer:
+def _trained(config: CfgNode, resources: Resources, seed: int, folder: Path | None, mode: str) -> Answerer:
     train, dev = draw(config, resources.data(config), seed)
     if is_frozen(config):
         return run_frozen(config, resources, train, seed, folder, test_only=mode == "test")
@@ -148,12 +155,13 @@ def _trained(config: Any, resources: Resources, seed: int, folder: Path | None, 
         "plm.device_map": config.plm.device_map,
         "dataset.join_templates": config.dataset.join_templates,
     }
-    if key := next((key for key, used in frozen_only.items() if used), None):
-        raise ValueError(f"{key} needs a frozen model and template. Use a frozen method.")
+    for key, is_used in frozen_only.items():
+        if is_used:
+            raise ValueError(f"{key} needs a frozen model and template. Use a frozen method.")
     return run_tuned(config, resources, train, dev, seed, folder, mode)
 
 
-def trial_key(config: Any, resources: Resources, seed: int) -> str:
+def trial_key(config: CfgNode, resources: Resources, seed: int) -> str:
     """A digest of all that decides a trial's result: settings, data, weights, the user's files and code, version."""
     settings = sorted((key, value) for key, value in leaves(config) if not key.startswith(_INCIDENTAL))
     files = [Path(value).read_bytes() for key, value in settings if key.endswith(".file_path") and value]

@@ -87,7 +87,8 @@ def flag_value(key: str, words: list[str], current: Any) -> Any:
     """A flag's value, typed like the one it replaces. As in OpenPrompt, a bare flag flips a boolean."""
     if not words and isinstance(current, bool):
         return not current
-    if isinstance(current, list | None) and re.fullmatch(r"\[[^][{}]*\]", whole := " ".join(words)):
+    whole = " ".join(words)
+    if isinstance(current, list | None) and re.fullmatch(r"\[[^][{}]*\]", whole):
         try:
             return yaml.load(whole, _Loader)
         except yaml.YAMLError:

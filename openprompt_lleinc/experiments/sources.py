@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from ..limits import CHARACTERS
 from ..messages import note, refuse_unknown
 from ..tables.columns import LAYOUT
@@ -36,7 +38,8 @@ def read_split(source: Source, folder: Path | None, split: str) -> list[Labelled
     kept = [row for row in rows if row.label and (row.text or row.text_b)]
     if not kept:
         raise ValueError(f"{where} has no rows with both a text and a label.")
-    if skipped := len(rows) - len(kept):
+    skipped = len(rows) - len(kept)
+    if skipped:
         note(f"{where}: skipped {skipped} rows with no text or no label.")
     return kept
 
@@ -52,7 +55,7 @@ def _file_records(source: Source, path: Path) -> Iterable[tuple[int, dict[str, A
     kind = source.format or path.suffix[1:].lower()
     refuse_unknown([kind], [*FORMATS, "conll"], "the formats")
 
-    def read(kind: str, quoted: bool = True) -> Any:
+    def read(kind: str, quoted: bool = True) -> pd.DataFrame:
         file = TableFile(path, source.encoding, kind, source.columns, quoted, "`encoding` in dataset.sources")
         table = file.whole(any_number=True)
         return table if kind == "txt" else table[~table.map(is_missing).all(axis=1)]
@@ -117,7 +120,8 @@ def _row(source: Source, record: dict[str, Any], number: int) -> LabelledText:
 
     parts = [cell(name) for name in ([source.text] if isinstance(source.text, str) else source.text)]
     # A title that has no closing mark gets a full stop before the next part.
-    text = " ".join([part + "." * part[-1].isalnum() for part in parts[:-1] if part] + parts[-1:]).strip()
+    titles = [f"{part}." if part[-1].isalnum() else part for part in parts[:-1] if part]
+    text = " ".join([*titles, *parts[-1:]]).strip()
     text_b = cell(source.text_b or "text_b") if source.text_b or "text_b" in columns else ""
     label = cell(source.label)
     names = {str(code): str(name) for code, name in source.labels.items()}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from tqdm.auto import tqdm
+from yacs.config import CfgNode
 
 from ..files import write_json
 from ..messages import note, refuse_unknown
@@ -32,7 +33,7 @@ class Candidate(NamedTuple):
     """A config, with the values of ``sweep.select`` that made it."""
 
     selected: dict[str, Any]
-    config: Any
+    config: CfgNode
 
 
 def sweep(settings: Settings, resources: Resources, folder: Path) -> dict[str, Any]:
@@ -88,7 +89,7 @@ def sweep(settings: Settings, resources: Resources, folder: Path) -> dict[str, A
     return results
 
 
-def _run(config: Any, resources: Resources, seed: int, with_dev: bool, path: Path) -> None:
+def _run(config: CfgNode, resources: Resources, seed: int, with_dev: bool, path: Path) -> None:
     """The metrics are written last, so a trial that has them is whole."""
     outcome = run_trial(config, resources, seed, with_dev=with_dev)
     data = resources.data(config)
@@ -141,13 +142,13 @@ def _plan(settings: Settings) -> Iterator[tuple[dict[str, Any], list[Candidate]]
     ):
         inner = []
         for values, method in itertools.product(itertools.product(*varied.values()), axis("methods", "method")):
-            own = merge(base, *outer, method)
-            declared = (grid.get("datasets") or {}).get((own.get("dataset") or {}).get("name"))
-            own = merge({"dataset": declared}, own)
+            cell = merge(base, *outer, method)
+            declared = (grid.get("datasets") or {}).get((cell.get("dataset") or {}).get("name"))
+            cell = merge({"dataset": declared}, cell)
             for key in [*varied, *selectable]:
-                check_key(own, key)
-            own = merge(own, *map(nested, varied, values))
-            inner.append((dict(zip(varied, values)), _candidates(own, selectable)))
+                check_key(cell, key)
+            cell = merge(cell, *map(nested, varied, values))
+            inner.append((dict(zip(varied, values)), _candidates(cell, selectable)))
         _, first_candidates = inner[0]
         for seed in seeds_of(first_candidates[0].config):
             for variation, candidates in inner:
@@ -161,7 +162,7 @@ def _candidates(settings: Settings, selectable: dict[str, list[Any]]) -> list[Ca
     ]
 
 
-def _place(config: Any, template: str, variation: dict[str, Any], seed: int) -> dict[str, Any]:
+def _place(config: CfgNode, template: str, variation: dict[str, Any], seed: int) -> dict[str, Any]:
     few_shot = config.learning_setting == "few_shot"
     return {
         "task": config.dataset.name,

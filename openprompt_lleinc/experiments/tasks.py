@@ -64,8 +64,8 @@ def declare(dataset: Mapping[str, Any]) -> Task:
     """The task that a ``dataset`` section names. Its own keys replace those of a built-in declaration."""
     refuse_unknown(dataset, [*(key.name for key in fields(Task)), *_NOT_DECLARATION], "dataset")
     name = canonical_name(str(dataset["name"]))
-    own = {key: value for key, value in merge(dataset).items() if key not in _NOT_DECLARATION}
-    declaration = {**built_in().get(name, {}), **own, "name": name}
+    given = {key: value for key, value in merge(dataset).items() if key not in _NOT_DECLARATION}
+    declaration = {**built_in().get(name, {}), **given, "name": name}
     for key in ("templates", "causal_templates", "metrics", "sources"):
         if not isinstance(declaration.get(key, []), list):
             declaration[key] = [declaration[key]]

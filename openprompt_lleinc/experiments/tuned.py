@@ -6,9 +6,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from openprompt import PromptForClassification
+from openprompt import PromptForClassification, Template, Verbalizer
 from openprompt.data_utils import InputExample
+from openprompt.trainer import BaseRunner
 from openprompt.utils.reproduciblity import set_seed
+from yacs.config import CfgNode
 
 from ..features import ALL_VIEWS, Featurizer, LanguageModel, States
 from ..files import write_json
@@ -26,7 +28,7 @@ from .tuning_runners import ContrastiveRunner, TrimmedProtoRunner, TrimmedRunner
 
 
 def run_tuned(
-    config: Any,
+    config: CfgNode,
     resources: Resources,
     train: list[InputExample],
     dev: list[InputExample],
@@ -46,34 +48,41 @@ def run_tuned(
         return trial.run(mode)
 
 
-def _has_prototypes(config: Any, verbalizer: Any) -> bool:
+def _has_prototypes(config: CfgNode, verbalizer: Verbalizer) -> bool:
     if is_foreign(type(verbalizer)):
         return hasattr(verbalizer, "train_proto")
     return config.verbalizer == "proto_verbalizer"
 
 
 class _Trial:
-    def __init__(self, config: Any, resources: Resources, train: list[Any], dev: list[Any], seed: int) -> None:
-        self.config, self.resources, self.train, self.dev = config, resources, train, dev
-        self.data, self.folder = resources.data(config), Path(config.logging.path)
+    def __init__(
+        self, config: CfgNode, resources: Resources, train: list[InputExample], dev: list[InputExample], seed: int
+    ) -> None:
+        self.config = config
+        self.resources = resources
+        self.train = train
+        self.dev = dev
+        self.data = resources.data(config)
+        self.folder = Path(config.logging.path)
         pool = unlabelled_pool(config, self.data)
         self.unlabelled = [pool[position] for position in draw_unlabelled(config, pool, train, seed)]
 
-    def _parts(self) -> tuple[LanguageModel, Any, Any]:
+    def _parts(self) -> tuple[LanguageModel, Template, Verbalizer]:
         model = model_for(self.config)
         template = build_template(self.config, model, self.data)
         return model, template, self._verbalizer(model)
 
-    def _verbalizer(self, model: LanguageModel) -> Any:
-        check_can_use(self.config, model, verbalizer := build_verbalizer(self.config, model, self.data, self.train))
+    def _verbalizer(self, model: LanguageModel) -> Verbalizer:
+        verbalizer = build_verbalizer(self.config, model, self.data, self.train)
+        check_can_use(self.config, model, verbalizer)
         return verbalizer
 
-    def _runner(self, model: LanguageModel, template: Any, verbalizer: Any) -> Any:
+    def _runner(self, model: LanguageModel, template: Template, verbalizer: Verbalizer) -> BaseRunner:
         config = self.config
         if config.contrastive.temperature:
             if is_foreign(type(verbalizer)):
                 raise ValueError(f"Contrastive tuning would never train {config.verbalizer}. Use another method.")
-            kind: Any = ContrastiveRunner
+            kind: type[TrimmedRunner] = ContrastiveRunner
         else:
             kind = TrimmedProtoRunner if _has_prototypes(config, verbalizer) else TrimmedRunner
         if is_foreign(type(verbalizer)):
@@ -102,7 +111,7 @@ class _Trial:
             verbalizer.fit(runner.model, runner.train_dataloader, unlabeled=unlabelled)
         return lambda examples: runner.logits(build_loader(self.config, model, template, examples, "test"))
 
-    def _choice(self, model: LanguageModel, template: Any, verbalizer: Any, mode: str) -> dict[str, Any]:
+    def _choice(self, model: LanguageModel, template: Template, verbalizer: Verbalizer, mode: str) -> dict[str, Any]:
         """LM-BFF's choice of label words or template, which ``--resume`` and ``--test`` find again."""
         path = self.folder / "choice.json"
         if mode != "run" and path.is_file():
@@ -113,7 +122,7 @@ class _Trial:
                 "sampling_from_train.also_sample_dev."
             )
 
-        def judge(template: Any, verbalizer: Any) -> float:
+        def judge(template: Template, verbalizer: Verbalizer) -> float:
             plm, template, verbalizer = copy.deepcopy((model.plm, template, verbalizer))
             runner = self._runner(model._replace(plm=plm), template, verbalizer)
             runner.clean = True
@@ -125,7 +134,8 @@ class _Trial:
 
     def run_after_shared_tuning(self) -> Answerer:
         """Contrastive tuning does not depend on the verbalizer, so a sweep's methods share one tuned model."""
-        config, keep = self.config, self.resources.keep
+        config = self.config
+        keep = self.resources.keep
 
         def tune() -> tuple[LanguageModel, Featurizer]:
             model, template, verbalizer = self._parts()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from openprompt import ClassificationRunner, ProtoVerbClassificationRunner
+from openprompt import ClassificationRunner, PromptDataLoader, ProtoVerbClassificationRunner
 from openprompt.data_utils import InputFeatures
 from openprompt.trainer import BaseRunner
 from openprompt.utils.logging import logger
@@ -41,7 +41,8 @@ class TrimmedRunner(ClassificationRunner):
                 "epoch. Lower it, or lower train.batch_size."
             )
         # Longer epochs cost less than more of them, since each ends with a checkpoint and perhaps a refit.
-        if (passes := math.ceil(self.config.train.min_epoch_steps / self.steps_per_epoch)) > 1:
+        passes = math.ceil(self.config.train.min_epoch_steps / self.steps_per_epoch)
+        if passes > 1:
             self.train_dataloader.dataloader = Repeated(self.train_dataloader.dataloader, passes)
         super().set_stop_criterion()
 
@@ -55,14 +56,15 @@ class TrimmedRunner(ClassificationRunner):
             self.model.plm.get_input_embeddings().requires_grad_(False)
         super().configure_optimizers()
 
-    def read(self, batch: Any, views: Sequence[View] = ()) -> States:
+    def read(self, batch: InputFeatures, views: Sequence[View] = ()) -> States:
         """A training batch's states. Only the backbone runs in mixed precision."""
-        device, wanted = self.model.plm.device, self.config.train.mixed_precision
+        device = self.model.plm.device
+        wanted = self.config.train.mixed_precision
         mixed = multiplies_bfloat16(device) if wanted is None else wanted
         with torch.autocast(device.type, torch.bfloat16) if mixed else nullcontext():
             return featurizer_of(self.model).of_batch(batch, views)
 
-    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+    def training_step(self, batch: InputFeatures, batch_idx: int) -> Tensor:
         verbalizer = self.model.verbalizer
         if is_foreign(type(verbalizer)):
             logits = self.model({**batch, **trim(batch)})
@@ -72,7 +74,7 @@ class TrimmedRunner(ClassificationRunner):
             logits = verbalizer.process_outputs(outputs, batch=batch)
         return self.loss_function(logits, batch["label"])
 
-    def logits(self, loader: Any) -> Tensor:
+    def logits(self, loader: PromptDataLoader) -> Tensor:
         """(rows, classes), in the order of the loader's dataset."""
         if not is_foreign(type(self.model.verbalizer)):
             return predict_logits(self.model, loader)
@@ -163,7 +165,7 @@ class ContrastiveRunner(TrimmedRunner):
         error = float((logits.softmax(dim=1) - truth).square().sum(dim=1).mean())
         return -error if self.config.checkpoint.higher_better else error
 
-    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+    def training_step(self, batch: InputFeatures, batch_idx: int) -> Tensor:
         states = self.read(batch).last.flatten(1)
         return contrastive_loss(states, batch["label"], self.config.contrastive.temperature)
 
@@ -188,7 +190,7 @@ class BalancedBatches:
     A small class goes round again. A class of one pairs its example with itself, under different dropout.
     """
 
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: PromptDataLoader) -> None:
         self._count = len(loader.tensor_dataset)
         self._classes: dict[int, list[Any]] = {}
         for row in loader.tensor_dataset:

@@ -1,5 +1,6 @@
 """Texts and OpenPrompt's batches to features. The doors reach the encoder only through this package."""
 
+from ..compat.loading import DeviceMap
 from ..encoding.backbone import evaluating, explaining_length
 from ..encoding.batching import Prompt
 from ..encoding.cache import same_states, tolerance, trainable_digest
@@ -17,6 +18,7 @@ from .states import States
 __all__ = [
     "ALL_VIEWS",
     "OUTPUTS",
+    "DeviceMap",
     "Featurizer",
     "LanguageModel",
     "Prompt",

@@ -1,11 +1,9 @@
-"""Going through many texts a few at a time, with a progress bar and one note for all that were shortened."""
+"""Going through many texts a few at a time, with a progress bar."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tqdm.auto import tqdm
-
-from ..messages import note_shortened
 
 _SIZE = 256  # These are enough texts to sort by length, and few enough for a lively progress bar.
 
@@ -20,9 +18,8 @@ class Chunk:
 
 
 def in_chunks(count: int, progress: bool) -> Iterator[Chunk]:
-    chunks = [Chunk(range(start, min(start + _SIZE, count))) for start in range(0, count, _SIZE)]
     with tqdm(total=count, desc="encoding", unit="text", delay=1, disable=not progress) as bar:
-        for chunk in chunks:
+        for start in range(0, count, _SIZE):
+            chunk = Chunk(range(start, min(start + _SIZE, count)))
             yield chunk
             bar.update(len(chunk.positions))
-    note_shortened(sum(chunk.shortened + chunk.cut for chunk in chunks), count)

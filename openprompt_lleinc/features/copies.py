@@ -8,7 +8,8 @@ from scipy.sparse import coo_matrix, diags
 from scipy.sparse.csgraph import connected_components
 from sklearn.feature_extraction.text import HashingVectorizer
 
-SHARED_OF_SHORTER, SHARED_OF_LONGER = 0.85, 0.4
+SHARED_OF_SHORTER = 0.85
+SHARED_OF_LONGER = 0.4
 _MOST_CHARACTERS = 2000
 _MOST_TEXTS = 500  # A sequence that more texts have is left out, which keeps the time linear in their number.
 _BLOCK = 500
@@ -27,7 +28,9 @@ def copy_groups(texts: Sequence[Sequence[str]]) -> NDArray[np.int32]:
     sequences, has.indices, counts = np.unique(has.indices, return_inverse=True, return_counts=True)
     has = type(has)((has.data, has.indices, has.indptr), shape=(len(texts), len(sequences)))
     weighted = has @ diags(np.log1p(len(texts) / counts) ** 2 * (counts <= _MOST_TEXTS))
-    sizes, others, pairs = np.asarray(weighted.sum(axis=1))[:, 0], has.T.tocsr(), []
+    sizes = np.asarray(weighted.sum(axis=1))[:, 0]
+    others = has.T.tocsr()
+    pairs = []
     for start in range(0, len(texts), _BLOCK):
         shared = (weighted[start : start + _BLOCK] @ others).tocoo()
         ends = np.stack([shared.row + start, shared.col])

@@ -1,14 +1,14 @@
 """One model under its templates. OpenPrompt is imported only by the methods that sentence encoders do without."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from ..encoding.backbone import longest_prompt, read_views
-from ..encoding.batching import Prompt, trim
+from ..encoding.batching import Prompt, TokenRow, trim
 from ..encoding.cache import StateCache
 from ..encoding.devices import device_of
 from ..encoding.encoder import Encoder
@@ -16,8 +16,15 @@ from ..encoding.views import ALL_VIEWS, HEAD_INPUT, Output, View
 from .models import LanguageModel
 from .states import States, by_view
 from .templates import check_template, too_long_for
+from .wording import Wording
+
+if TYPE_CHECKING:
+    from openprompt import Template
+    from openprompt.data_utils import InputFeatures
 
 KINDS: list[type["Featurizer"]] = []
+_NO_WORDING = Wording()
+Encode = Callable[[Sequence[TokenRow], int, Sequence[View]], list[Tensor]]
 
 
 class Featurizer:
@@ -31,10 +38,10 @@ class Featurizer:
         SHORTENS_TEXTS: Whether it may be given more tokens than it can read, and then leaves out the end.
         WORD_KIND: What :meth:`word_scores` gives. The recipe has a scale for each kind.
         SCORES_KIND: Likewise, what its ``SCORES`` are, if it has that view.
-        answers: Each class's answer, if the prompt lists them as options.
+        wording: What the prompt says of the task.
     """
 
-    VIEWS: Sequence[Any] = ALL_VIEWS
+    VIEWS: Sequence[View | Output] = ALL_VIEWS
     TEMPLATES: Mapping[tuple[str, bool], list[str]] = {}
     ASKING = ""
     IS_PROMPTED = True
@@ -56,7 +63,7 @@ class Featurizer:
         return next(kind for kind in KINDS if kind.accepts(model))
 
     @staticmethod
-    def of(model: LanguageModel, templates: Sequence[Any], **options: Any) -> "Featurizer":
+    def of(model: LanguageModel, templates: Sequence["Template"], **options: Any) -> "Featurizer":
         return Featurizer.kind_of(model)(model, templates, **options)
 
     @classmethod
@@ -66,45 +73,55 @@ class Featurizer:
 
     @classmethod
     def default_templates(cls, language: str, pairs: bool, has_question: bool) -> list[str]:
-        asking = ["{text} " + "{text_b} " * pairs + cls.ASKING] if has_question and cls.ASKING else []
-        return asking + cls.TEMPLATES.get((language, pairs), cls.TEMPLATES["en", pairs])
+        templates = cls.TEMPLATES.get((language, pairs), cls.TEMPLATES["en", pairs])
+        if not (has_question and cls.ASKING):
+            return list(templates)
+        places = "{text} {text_b}" if pairs else "{text}"
+        return [f"{places} {cls.ASKING}", *templates]
 
     @classmethod
-    def template(cls, model: LanguageModel, text: str) -> Any:
+    def template(cls, model: LanguageModel, text: str) -> "Template":
         """A template from a text in OpenPrompt's syntax that holds no code."""
         from .prompts import MasklessTemplate
 
-        check_template(template := MasklessTemplate(model.tokenizer, text), model.is_causal)
+        template = MasklessTemplate(model.tokenizer, text)
+        check_template(template, model.is_causal)
         return template
 
     def __init__(
         self,
         model: LanguageModel,
-        templates: Sequence[Any],
+        templates: Sequence["Template"],
         cache: StateCache | None = None,
         progress: bool = False,
-        answers: Sequence[str] = (),
+        wording: Wording = _NO_WORDING,
     ) -> None:
-        self.model, self.templates, self.answers = model, templates, answers
+        self.model = model
+        self.templates = templates
+        self.wording = wording
         self.encoders = [self.ENCODER(model.plm, template, cache, progress, self.read) for template in templates]
 
-    def read(self, template: Any, batch: Prompt, views: Sequence[View]) -> list[Tensor]:
+    def read(self, template: "Template", batch: Prompt, views: Sequence[View]) -> list[Tensor]:
         """A (rows, width) tensor for each view of a trimmed batch, in the model's mode and with gradients."""
         return read_views(self.model.plm, template, batch, views)
 
-    def of_batch(self, batch: Any, views: Sequence[View]) -> States:
+    def of_batch(self, batch: "InputFeatures", views: Sequence[View]) -> States:
         """One of OpenPrompt's batches, in the model's mode and with gradients."""
         read = partial(self.read, self.templates[0], trim(batch))
         return States(self.model.plm, [by_view(read, views, batch["loss_ids"][0])])
 
-    def of_rows(self, rows: Sequence[Sequence[Any]], views: Sequence[View] = (), encode: Any = None) -> States:
+    def of_rows(
+        self, rows: Sequence[Sequence[TokenRow]], views: Sequence[View] = (), encode: Encode | None = None
+    ) -> States:
         """Tokenised rows under each template. ``encode`` may stand in for :meth:`encode`, to share out the work."""
-        reads = (partial(encode or self.encode, own, index) for index, own in enumerate(rows))
-        templates = [by_view(read, views, own[0]["loss_ids"]) for read, own in zip(reads, rows)]
+        templates = []
+        for template, template_rows in enumerate(rows):
+            read = partial(encode or self.encode, template_rows, template)
+            templates.append(by_view(read, views, template_rows[0]["loss_ids"]))
         return States(self.model.plm, templates, rows[0])
 
-    def encode(self, rows: Sequence[Any], template: int, views: Sequence[View | Output]) -> list[Tensor]:
-        """Rows that were tokenised under the template with this index."""
+    def encode(self, rows: Sequence[TokenRow], template: int, views: Sequence[View | Output]) -> list[Tensor]:
+        """TokenRows that were tokenised under the template with this index."""
         return self.encoders[template].encode(rows, views)
 
     def encode_texts(
@@ -114,11 +131,11 @@ class Featurizer:
         rows, shortened = self.tokenized(texts, template, max_length)
         return self.encode(rows, template, views), shortened
 
-    def tokenized(self, texts: Sequence[Sequence[str]], template: int, max_length: int) -> tuple[list[Any], int]:
+    def tokenized(self, texts: Sequence[Sequence[str]], template: int, max_length: int) -> tuple[list[TokenRow], int]:
         from .prompts import InputExample, as_text, tokenize
 
         lengths = {"max_seq_length": max_length, "decoder_max_length": self._masks(template) + 2}
-        wrapper = self.model.wrapper(tokenizer=self.model.tokenizer, truncate_method="balanced", **lengths)
+        wrapper = self.model.new_wrapper(truncate_method="balanced", **lengths)
         examples = as_text((InputExample(None, *text) for text in texts), wrapper)
         try:
             rows = tokenize(self.templates[template], wrapper, examples)
@@ -134,9 +151,8 @@ class Featurizer:
         from openprompt.prompts import ManualVerbalizer
 
         plm = self.model.plm
-        manual = ManualVerbalizer(self.model.tokenizer, label_words=words, multi_token_handler="mean").to(
-            device_of(plm)
-        )
-        templates = [{HEAD_INPUT: own.unflatten(1, (self._masks(index), -1))} for index, own in vectors.items()]
+        manual = ManualVerbalizer(self.model.tokenizer, label_words=words, multi_token_handler="mean")
+        manual.to(device_of(plm))
+        templates = [{HEAD_INPUT: states.unflatten(1, (self._masks(index), -1))} for index, states in vectors.items()]
         logits = (chunk.logits(manual.label_words_ids.flatten())[:, 0] for chunk in States(plm, templates).chunks())
         return torch.cat([manual.process_logits(part).cpu() for part in logits])

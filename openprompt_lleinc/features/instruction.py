@@ -1,18 +1,21 @@
 """Instruction-tuned models, encoder-decoder or chat, which are read at the first token of their answer."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from ..compat.syntax import defused
+from ..compat.syntax import control_tokens, defused
 from ..encoding.answers import read_with_answers
 from ..encoding.backbone import evaluating
-from ..encoding.batching import Prompt
+from ..encoding.batching import Prompt, TokenRow
 from ..encoding.devices import device_of
 from ..encoding.views import HEAD_INPUT, SCORES, Output, View
 from .featurizer import Featurizer
 from .models import LanguageModel
+
+if TYPE_CHECKING:
+    from openprompt import Template
 
 _MOST_INSTRUCTION_TOKENS = 1024
 
@@ -30,21 +33,22 @@ class InstructionFeaturizer(Featurizer):
 
         return model.wrapper in (AnswerTokenizerWrapper, ChatTokenizerWrapper)
 
-    def read(self, template: Any, batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
+    def read(self, template: "Template", batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
         return read_with_answers(self.model.plm, template, batch, views)
 
-    def tokenized(self, texts: Sequence[Sequence[str]], template: int, max_length: int) -> tuple[list[Any], int]:
+    def tokenized(self, texts: Sequence[Sequence[str]], template: int, max_length: int) -> tuple[list[TokenRow], int]:
         """The instruction comes on top of ``max_length``, so that more options never leave less of the text."""
         longest = int(min(self.longest(self.model), max_length + _MOST_INSTRUCTION_TOKENS))
         (bare,), _ = super().tokenized([["a"] * len(texts[0])], template, longest)
         return super().tokenized(texts, template, min(longest, max_length + int(bare["attention_mask"].sum())))
 
-    def encode(self, rows: Sequence[Any], template: int, views: Sequence[View | Output]) -> list[Tensor]:
+    def encode(self, rows: Sequence[TokenRow], template: int, views: Sequence[View | Output]) -> list[Tensor]:
         tokenizer = self.model.tokenizer
-        texts = (defused(answer, tokenizer.all_special_tokens) for answer in self.answers)
+        controls = control_tokens(tokenizer)
+        texts = [defused(answer, controls) for answer in self.wording.answers]
         # The last token parts an answer from a longer one that starts with it.
         answers = tuple((*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id) for text in texts)
-        return super().encode(rows, template, [Output("scores", answers) if own == SCORES else own for own in views])
+        return super().encode(rows, template, [Output("scores", answers) if view == SCORES else view for view in views])
 
 
 def instructed(model: LanguageModel) -> LanguageModel:
@@ -54,6 +58,24 @@ def instructed(model: LanguageModel) -> LanguageModel:
     from ..compat.instructions import instruction_wrapper
 
     return model._replace(wrapper=instruction_wrapper(model.wrapper, model.tokenizer) or model.wrapper)
+
+
+def is_chat(model: LanguageModel) -> bool:
+    """Whether it is read through its chat template."""
+    if model.wrapper is None:
+        return False
+    from ..compat.instructions import ChatTokenizerWrapper
+
+    return model.wrapper is ChatTokenizerWrapper
+
+
+def has_preamble(model: LanguageModel) -> bool:
+    """Whether it is read through a chat template in which something stands between its turn and its answer."""
+    if not is_chat(model):
+        return False
+    from ..compat.instructions import preamble
+
+    return bool(preamble(model.tokenizer))
 
 
 def is_instruction_tuned(model: LanguageModel) -> bool:

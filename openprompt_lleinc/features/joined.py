@@ -2,23 +2,25 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..compat.loading import DeviceMap
 from ..core.features import Features
 from ..encoding.cache import StateCache, same_states
 from ..encoding.devices import device_of
 from ..encoding.views import EMBEDDING, SCORES, Output, View
 from ..limits import BLOCKS, TOKENS
+from ..messages import note_shortened
 from .chunks import Chunk, in_chunks
 from .featurizer import Featurizer
-from .instruction import instructed
+from .instruction import instructed, is_chat
 from .models import Checkpoint, LanguageModel, shared_model
 from .modernbert import RAW
 from .sentence import SENTENCE
@@ -56,7 +58,7 @@ class JoinedFeaturizer:
     wording: Wording = Wording()
     max_windows: int = 1
     cache: str | Path | None = field(default=None, compare=False)
-    device_map: Any = field(default=None, compare=False)
+    device_map: DeviceMap = field(default=None, compare=False)
     loaded: Sequence[LanguageModel] = field(default=(), compare=False)
     dtype: str | None = field(default=None, compare=False)
 
@@ -65,9 +67,8 @@ class JoinedFeaturizer:
         TOKENS.check(self.max_length * self.max_windows, "A text, in all its windows,")
         BLOCKS.check(len(self.blocks), "The classifier")
 
-    def __reduce__(self) -> Any:
-        settings = self.max_length, self.wording, self.max_windows, self.cache, self.device_map, (), self.dtype
-        return JoinedFeaturizer, (self.checkpoints, self.blocks, *settings)
+    def __getstate__(self) -> dict[str, object]:
+        return {setting.name: getattr(self, setting.name) for setting in fields(self)} | {"loaded": ()}
 
     @property
     def has_pairs(self) -> bool:
@@ -81,7 +82,8 @@ class JoinedFeaturizer:
         """The featurizer for this question and these classes. It is this one, unless its prompts would change."""
         if not (self.takes_options or any(has_wording(block.template) for block in self.blocks)):
             return self
-        wording = Wording.of(question, words if self.takes_options else None, self.has_pairs)
+        has_chat = any(is_chat(featurizer.model) for featurizer in self.featurizers)
+        wording = Wording.of(question, words if self.takes_options else None, self.has_pairs, with_capitals=has_chat)
         return self if wording == self.wording else replace(self, wording=wording)
 
     def views_among(self, blocks: Iterable[int]) -> list[int]:
@@ -105,17 +107,22 @@ class JoinedFeaturizer:
 
     @cached_property
     def featurizers(self) -> list[Featurizer]:
-        cache, featurizers = None if self.cache is None else StateCache(Path(self.cache).expanduser()), []
-        wanted = [own._replace(dtype=self.dtype or own.dtype) for own in self.checkpoints]
-        for index, model in enumerate(self.loaded or [shared_model(own, self.device_map) for own in wanted]):
-            views, texts = [block.view for block in self.blocks if block.model == index], self.templates(index)
-            masked = any(isinstance(view, View) and view.pooling == "mask" for view in views) and model.wrapper
-            if masked and SCORES in views:
-                model, texts = instructed(model), [text + " {mask}" * (not has_mask(text)) for text in texts]
-            kind = Featurizer.kind_of(model)
-            templates = [kind.template(model, filled(text, self.wording, model.tokenizer, masked)) for text in texts]
-            featurizers.append(kind(model, templates, cache=cache, answers=self.wording.answers))
-        return featurizers
+        cache = None if self.cache is None else StateCache(Path(self.cache).expanduser())
+        wanted = [checkpoint._replace(dtype=self.dtype or checkpoint.dtype) for checkpoint in self.checkpoints]
+        models = self.loaded or [shared_model(checkpoint, self.device_map) for checkpoint in wanted]
+        return [self._featurizer(index, model, cache) for index, model in enumerate(models)]
+
+    def _featurizer(self, index: int, model: LanguageModel, cache: StateCache | None) -> Featurizer:
+        views = [block.view for block in self.blocks if block.model == index]
+        texts = self.templates(index)
+        reads_mask = any(isinstance(view, View) and view.pooling == "mask" for view in views)
+        needs_mask = reads_mask and model.wrapper is not None
+        if needs_mask and SCORES in views:
+            model = instructed(model)
+            texts = [text if has_mask(text) else text + " {mask}" for text in texts]
+        kind = Featurizer.kind_of(model)
+        templates = [kind.template(model, filled(text, self.wording, model.tokenizer, needs_mask)) for text in texts]
+        return kind(model, templates, cache=cache, wording=self.wording)
 
     def passes(self, blocks: Sequence[int]) -> dict[tuple[int, int], list[int]]:
         """These blocks, by the model and the template whose one forward pass gives them."""
@@ -129,10 +136,13 @@ class JoinedFeaturizer:
     def windows(self) -> Windows:
         """An instruction's wording comes on top of the length, so it takes no room from the text. A pair is not cut."""
         frames = []
-        for index, own in enumerate(self.featurizers):
-            said = "" if SCORES in own.VIEWS else f" {self.wording.question} {self.wording.options}"
-            frames += [re.sub(r"\{\w+\}", "", text) + said * has_wording(text) for text in self.templates(index)]
-        tokenizers = [own.model.tokenizer for own in self.featurizers]
+        for index, featurizer in enumerate(self.featurizers):
+            for template in self.templates(index):
+                frame = re.sub(r"\{\w+\}", "", template)
+                if has_wording(template) and SCORES not in featurizer.VIEWS:
+                    frame += f" {self.wording.question} {self.wording.options}"
+                frames.append(frame)
+        tokenizers = [featurizer.model.tokenizer for featurizer in self.featurizers]
         return Windows(tokenizers, frames, self.max_length, 1 if self.has_pairs else self.max_windows)
 
     def encode(self, texts: Sequence[Parts], blocks: Sequence[int], chunk: Chunk | None = None) -> dict[int, Tensor]:
@@ -140,40 +150,57 @@ class JoinedFeaturizer:
 
         A long text's states are the mean of its windows', by their lengths.
         """
-        parts, cut = [[text] for text in texts], 0
-        for index in (index for index, text in enumerate(texts) if self.windows.is_long(text[0])):
-            spans, is_cut = self.windows.of(texts[index][0])
-            parts[index], cut = [(texts[index][0][start:end].strip(),) for start, end in spans], cut + is_cut
-        rows, found = list(chain(*parts)), dict[int, Tensor]()
-        for (model, template), own in self.passes(blocks).items():
-            views = [self.blocks[index].view for index in own]
-            states, shortened = self.featurizers[model].encode_texts(rows, template, views, self.max_length)
-            found.update(zip(own, states))
+        windows_by_text = [[text] for text in texts]
+        cut = 0
+        for position, (text, *_) in enumerate(texts):
+            if self.windows.is_long(text):
+                spans, is_cut = self.windows.of(text)
+                windows_by_text[position] = [(text[start:end].strip(),) for start, end in spans]
+                if is_cut:
+                    cut += 1
+
+        windows = list(chain(*windows_by_text))
+        found: dict[int, Tensor] = {}
+        for (model, template), pass_blocks in self.passes(blocks).items():
+            views = [self.blocks[index].view for index in pass_blocks]
+            states, shortened = self.featurizers[model].encode_texts(windows, template, views, self.max_length)
+            found.update(zip(pass_blocks, states))
             if chunk:
                 chunk.shortened = max(chunk.shortened, shortened, cut)
-        if len(rows) == len(texts):
+        if len(windows) == len(texts):
             return found
-        shares = torch.block_diag(*(torch.tensor([len(row[0]) + 1.0 for row in own]) for own in parts))
-        return {block: shares / shares.sum(dim=1, keepdim=True) @ states for block, states in found.items()}
+
+        lengths = [torch.tensor([len(window[0]) + 1.0 for window in text_windows]) for text_windows in windows_by_text]
+        shares = torch.block_diag(*(text_lengths / text_lengths.sum() for text_lengths in lengths))
+        return {block: shares @ states for block, states in found.items()}
 
     def states(self, texts: Sequence[Parts], progress: bool) -> Features:
         """The texts' states in every block, without label words."""
         if not texts:
             return self.probe()[:0]
-        blocks, chunks = range(len(self.blocks)), in_chunks(len(texts), progress)
-        parts = [self.encode([texts[row] for row in chunk.positions], blocks, chunk) for chunk in chunks]
+        blocks = range(len(self.blocks))
+        parts = []
+        shortened = 0
+        for chunk in in_chunks(len(texts), progress):
+            parts.append(self.encode([texts[position] for position in chunk.positions], blocks, chunk))
+            shortened += chunk.shortened
+        note_shortened(shortened, len(texts))
         return Features([torch.cat([part[block] for part in parts]) for block in blocks])
 
     def probe(self) -> Features:
         """The states of one fixed text, for a classifier that has none of its own."""
-        return self.states([("Thank you.",) * (1 + self.has_pairs)], progress=False)
+        text = ("Thank you.", "Thank you.") if self.has_pairs else ("Thank you.",)
+        return self.states([text], progress=False)
 
     def as_saved(self, texts: Sequence[Parts], states: Features) -> "JoinedFeaturizer":
         """This featurizer; or, if the states show ModernBERT's last layer as transformers 4.57 gave it, that one."""
-        are_modern = [own.model.is_plain_modernbert for own in self.featurizers]
+        are_modern = [featurizer.model.is_plain_modernbert for featurizer in self.featurizers]
         if not any(are_modern) or self.agrees(texts, states):
             return self
-        raw = (own._replace(loader=RAW) if is_modern else own for own, is_modern in zip(self.checkpoints, are_modern))
+        raw = (
+            checkpoint._replace(loader=RAW) if is_modern else checkpoint
+            for checkpoint, is_modern in zip(self.checkpoints, are_modern)
+        )
         return replace(self, checkpoints=tuple(raw))
 
     def agrees(self, texts: Sequence[Parts], states: Features) -> bool:

@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
 from ..compat.hub import cached_folder, source_of
-from ..compat.loading import check_dtype
+from ..compat.loading import DeviceMap, check_dtype
 from ..encoding.devices import best_device
 from .modernbert import RAW, fix_last_layer
+
+if TYPE_CHECKING:
+    from openprompt.plms.utils import TokenizerWrapper
 
 
 class Checkpoint(NamedTuple):
@@ -27,23 +31,28 @@ class Checkpoint(NamedTuple):
 
 
 class Loader(NamedTuple):
-    """Opens a kind of checkpoint that ``load_plm`` would misread, as a model, a tokenizer and a wrapper."""
+    """Opens a kind of checkpoint that ``load_plm`` would misread, as a model and a tokenizer."""
 
     recognises: Callable[[str], bool]
-    load: Callable[[Checkpoint, Any], tuple[Any, Any, Any]]
+    load: Callable[[Checkpoint, DeviceMap], tuple[PreTrainedModel, PreTrainedTokenizerBase]]
 
 
 LOADERS: dict[str, Loader] = {}
+_CHARACTERS_TO_TRY = 200
 TOKENIZING = threading.Lock()  # sentence-transformers changes a shared tokenizer's settings while it runs.
 
 
 class LanguageModel(NamedTuple):
     """A loaded model, with OpenPrompt's tokenizer wrapper class where that is known."""
 
-    plm: Any
-    tokenizer: Any
-    wrapper: Any = None
+    plm: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+    wrapper: "type[TokenizerWrapper] | None" = None
     checkpoint: Checkpoint = Checkpoint("")
+
+    def new_wrapper(self, **settings: object) -> "TokenizerWrapper":
+        assert self.wrapper, "Only a model that load_plm has opened is read through OpenPrompt's templates."
+        return self.wrapper(tokenizer=self.tokenizer, **settings)
 
     @property
     def is_causal(self) -> bool:
@@ -68,6 +77,16 @@ class LanguageModel(NamedTuple):
         random = getattr(self.plm, "random_parameters", ())
         return any("decoder." in name for name in random) and self.plm.config.is_encoder_decoder
 
+    def unknown_share(self, text: str) -> float:
+        """The share of the characters at a text's start that the tokenizer turns into its unknown token."""
+        start = text[:_CHARACTERS_TO_TRY].encode(errors="replace").decode()
+        with TOKENIZING:
+            tokens = self.tokenizer.encode(start, add_special_tokens=False, verbose=False)
+        if self.tokenizer.unk_token_id not in tokens:
+            return 0.0
+        known = self.tokenizer.decode(tokens, skip_special_tokens=True)
+        return 1 - len("".join(known.split())) / len("".join(start.split()))
+
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
@@ -91,7 +110,11 @@ def loader_for(name: str) -> str | None:
 
 
 def load_model(
-    wanted: Checkpoint, device_map: Any = None, model_type: str = "auto", specials: Any = None, on_cpu: bool = False
+    wanted: Checkpoint,
+    device_map: DeviceMap = None,
+    model_type: str = "auto",
+    specials: list[str] | None = None,
+    on_cpu: bool = False,
 ) -> LanguageModel:
     """A model of the caller's own, on the best device. ``model_type`` and ``specials`` are as for ``load_plm``."""
     name, revision, dtype, loader = wanted
@@ -99,7 +122,8 @@ def load_model(
     with loading(name):
         if loader and loader != RAW:
             source = source_of(name, revision, with_modules=True)
-            plm, tokenizer, wrapper = LOADERS[loader].load(wanted._replace(name=source), device_map)
+            plm, tokenizer = LOADERS[loader].load(wanted._replace(name=source), device_map)
+            wrapper = None
         else:
             from openprompt import plms
 
@@ -110,7 +134,7 @@ def load_model(
     return LanguageModel(plm if device_map or on_cpu else plm.to(best_device()), tokenizer, wrapper, checkpoint)
 
 
-def shared_model(wanted: Checkpoint, device_map: Any = None) -> LanguageModel:
+def shared_model(wanted: Checkpoint, device_map: DeviceMap = None) -> LanguageModel:
     """A model that nobody may change. The latest two stay loaded, so that cross-validation and refits share them."""
     folder = Path(wanted.name).expanduser()
     # Half precision is safe for a model that was published in it, but only a GPU gains by it.
@@ -124,7 +148,7 @@ def shared_model(wanted: Checkpoint, device_map: Any = None) -> LanguageModel:
 
 
 @lru_cache(maxsize=2)
-def _shared(checkpoint: Checkpoint, device_map: str, files: tuple[Any, ...]) -> LanguageModel:
+def _shared(checkpoint: Checkpoint, device_map: str, files: tuple[tuple[str, int], ...]) -> LanguageModel:
     model = load_model(checkpoint, json.loads(device_map))
     if model.is_plain_modernbert or checkpoint.loader == RAW:
         fix_last_layer(model.plm, checkpoint.loader == RAW)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..compat.loading import DeviceMap
 from ..encoding.views import SCORES
 from ..messages import note, refuse_unknown
 from .choice import ModelChoice, language_code, model_names
@@ -20,7 +21,8 @@ from .wording import has_wording
 DEFAULT_PRESET = "best"
 DEFAULT_LENGTH = 256
 DEFAULT_WINDOWS = 16
-_MINILM, _MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
+_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+_MPNET = "sentence-transformers/all-mpnet-base-v2"
 _CHINESE = "google-bert/bert-base-chinese"
 _MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
 # For each language, a preset has a prompted model and perhaps a sentence encoder to join it.
@@ -68,7 +70,7 @@ def _preset_names(choice: ModelChoice, language: str, pairs: bool, has_question:
     return names
 
 
-def _models(choice: ModelChoice, names: list[str], device_map: Any) -> list[LanguageModel]:
+def _models(choice: ModelChoice, names: list[str], device_map: DeviceMap) -> list[LanguageModel]:
     loaders = list(map(loader_for, names))
     # Only a model that is loaded as a language model has a mask.
     if all(loaders) and any(map(has_mask, choice.templates or [])):
@@ -81,18 +83,18 @@ def _takes_instructions(model: LanguageModel, templates: list[str]) -> bool:
     """A mask marks a blank to fill, unless it follows a question or options that a tuned model is to answer."""
     if templates and not any(map(has_mask, templates)):
         return not model.lacks_decoder
-    return all(has_wording(own) and own.rstrip().endswith("{mask}") for own in templates) and is_instruction_tuned(
-        model
-    )
+    are_questions = all(has_wording(template) and template.rstrip().endswith("{mask}") for template in templates)
+    return are_questions and is_instruction_tuned(model)
 
 
 def _blocks(models: list[LanguageModel], templates: list[str], code: str, pairs: bool, asks: bool) -> list[Block]:
-    kinds = [Featurizer.kind_of(instructed(own) if _takes_instructions(own, templates) else own) for own in models]
+    models = [instructed(model) if _takes_instructions(model, templates) else model for model in models]
+    kinds = list(map(Featurizer.kind_of, models))
     blocks = []
     for index, kind in enumerate(kinds):
         is_meant = kind.IS_PROMPTED or not any(other.IS_PROMPTED for other in kinds)
-        own = dict.fromkeys(templates) if templates and is_meant else kind.default_templates(code, pairs, asks)
-        blocks += [Block(index, template, view) for template in own for view in kind.VIEWS]
+        used = dict.fromkeys(templates) if templates and is_meant else kind.default_templates(code, pairs, asks)
+        blocks += [Block(index, template, view) for template in used for view in kind.VIEWS]
     return sorted(blocks, key=lambda block: block.view == SCORES)
 
 
@@ -116,7 +118,7 @@ def choose(
     question: str | None,
     words: list[list[str]] | None,
     cache: str | Path | None = None,
-    device_map: Any = None,
+    device_map: DeviceMap = None,
 ) -> JoinedFeaturizer:
     """The featurizer that this choice asks for, given the texts, the question and the classes' words."""
     if question is not None and not (isinstance(question, str) and question.strip()):
@@ -160,11 +162,12 @@ def with_saved_models(choice: Mapping[str, Any]) -> dict[str, Any]:
 
 def arguments_for(featurizer: JoinedFeaturizer) -> dict[str, Any]:
     """The arguments from which :func:`choose` would make this featurizer."""
-    names, _, dtypes, _ = zip(*featurizer.checkpoints)
-    prompted = [index for index, own in enumerate(featurizer.featurizers) if own.IS_PROMPTED] or range(len(names))
+    names = [checkpoint.name for checkpoint in featurizer.checkpoints]
+    dtypes = [checkpoint.dtype for checkpoint in featurizer.checkpoints]
+    prompted = [index for index, reader in enumerate(featurizer.featurizers) if reader.IS_PROMPTED] or range(len(names))
     templates = {tuple(featurizer.templates(index)) for index in prompted}  # Only defaults differ by model.
     return {
-        "model": list(names) if names[1:] else names[0],
+        "model": names if len(names) > 1 else names[0],
         "templates": list(templates.pop()) if len(templates) == 1 else None,
         "max_length": featurizer.max_length,
         "max_windows": featurizer.max_windows,
@@ -173,14 +176,17 @@ def arguments_for(featurizer: JoinedFeaturizer) -> dict[str, Any]:
     }
 
 
-def relocated(featurizer: JoinedFeaturizer, model: Any, device_map: Any, dtype: Any) -> JoinedFeaturizer:
+def relocated(
+    featurizer: JoinedFeaturizer, model: object, device_map: DeviceMap, dtype: str | None
+) -> JoinedFeaturizer:
     """The same featurizer on these devices, with its first models where ``model`` says, and in any given ``dtype``."""
-    names, checkpoints = [] if model is None else model_names(model), list(featurizer.checkpoints)
+    names = [] if model is None else model_names(model)
+    checkpoints = list(featurizer.checkpoints)
     if len(names) > len(checkpoints):
         raise ValueError(f"This classifier has only {featurizer.names}, but {len(names)} models were given.")
-    for index, own in enumerate(checkpoints):
-        moved = own._replace(name=names[index], revision=None) if index < len(names) else own
-        if moved is not own or dtype:
-            found = shared_model(moved._replace(dtype=dtype or own.dtype), device_map).checkpoint
-            checkpoints[index] = found._replace(dtype=own.dtype) if found.dtype == "float32" else found
+    for index, saved in enumerate(checkpoints):
+        moved = saved._replace(name=names[index], revision=None) if index < len(names) else saved
+        if moved is not saved or dtype:
+            found = shared_model(moved._replace(dtype=dtype or saved.dtype), device_map).checkpoint
+            checkpoints[index] = found._replace(dtype=saved.dtype) if found.dtype == "float32" else found
     return replace(featurizer, checkpoints=tuple(checkpoints), device_map=device_map, dtype=dtype)

@@ -1,7 +1,7 @@
 """The featurizer behind one of OpenPrompt's prompt models."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -9,20 +9,25 @@ from ..encoding.views import View
 from .featurizer import Featurizer
 from .models import LanguageModel
 
+if TYPE_CHECKING:
+    from openprompt import PromptDataLoader, PromptForClassification
 
-def featurizer_of(model: Any, loader: Any = None, progress: bool = False) -> Featurizer:
+
+def featurizer_of(
+    model: "PromptForClassification", loader: "PromptDataLoader | None" = None, progress: bool = False
+) -> Featurizer:
     """The featurizer for a ``PromptForClassification``'s model and template."""
     if loader is not None and not hasattr(loader, "tensor_dataset"):
         raise TypeError(f"Expected a PromptDataLoader, not {type(loader).__name__}.")
-    model, wrapper = getattr(model, "module", model), None if loader is None else type(loader.tokenizer_wrapper)
-    return Featurizer.of(
-        LanguageModel(model.plm, model.template.tokenizer, wrapper), [model.template], progress=progress
-    )
+    model = getattr(model, "module", model)
+    wrapper = None if loader is None else type(loader.tokenizer_wrapper)
+    language_model = LanguageModel(model.plm, model.template.tokenizer, wrapper)
+    return Featurizer.of(language_model, [model.template], progress=progress)
 
 
 def encode(
-    model: Any,
-    loader: Any,
+    model: "PromptForClassification",
+    loader: "PromptDataLoader",
     views: Sequence[View] = (View(),),
     *,
     max_tokens: int | None = None,

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any
 
+from openprompt import Template
 from openprompt.data_utils import InputExample, InputFeatures
+from openprompt.plms.utils import TokenizerWrapper
 from openprompt.prompts import ManualTemplate
 
-from ..compat.syntax import defused
+from ..compat.syntax import control_tokens, defused
 from .templates import clipped
 
 
@@ -18,17 +19,20 @@ class MasklessTemplate(ManualTemplate):
         """OpenPrompt's only check is for the mask."""
 
 
-def tokenize(template: Any, wrapper: Any, examples: Iterable[InputExample]) -> list[InputFeatures]:
+def tokenize(template: Template, wrapper: TokenizerWrapper, examples: Iterable[InputExample]) -> list[InputFeatures]:
     """The rows that a ``PromptDataLoader`` would hold, without its progress bar."""
     wrapped = map(template.wrap_one_example, examples)
-    return [InputFeatures(**wrapper.tokenize_one_example(parts, False), **parts[1]).to_tensor() for parts in wrapped]
+    return [
+        InputFeatures(**wrapper.tokenize_one_example([pieces, fields], teacher_forcing=False), **fields).to_tensor()
+        for pieces, fields in wrapped
+    ]
 
 
-def as_text(examples: Iterable[InputExample], wrapper: Any) -> list[InputExample]:
+def as_text(examples: Iterable[InputExample], wrapper: TokenizerWrapper) -> list[InputExample]:
     """Copies in which no special token is one, and no text is far longer than a prompt."""
-    tokens, copies = wrapper.tokenizer.all_special_tokens, list(map(copy.copy, examples))
+    controls = control_tokens(wrapper.tokenizer)
+    copies = list(map(copy.copy, examples))
     for example in copies:
-        example.text_a, example.text_b = (
-            defused(clipped(text, wrapper.max_seq_length), tokens) for text in (example.text_a, example.text_b)
-        )
+        example.text_a = defused(clipped(example.text_a, wrapper.max_seq_length), controls)
+        example.text_b = defused(clipped(example.text_b, wrapper.max_seq_length), controls)
     return copies

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..encoding.views import View
+from ..encoding.views import Output, View
 from .featurizer import Featurizer
 from .models import LanguageModel
 
@@ -16,7 +15,7 @@ SENTENCE = View(pooling="mean")
 
 
 class SentenceFeaturizer(Featurizer):
-    VIEWS: Sequence[Any] = (SENTENCE,)
+    VIEWS: Sequence[View | Output] = (SENTENCE,)
     TEMPLATES = {("en", False): ["{text}"], ("en", True): ["{text} {text_b}"]}
     IS_PROMPTED = False
     WORD_KIND = "cosines"
@@ -35,9 +34,10 @@ class SentenceFeaturizer(Featurizer):
         scores = []
         for template, sentences in vectors.items():
             known = self._embedded[template]
-            if new := [word for own in words for word in own if word not in known]:
+            new = [word for class_words in words for word in class_words if word not in known]
+            if new:
                 (embedded,), _ = self.encode_texts([[word] for word in new], template, self.VIEWS, max_length)
                 known.update(zip(new, normalize(embedded)))
-            classes = torch.stack([torch.stack([known[word] for word in own]).mean(dim=0) for own in words])
-            scores.append(normalize(sentences) @ classes.T)
+            centres = [torch.stack([known[word] for word in class_words]).mean(dim=0) for class_words in words]
+            scores.append(normalize(sentences) @ torch.stack(centres).T)
         return torch.stack(scores).mean(dim=0)

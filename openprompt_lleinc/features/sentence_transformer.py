@@ -1,18 +1,20 @@
 """Sentence encoders in the sentence-transformers layout, with their own pooling, dense layers and prompt."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
-from ..compat.loading import refuse_random
+from ..compat.loading import DeviceMap, refuse_random
+from ..encoding.batching import TokenRow
 from ..encoding.encoder import Encoder
-from ..encoding.views import EMBEDDING, Output
+from ..encoding.views import EMBEDDING, Output, View
 from ..messages import note
 from .models import LOADERS, TOKENIZING, Checkpoint, LanguageModel, Loader
 from .sentence import SentenceFeaturizer
@@ -45,7 +47,7 @@ def _recognises(name: str) -> bool:
     return any(module["type"].endswith(".Pooling") for module in modules)
 
 
-def _load(wanted: Checkpoint, device_map: Any) -> tuple[Any, Any, None]:
+def _load(wanted: Checkpoint, device_map: DeviceMap) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     from sentence_transformers import SentenceTransformer  # It is slow to import, and many classifiers do without.
 
     modules = _modules(wanted.name, wanted.revision)
@@ -60,7 +62,7 @@ def _load(wanted: Checkpoint, device_map: Any) -> tuple[Any, Any, None]:
     where = {"revision": wanted.revision, "subfolder": modules[0]["path"], "dtype": "auto"}
     report = type(model[0].auto_model).from_pretrained(wanted.name, output_loading_info=True, **where)[1]
     refuse_random(wanted.name, sorted(key for key in report["missing_keys"] if "pooler" not in key))
-    return model, model.tokenizer, None
+    return model, model.tokenizer
 
 
 LOADERS[_LIBRARY] = Loader(_recognises, _load)
@@ -69,10 +71,10 @@ LOADERS[_LIBRARY] = Loader(_recognises, _load)
 class _TextEncoder(Encoder):
     """Its prompts keep their text, since the library does its own tokenising."""
 
-    def prompt(self, row: Mapping[str, Any]) -> Any:
+    def prompt(self, row: TokenRow) -> TokenRow:
         return row
 
-    def batch(self, prompts: Sequence[Any]) -> Any:
+    def batch(self, prompts: Sequence[TokenRow]) -> list[str]:
         return [str(prompt["text"]) for prompt in prompts]
 
 
@@ -90,7 +92,7 @@ class SentenceTransformerFeaturizer(SentenceFeaturizer):
         return model.plm.max_seq_length or float("inf")
 
     @classmethod
-    def template(cls, model: LanguageModel, text: str) -> Any:
+    def template(cls, model: LanguageModel, text: str) -> WholeTextTemplate:
         return WholeTextTemplate(model.tokenizer, text)
 
     @property
@@ -100,19 +102,20 @@ class SentenceTransformerFeaturizer(SentenceFeaturizer):
         named = (text for name, text in prompts.items() if name.lower() == "classification")
         return next(named, prompts.get(self.model.plm.default_prompt_name, ""))
 
-    def read(self, template: Any, batch: Any, views: Sequence[Any]) -> list[Tensor]:
+    def read(self, template: WholeTextTemplate, batch: Any, views: Sequence[View | Output]) -> list[Tensor]:
         options = {"batch_size": len(batch), "convert_to_tensor": True, "show_progress_bar": False}
         return [self.model.plm.encode(batch, prompt=self._prompt or None, **options).float()]
 
     def encode_texts(
-        self, texts: Sequence[Sequence[str]], template: int, views: Sequence[Any], max_length: int
+        self, texts: Sequence[Sequence[str]], template: int, views: Sequence[View | Output], max_length: int
     ) -> tuple[list[Tensor], int]:
-        plm, tokenizer, pattern = self.model.plm, self.model.tokenizer, self.templates[template]
+        plm = self.model.plm
+        tokenizer = self.model.tokenizer
+        pattern = self.templates[template]
         with TOKENIZING:
             fixed = len(tokenizer.encode(self._prompt + rendered(pattern, ["", ""], tokenizer)))
-            texts, count = shortened(
-                texts, tokenizer, pattern, fixed, min(max_length, plm.max_seq_length or max_length)
-            )
+            length = min(max_length, plm.max_seq_length or max_length)
+            texts, count = shortened(texts, tokenizer, pattern, fixed, length)
             whole = [rendered(pattern, parts, tokenizer) for parts in texts]
             tokens = tokenizer(whole, verbose=False).input_ids
             rows = [{"text": np.str_(text), "input_ids": torch.tensor(ids)} for text, ids in zip(whole, tokens)]

@@ -1,15 +1,16 @@
 """Encoded prompts, from which any verbalizer can be fed without the backbone."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import MaskedLMOutput
 
-from ..encoding.batching import Prompt, trim
+from ..encoding.batching import Prompt, TokenRow, trim
 from ..encoding.cache import prompt_digest
 from ..encoding.devices import device_of
 from ..encoding.views import HEAD_INPUT, View
@@ -33,9 +34,9 @@ class States:
         rows: The tokenised prompts, under the first template.
     """
 
-    plm: Any
+    plm: PreTrainedModel
     templates: list[dict[View, Tensor]]
-    rows: Sequence[Mapping[str, Any]] = ()
+    rows: Sequence[TokenRow] = ()
 
     @property
     def last(self) -> Tensor:
@@ -59,7 +60,7 @@ class States:
         return torch.stack([row["label"] for row in self.rows])
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> list[dict[View, Tensor]]:
-        return [{view: change(states) for view, states in own.items()} for own in self.templates]
+        return [{view: change(states) for view, states in views.items()} for views in self.templates]
 
     def select(self, indices: list[int]) -> "States":
         rows = self.rows and [self.rows[index] for index in indices]
@@ -71,8 +72,10 @@ class States:
 
     def logits(self, tokens: Tensor | None = None) -> Tensor:
         """(rows, masks, vocabulary), right for ``tokens`` or all. Templates are averaged at their first masks."""
-        each = [vocabulary_logits(self.plm, own[HEAD_INPUT], tokens) for own in self.templates]
-        return each[0] if len(each) == 1 else torch.stack([own[:, :1] for own in each]).mean(dim=0)
+        by_template = [vocabulary_logits(self.plm, views[HEAD_INPUT], tokens) for views in self.templates]
+        if len(by_template) == 1:
+            return by_template[0]
+        return torch.stack([logits[:, :1] for logits in by_template]).mean(dim=0)
 
     def model_output(self, tokens: Tensor | None) -> ViewedOutput:
         """What the model would have returned, had the prompts held nothing but their masks."""
@@ -83,7 +86,8 @@ class States:
 
 def by_view(read: Callable[[list[View]], list[Tensor]], views: Sequence[View], loss_ids: Tensor) -> dict[View, Tensor]:
     """One of :attr:`States.templates`: these views, and the two that OpenPrompt's verbalizers read."""
-    wanted, masks = list(dict.fromkeys([View(), HEAD_INPUT, *views])), int((loss_ids > 0).sum())
+    wanted = list(dict.fromkeys([View(), HEAD_INPUT, *views]))
+    masks = int((loss_ids > 0).sum())
     return {
         view: states.unflatten(1, (masks if view.pooling == "mask" else 1, -1))
         for view, states in zip(wanted, read(wanted))
@@ -95,11 +99,11 @@ def key_of(prompt: Prompt) -> int:
     return int.from_bytes(prompt_digest(prompt)[:8], "little", signed=True)
 
 
-def _without_padding(row: Mapping[str, Any]) -> Prompt:
+def _without_padding(row: TokenRow) -> Prompt:
     return {field: values.clone() for field, values in trim(row).items()}  # A view would keep the padding alive.
 
 
-def prompts_of(batch: Mapping[str, Any]) -> list[Prompt]:
+def prompts_of(batch: TokenRow) -> list[Prompt]:
     """A batch's rows, on the CPU."""
     columns = {field: values.cpu() for field, values in trim(batch).items()}
     return [_without_padding(dict(zip(columns, row))) for row in zip(*columns.values())]

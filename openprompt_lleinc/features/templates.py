@@ -2,11 +2,16 @@
 
 import ast
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from transformers import PreTrainedTokenizerBase
 
 from ..compat.syntax import corrected, require_text, shown
 from ..messages import note
 from .wording import Wording, without_wording
+
+if TYPE_CHECKING:
+    from openprompt import Template
 
 _SHORTHAND = {"{text}": '{"placeholder": "text_a"}', "{text_b}": '{"placeholder": "text_b"}', "{mask}": '{"mask"}'}
 _MOST_CHARACTERS_A_TOKEN = 64  # A huge text is cut by this measure first, so that it is not all tokenised.
@@ -49,7 +54,9 @@ def _braces(text: str) -> Iterator[str]:
     depth = start = 0
     for position, character in enumerate(text):
         if character == "{":
-            start, depth = start if depth else position, depth + 1
+            if not depth:
+                start = position
+            depth += 1
         elif character == "}" and depth:
             depth -= 1
             if not depth:
@@ -78,26 +85,28 @@ def has_mask(template: str) -> bool:
     return any("mask" in part for part in literal_parts(template))
 
 
-def filled(text: str, wording: Wording, tokenizer: Any, needs_mask: bool) -> str:
+def filled(text: str, wording: Wording, tokenizer: PreTrainedTokenizerBase, needs_mask: bool) -> str:
     """A template that holds no code, in OpenPrompt's syntax and with its wording."""
     if not has_mask(text) and needs_mask:
         raise ValueError(f"The template '{text}' has no mask. Try '{text} {{mask}}'.")
-    literal_parts(whole := wording.fill(text, tokenizer))
+    whole = wording.fill(text, tokenizer)
+    literal_parts(whole)  # This refuses any code.
     return expand(whole)
 
 
 def pieces(template: str) -> list[dict[str, Any]]:
     """What OpenPrompt would parse a filled template into."""
-    found, rest = [], template
+    found = []
+    rest = template
     for braces, part in zip([*_braces(template), "{}"], [*literal_parts(template), {}]):
         before, _, rest = rest.partition(braces)
         if before.strip(" "):
-            found.append({"add_prefix_space": " " * before.startswith(" "), "text": before.strip(" ")})
-        found.append({"add_prefix_space": " " * before.endswith(" "), **part})
+            found.append({"add_prefix_space": " " if before.startswith(" ") else "", "text": before.strip(" ")})
+        found.append({"add_prefix_space": " " if before.endswith(" ") else "", **part})
     return found[:-1]
 
 
-def check_template(template: Any, causal: bool) -> None:
+def check_template(template: "Template", causal: bool) -> None:
     """Raise a ``ValueError``, with a corrected template, if the model would never see the text."""
     texts = [part for part in template.text if "placeholder" in part or "meta" in part]
     if not texts:
@@ -121,7 +130,7 @@ def shorthand(parts: list[dict[str, Any]]) -> str:
     return text
 
 
-def too_long_for(template: Any, max_length: int) -> ValueError:
+def too_long_for(template: "Template", max_length: int) -> ValueError:
     return ValueError(
         f"What cannot be shortened in the template '{shorthand(template.text):.300}' takes more than {max_length} "
         "tokens. Raise max_length if the model allows, or shorten the template or the question."

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+
+from transformers import PreTrainedTokenizerBase
 
 from .models import TOKENIZING
 from .templates import clipped
@@ -24,12 +25,15 @@ def _word_start(text: str, place: int, least: int) -> int:
 
 def _packed(spans: Iterable[tuple[Span, int]], most: int) -> Iterator[Span]:
     """Neighbours are joined while their sizes add up to no more than ``most``."""
-    current, total = None, 0
-    for span, size in spans:
+    current = None
+    total = 0
+    for (start, end), size in spans:
         if current and total + size > most:
             yield current
-            current, total = None, 0
-        current, total = ((current or span)[0], span[1]), total + size
+            current = None
+            total = 0
+        current = (current[0] if current else start, end)
+        total += size
     if current:
         yield current
 
@@ -38,7 +42,8 @@ def windows(text: str, tokens_in: Callable[[str], int], most: int) -> Iterator[S
     """Spans of up to ``most`` tokens that cover the text. They end where a sentence does, if they can."""
 
     def pieces(start: int, end: int) -> Iterator[tuple[Span, int]]:
-        if (size := tokens_in(text[start:end])) <= most or end - start < 2:
+        size = tokens_in(text[start:end])
+        if size <= most or end - start < 2:
             yield (start, end), size
         else:
             middle = _word_start(text, (start + end) // 2, (3 * start + end) // 4)
@@ -48,15 +53,21 @@ def windows(text: str, tokens_in: Callable[[str], int], most: int) -> Iterator[S
 
 
 class Windows:
-    """Up to ``most`` windows of a text. Each fits into ``length`` tokens beside any of the prompts' own words."""
+    """Up to ``most`` windows of a text. Each fits into ``length`` tokens beside any of the prompts' ``frames``."""
 
-    def __init__(self, tokenizers: Sequence[Any], own_words: Sequence[str], length: int, most: int) -> None:
-        self._tokenizers, self._length, self.most = tokenizers, length, most
-        self._room = max(length - max(map(self._tokens_in, own_words)) - _SPARE_TOKENS, length // 4)
+    def __init__(
+        self, tokenizers: Sequence[PreTrainedTokenizerBase], frames: Sequence[str], length: int, most: int
+    ) -> None:
+        self._tokenizers = tokenizers
+        self._length = length
+        self.most = most
+        self._room = max(length - max(map(self._tokens_in, frames)) - _SPARE_TOKENS, length // 4)
 
     def _tokens_in(self, text: str) -> int:
         with TOKENIZING:
-            rows = [own.encode(f" {text}", add_special_tokens=False, verbose=False) for own in self._tokenizers]
+            rows = [
+                tokenizer.encode(f" {text}", add_special_tokens=False, verbose=False) for tokenizer in self._tokenizers
+            ]
         return max(map(len, rows))
 
     def is_long(self, text: str) -> bool:
@@ -67,7 +78,8 @@ class Windows:
 
     def of(self, text: str) -> tuple[list[Span], bool]:
         """A text's first windows, and whether they leave some of it out."""
-        spans = windows(start := clipped(text, self._length * self.most), self._tokens_in, self._room)
+        start = clipped(text, self._length * self.most)
+        spans = windows(start, self._tokens_in, self._room)
         return list(islice(spans, self.most)), any(spans) or start != text
 
 
@@ -84,8 +96,11 @@ def passages(text: str, size: int) -> list[Span]:
 
 def excerpt(text: str, spans: Iterable[Span]) -> str:
     """What some spans cover, in order and once each, with a line break for each gap."""
-    parts, reached = list[str](), 0
+    parts: list[str] = []
+    reached = 0
     for start, end in sorted(spans):
-        parts += ["\n"] * bool(parts and start > reached) + [text[max(start, reached) : end]]
+        if parts and start > reached:
+            parts.append("\n")
+        parts.append(text[max(start, reached) : end])
         reached = max(reached, end)
     return "".join(parts).strip()

@@ -1,6 +1,7 @@
 """The label words' scores from each of several joined models."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,22 +14,36 @@ from .joined import JoinedFeaturizer
 _BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
 
 
+class _Source(NamedTuple):
+    """A model, and the blocks that give its label-word scores. Those hold either the scores or states to score."""
+
+    featurizer: Featurizer
+    blocks: list[int]
+    holds_scores: bool
+
+
 @torch.no_grad()
 def with_word_scores(joined: JoinedFeaturizer, states: Mapping[int, Tensor], words: list[list[str]] | None) -> Features:
     """Some blocks' states, with each of their models' label-word scores.
 
     A class that has no words gets the mean of the others' scores, which speaks neither for it nor against it.
     """
-    sources, worded = [], torch.tensor([bool(own) for own in words or []])
-    for featurizer, blocks, is_scored in _sources(joined, states) if words and len(states[min(states)]) else []:
-        if is_scored:
-            scores = torch.stack([states[block] for block in blocks]).mean(dim=0)
-        else:
-            vectors = {template: states[own[0]] for (_, template), own in joined.passes(blocks).items()}
-            scores = featurizer.word_scores(vectors, list(filter(None, words or [])), joined.max_length)
-        sources.append(scores.mean(dim=1, keepdim=True).repeat(1, len(worded)).masked_scatter(worded, scores))
+    sources = []
+    if words and len(states[min(states)]):
+        has_words = torch.tensor([bool(class_words) for class_words in words])
+        for source in _sources(joined, states):
+            scores = _scores(joined, source, states, list(filter(None, words)))
+            means = scores.mean(dim=1, keepdim=True).repeat(1, len(words))
+            sources.append(means.masked_scatter(has_words, scores))
     views = [states[block] for block in joined.views_among(states)]
     return Features.of(views, torch.cat(sources, dim=1) if sources else None)
+
+
+def _scores(joined: JoinedFeaturizer, source: _Source, states: Mapping[int, Tensor], words: list[list[str]]) -> Tensor:
+    if source.holds_scores:
+        return torch.stack([states[block] for block in source.blocks]).mean(dim=0)
+    vectors = {template: states[blocks[0]] for (_, template), blocks in joined.passes(source.blocks).items()}
+    return source.featurizer.word_scores(vectors, words, joined.max_length)
 
 
 def scored_states(
@@ -43,8 +58,8 @@ def word_kinds(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[str | No
     """The kind of each source of label-word scores, by which the recipe scales it; ``None`` if it means nothing."""
     answers = {answer.lower() for answer in joined.wording.answers}
     kinds: list[str | None] = []
-    for featurizer, _, is_scored in _sources(joined, blocks):
-        if is_scored:
+    for featurizer, _, holds_scores in _sources(joined, blocks):
+        if holds_scores:
             kinds.append(featurizer.SCORES_KIND)
         elif answers and answers <= _BARE_ANSWERS and not featurizer.IS_PROMPTED:
             kinds.append(None)  # Yes and no mean nothing to a model that has not read the question.
@@ -55,16 +70,15 @@ def word_kinds(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[str | No
 
 def drops_descriptions(joined: JoinedFeaturizer, words: Sequence[Sequence[str]] | None) -> bool:
     """Whether the options were too long for all their words, and no other model reads those."""
-    is_cut = any(own[1:] for own in words or []) and not any(each.endswith(")") for each in joined.wording.answers)
-    return is_cut and bool(joined.wording.answers) and all(SCORES in own.VIEWS for own in joined.featurizers)
+    has_descriptions = any(len(class_words) > 1 for class_words in words or [])
+    all_read_options = all(SCORES in featurizer.VIEWS for featurizer in joined.featurizers)
+    return has_descriptions and joined.wording.lists_names_alone and all_read_options
 
 
-def _sources(joined: JoinedFeaturizer, blocks: Iterable[int]) -> Iterator[tuple[Featurizer, list[int], bool]]:
-    """Each model, the blocks that give its label-word scores, and whether they hold those scores as they are."""
+def _sources(joined: JoinedFeaturizer, blocks: Iterable[int]) -> Iterator[_Source]:
     for model, featurizer in enumerate(joined.featurizers):
-        is_scored = SCORES in featurizer.VIEWS and bool(joined.wording.answers)
-        view = SCORES if is_scored else featurizer.VIEWS[0]
-        if own := [
-            index for index in blocks if (joined.blocks[index].model, joined.blocks[index].view) == (model, view)
-        ]:
-            yield featurizer, own, is_scored
+        holds_scores = SCORES in featurizer.VIEWS and bool(joined.wording.answers)
+        view = SCORES if holds_scores else featurizer.VIEWS[0]
+        found = [index for index in blocks if joined.blocks[index].model == model and joined.blocks[index].view == view]
+        if found:
+            yield _Source(featurizer, found, holds_scores)

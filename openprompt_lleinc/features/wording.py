@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..compat.syntax import defused
+from transformers import PreTrainedTokenizerBase
+
+from ..compat.syntax import control_tokens, defused
 
 MOST_OPTIONS = 20
 MOST_CHARACTERS = 800  # Beside a text of 256 tokens, these fit the 512 tokens that FLAN-T5 was trained on.
@@ -19,32 +21,64 @@ _QUESTIONS = {
 
 
 class Wording(NamedTuple):
-    """The texts for a template's ``{question}`` and ``{options}``, and each class's answer among those options."""
+    """The texts for a template's ``{question}`` and ``{options}``.
+
+    Attributes:
+        answers: Each listed class's entry among the options.
+        names: Those classes' first label words.
+    """
 
     question: str = ""
     options: str = ""
     answers: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, question: str | None, words: Sequence[Sequence[str]] | None, pairs: bool) -> "Wording":
-        """Options that would take too much room lose their descriptions. If they still would, there are none."""
-        worded = [[" ".join(word.split()) for word in own] for own in words or [] if own]
-        described = [first + f" ({', '.join(rest)})" * bool(rest) for first, *rest in worded]
-        for answers in (described, [first for first, *_ in worded]):
+    def of(
+        cls, question: str | None, words: Sequence[Sequence[str]] | None, pairs: bool, with_capitals: bool = False
+    ) -> "Wording":
+        """Options that would take too much room lose their descriptions. If they still would, there are none.
+
+        A chat model starts its answer with a capital, so its options are written and scored ``with_capitals``.
+        """
+        names = class_names(words)
+        described = [_described(class_words) for class_words in words or [] if class_words]
+        for answers in (described, list(names)):
+            if with_capitals:
+                answers = [answer[:1].upper() + answer[1:] for answer in answers]
             options = "Options: " + ", ".join(answers)
             if 0 < len(answers) <= MOST_OPTIONS and len(options) <= MOST_CHARACTERS:
-                return cls(question or _QUESTIONS[pairs, True], options, tuple(answers))
+                return cls(question or _QUESTIONS[pairs, True], options, tuple(answers), names)
         return cls(question or _QUESTIONS[pairs, False])
 
-    def fill(self, template: str, tokenizer: Any) -> str:
+    @property
+    def lists_names_alone(self) -> bool:
+        """Whether there are options, and none of them has a description."""
+        return bool(self.answers) and all(len(answer) == len(name) for answer, name in zip(self.answers, self.names))
+
+    def fill(self, template: str, tokenizer: PreTrainedTokenizerBase) -> str:
         """The template with the texts as literals, in which no brace and no special token has a meaning."""
 
         def literal(place: re.Match[str]) -> str:
-            text = defused(getattr(self, place[1]), tokenizer.all_special_tokens)
+            text = defused(getattr(self, place[1]), control_tokens(tokenizer))
             escaped = re.sub("[{}'\"]", lambda mark: f"\\x{ord(mark[0]):x}", text.encode("unicode_escape").decode())
             return f'{{"text": "{escaped}"}}' if text else ""
 
         return _PLACES.sub(literal, template)
+
+
+def class_names(words: Sequence[Sequence[str]] | None) -> tuple[str, ...]:
+    """The first label word of each class that has any."""
+    return tuple(_on_one_line(class_words[0]) for class_words in words or [] if class_words)
+
+
+def _described(class_words: Sequence[str]) -> str:
+    name, *further = map(_on_one_line, class_words)
+    return f"{name} ({', '.join(further)})" if further else name
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def has_wording(template: str) -> bool:

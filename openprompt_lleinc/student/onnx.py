@@ -16,7 +16,8 @@ from .model import Student
 
 
 def require_onnx() -> None:
-    if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]:
+    missing = [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]
+    if missing:
         raise ValueError(f"Exporting to ONNX needs this package's onnx extra: pip install {' '.join(missing)}")
     if torch.__version__ < "2.9":  # It compares as a version, and not as a string.
         raise ValueError(f"Exporting to ONNX needs torch 2.9 or later, and this is {torch.__version__}. Upgrade it.")
@@ -42,9 +43,10 @@ def export(student: Student, folder: Path, pairs: bool) -> list[Path]:
     folder.mkdir()
     student.model.cpu()
     # The exporter would take a sample without padding to mean that there is never any.
-    sample = student.batch(student.tokenized([("a " * words,) * (1 + pairs) for words in (1, 2, 3)]))
+    sample = student.batch(student.tokenized([["a " * words] * (2 if pairs else 1) for words in (1, 2, 3)]))
     shapes = {name: {0: "texts", 1: "tokens"} for name in sample}
-    exact, small = folder / "model.onnx", folder / "model_int8.onnx"
+    exact = folder / "model.onnx"
+    small = folder / "model_int8.onnx"
     with _quiet():
         program = torch.onnx.export(
             student.model, kwargs=sample, dynamic_shapes=shapes, output_names=["logits"], dynamo=True, verbose=False
@@ -63,7 +65,7 @@ def _bearing_int8(graph: Any) -> list[str]:
     """The embeddings, and the body's layers that do not narrow. Rounding the others too doubles the error."""
     names = []
     for node in graph:
-        weights = next((own for own in node.inputs if own is not None and own.is_initializer()), None)
+        weights = next((value for value in node.inputs if value is not None and value.is_initializer()), None)
         shape = [] if weights is None else list(weights.const_value.shape)
         if len(shape) == 2 and (node.op_type == "Gather" or (node.op_type == "MatMul" and shape[0] <= shape[1])):
             names.append(node.name)
@@ -75,5 +77,5 @@ def reader_of(path: Path) -> Callable[[Prompt], Tensor]:
     from onnxruntime import InferenceSession
 
     session = InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
-    names = [own.name for own in session.get_inputs()]
+    names = [value.name for value in session.get_inputs()]
     return lambda batch: torch.from_numpy(session.run(["logits"], {name: batch[name].numpy() for name in names})[0])

@@ -16,17 +16,20 @@ from ..encoding.batching import Prompt
 from ..encoding.devices import keep_freed_memory, multiplies_bfloat16
 from .model import Student
 
-EPOCHS, BATCH_SIZE, LEAST_STEPS = 6, 32, 100
+EPOCHS = 6
+BATCH_SIZE = 32
+LEAST_STEPS = 100
 RATE = 0.04  # This is divided by the model's width, since a wider model needs a lower rate.
 _SORTED_BATCHES = 8  # So many batches at a time are sorted by length, which spares them most padding.
 
 
 def train(student: Student, rows: Sequence[Prompt], targets: Tensor, progress: bool) -> None:
     """``targets`` are (rows, classes) probabilities. The global random state is left alone."""
-    model, targets = student.model, targets.float()
+    model = student.model
+    targets = targets.float()
     start_head(student, rows, targets)
     model.get_input_embeddings().requires_grad_(False)  # Most tokens never occur in so few texts.
-    weights = [own for own in model.parameters() if own.requires_grad]
+    weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(weights, RATE / model.config.hidden_size, fused=True)
     steps = max(LEAST_STEPS, EPOCHS * math.ceil(len(rows) / BATCH_SIZE))
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
@@ -54,13 +57,13 @@ def _batches(rows: Sequence[Prompt]) -> Iterator[list[int]]:
     lengths = torch.tensor([len(row["input_ids"]) for row in rows])
     while True:
         pools = torch.randperm(len(rows)).split(BATCH_SIZE * _SORTED_BATCHES)
-        batches = [own for pool in pools for own in pool[lengths[pool].argsort(stable=True)].split(BATCH_SIZE)]
+        batches = [batch for pool in pools for batch in pool[lengths[pool].argsort(stable=True)].split(BATCH_SIZE)]
         yield from (batches[index].tolist() for index in torch.randperm(len(batches)))
 
 
 def start_head(student: Student, rows: Sequence[Prompt], targets: Tensor) -> None:
     """Make the last layer LLE-INC's ridge on the student's own states, so that training starts from a good guess."""
-    layers = {name: own for name, own in student.model.named_modules() if isinstance(own, nn.Linear)}
+    layers = {name: layer for name, layer in student.model.named_modules() if isinstance(layer, nn.Linear)}
     *others, (_, last) = layers.items()
     for name, layer in others:  # An untrained layer before the last would only distort the states.
         if "pooler" in name or f"{name}.weight" in student.model.random_parameters:
@@ -75,7 +78,8 @@ def start_head(student: Student, rows: Sequence[Prompt], targets: Tensor) -> Non
 
     with last.register_forward_pre_hook(lambda _, given: seen.append(given[0])):
         states = student.each(rows, last_input).double()
-    centre, spread = states.mean(dim=0), states.var(dim=0)
+    centre = states.mean(dim=0)
+    spread = states.var(dim=0)
     scale = ((spread + spread.mean()) * len(spread) / 2).sqrt() + 1e-9
     units = (states - centre) / scale
     coefficients = PrimalRidge(units, (targets - targets.mean(dim=0)).double(), penalty=1.0).coefficients

@@ -39,7 +39,9 @@ class GrowingTable:
         known: KnownLabels,
     ) -> None:
         self.path: Path = file.path
-        self._file, self._kind, self._verbatim = file, format_of(file.path), verbatim
+        self._file = file
+        self._kind = format_of(file.path)
+        self._verbatim = verbatim
         if self._kind not in ("csv", "tsv", "jsonl"):
             raise ValueError(
                 f"--into {self.path} must be a .csv, .tsv or .jsonl file, since rows are added to its end."

@@ -74,5 +74,5 @@ def _of_one_type(answers: list[Any]) -> list[Any]:
     return [list(map(_spelt, answer)) if isinstance(answer, list) else _spelt(answer) for answer in answers]
 
 
-def _spelt(label: Any) -> str:
+def _spelt(label: object) -> str:
     return str(label).strip()

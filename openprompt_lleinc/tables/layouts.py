@@ -30,7 +30,8 @@ def json_records(content: Any) -> list[dict[str, Any]] | None:
         rows = content["data"]
         fits = all(len(row) == len(content["columns"]) for row in rows)
         return [dict(zip(content["columns"], row)) for row in rows] if fits else None
-    if "text" not in content and len(wrapped := [key for key in _WRAPPERS if _all_are(dict, content.get(key))]) == 1:
+    wrapped = [key for key in _WRAPPERS if _all_are(dict, content.get(key))]
+    if "text" not in content and len(wrapped) == 1:
         return content[wrapped[0]]
     if _are_texts_by_class(content):
         return [{"text": text, "label": label} for label, texts in content.items() for text in texts]
@@ -78,7 +79,7 @@ def check_not_a_table(lines: Sequence[str], path: Path) -> None:
 def is_fasttext(lines: Sequence[str]) -> bool:
     """Whether most lines start or end with one of its labels."""
     ends = [(words[0], words[-1]) for words in map(str.split, lines) if words]
-    return 2 * sum(any(map(_FASTTEXT_LABEL.match, own)) for own in ends) > len(ends)
+    return 2 * sum(any(map(_FASTTEXT_LABEL.match, words)) for words in ends) > len(ends)
 
 
 def fasttext_record(line: str) -> dict[str, Any]:

@@ -252,7 +252,8 @@ def _frames(numbered: Iterator[tuple[int, dict[str, Any]]], columns: list[str]) 
     while True:
         columns = list(dict.fromkeys([*columns, *(key for record in chunk.values() for key in record)]))
         yield pd.DataFrame(list(chunk.values()), index=list(chunk), columns=columns, dtype=object)
-        if not (chunk := dict(islice(numbered, CHUNK))):
+        chunk = dict(islice(numbered, CHUNK))
+        if not chunk:
             return
 
 
@@ -265,7 +266,8 @@ def _with_header(frames: Iterable[pd.DataFrame], names: list[str] | None = None)
             filled = (cells.map(str.strip) != "").any(axis=1).to_numpy()
             if not filled.any():
                 continue
-            names, frame = list(cells.iloc[filled.argmax()]), frame.iloc[filled.argmax() + 1 :]
+            names = list(cells.iloc[filled.argmax()])
+            frame = frame.iloc[filled.argmax() + 1 :]
         yield frame.set_axis(names, axis=1)
     if names is None:
         raise pd.errors.EmptyDataError

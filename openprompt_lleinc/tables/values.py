@@ -24,7 +24,7 @@ def public(answer: Any) -> Any:
     return list(answer) if isinstance(answer, tuple) else answer
 
 
-def shown(answer: Any) -> str:
+def shown(answer: object) -> str:
     return ", ".join(map(str, labels_in(answer))) or "no tag"
 
 
@@ -47,7 +47,7 @@ def text_key(text: Text) -> tuple[str, ...]:
     return tuple(map(plain_text, parts(text)))
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     return not value.strip() if isinstance(value, str) else pd.api.types.is_scalar(value) and bool(pd.isna(value))
 
 
@@ -71,15 +71,20 @@ def spellings(classes: Sequence[Label]) -> dict[str, Label]:
 
 def merge_spellings(labels: Sequence[Any], known: Sequence[Label] = ()) -> list[Any]:
     """Each label in its known spelling, or else its commonest. A note names the others."""
-    chosen, groups = spellings(known), defaultdict[str, Counter[Label]](Counter)
-    keys = [key if (key := label_key(label)) in chosen else number_key(label) for label in labels]
+    chosen = spellings(known)
+    keys = [label_key(label) if label_key(label) in chosen else number_key(label) for label in labels]
+    groups = defaultdict[str, Counter[Label]](Counter)
     for key, label in zip(keys, labels):
         groups[key][label] += 1
     for key, counts in groups.items():
-        name = chosen.setdefault(
-            key, max(counts, key=lambda one: (counts[one], str(one) == str(one).strip(), str(one)))
-        )
-        if others := [label for label in counts if label != name]:
+        name = chosen.setdefault(key, _commonest(counts))
+        others = [label for label in counts if label != name]
+        if others:
             spelt = f"{', '.join(map(repr, others))} and {name!r}"
             note(f"{spelt} differ only in case, spacing, a final stop or a final .0: all count as {name!r}.")
     return [chosen[key] for key in keys]
+
+
+def _commonest(counts: Counter[Label]) -> Label:
+    """A tie goes to a spelling without outer spaces."""
+    return max(counts, key=lambda label: (counts[label], str(label) == str(label).strip(), str(label)))

@@ -3,7 +3,6 @@
 import re
 from datetime import datetime, time
 from pathlib import Path
-from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
@@ -14,15 +13,23 @@ from ..messages import note
 _CELL_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")  # A workbook spells out what XML cannot hold.
 
 
-def first_sheet(path: Path) -> pd.DataFrame:
-    """Every row up to the last that is filled, the header included."""
+def _opened(path: Path) -> pd.ExcelFile:
     try:
         with ZipFile(path) as archive:
             TABLE_BYTES.check(sum(part.file_size for part in archive.infolist()), path)
-        book = pd.ExcelFile(path, engine="openpyxl")
+        return pd.ExcelFile(path, engine="openpyxl")
     except (BadZipFile, KeyError):
         raise ValueError(f"{path} is not an xlsx workbook. Save it again as one, or as CSV.") from None
-    with book:
+
+
+def count_sheets(path: Path) -> int:
+    with _opened(path) as book:
+        return len(book.sheet_names)
+
+
+def first_sheet(path: Path) -> pd.DataFrame:
+    """Every row up to the last that is filled, the header included."""
+    with _opened(path) as book:
         if len(book.sheet_names) > 1:
             note(f"{path} has several sheets. Only the first, {book.sheet_names[0]!r}, is read.")
         # book.parse would blank out cells such as #N/A.
@@ -48,5 +55,5 @@ def _with_plain_dates(column: pd.Series) -> pd.Series:
     return pd.Series([cell.date() if isinstance(cell, datetime) else cell for cell in column], column.index, object)
 
 
-def _as_typed(cell: Any) -> Any:
+def _as_typed(cell: object) -> object:
     return _CELL_ESCAPE.sub(lambda code: chr(int(code[1], 16)), cell) if isinstance(cell, str) else cell

@@ -55,14 +55,14 @@ def needs_decimal_commas(path: Path | None, like: TableFile) -> bool:
     return path is not None and format_of(path) == "csv" and _has_semicolons(like)
 
 
-def plain_cell(cell: Any) -> Any:
+def plain_cell(cell: object) -> object:
     """A cell as a spreadsheet can hold it."""
     if isinstance(cell, list | dict | tuple):
         return json.dumps(cell, ensure_ascii=False, default=str)
     return None if pd.isna(cell) else cell
 
 
-def escaped(cell: Any) -> Any:
+def escaped(cell: object) -> object:
     """A cell that a spreadsheet will not run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
@@ -94,14 +94,16 @@ def _rows(frame: pd.DataFrame) -> Iterable[tuple[Any, ...]]:
 def _separated(
     frames: Iterable[pd.DataFrame], file: TextIO, like: TableFile | None, verbatim: bool, tabs: bool = False
 ) -> None:
-    changed, columns = 0, None
+    changed = 0
+    columns = None
     separator = "\t" if tabs else ";" if _has_semicolons(like) else ","
 
-    def safe(cell: Any) -> Any:
+    def safe(cell: object) -> object:
         nonlocal changed
         cell = plain_cell(cell)
-        if not verbatim and (harmless := escaped(cell)) is not cell:
-            changed, cell = changed + 1, harmless
+        if not verbatim and escaped(cell) is not cell:
+            changed += 1
+            cell = escaped(cell)
         return printable(cell) if isinstance(cell, str) and terminal else cell
 
     terminal = file.isatty()
@@ -109,7 +111,8 @@ def _separated(
         if columns is None:
             columns = list(frame.columns)
             writer = csv.writer(file, delimiter=separator, lineterminator="\n" if file is sys.stdout else "\r\n")
-            file.write("\ufeff" * bool(like and like.marked))
+            if like and like.marked:
+                file.write("\ufeff")
             writer.writerow(map(safe, columns))
         if list(frame.columns) != columns:
             new = [name for name in frame.columns if name not in columns]
@@ -140,10 +143,10 @@ def _parquet(table: pd.DataFrame, path: Path) -> None:
             f"Parquet needs one type in each column: {error.args[-1]}. Write to .jsonl or .xlsx."
         ) from None
     description = columns.schema.pandas_metadata
-    for own, field in zip(description["columns"], columns.schema):
+    for column, field in zip(description["columns"], columns.schema):
         # pandas cannot read the names that it gives such types.
         if pa.types.is_nested(field.type) or pa.types.is_dictionary(field.type):
-            own["numpy_type"] = "object"
+            column["numpy_type"] = "object"
     write_parquet(columns.replace_schema_metadata({"pandas": json.dumps(description)}), path)
 
 

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
+from openprompt import PromptDataLoader, PromptForClassification
 from torch import Tensor, nn
+from transformers import PreTrainedTokenizerBase
 
 from ..core.examples import check_classes
 from ..core.store import ExampleStore, Row
@@ -24,7 +26,9 @@ Self = TypeVar("Self", bound="LearningVerbalizer")
 class LearningVerbalizer(LoopFollower):
     """A verbalizer that learns from examples, and only from :meth:`fit` or from a back-propagated batch."""
 
-    def __init__(self, tokenizer: Any, classes: Sequence[Any] | None, num_classes: int | None) -> None:
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, classes: Sequence[Any] | None, num_classes: int | None
+    ) -> None:
         super().__init__(tokenizer=tokenizer, classes=classes, num_classes=num_classes)
         if self.num_classes is None:
             raise ValueError(f"{type(self).__name__} needs to know the classes: pass classes or num_classes.")
@@ -39,7 +43,14 @@ class LearningVerbalizer(LoopFollower):
     def class_names(self) -> list[Any]:
         return list(range(self.num_classes) if self.classes is None else self.classes)
 
-    def fit(self: Self, model: Any, dataloader: Any, *, unlabeled: Any = None, progress: bool = True) -> Self:
+    def fit(
+        self: Self,
+        model: PromptForClassification,
+        dataloader: PromptDataLoader,
+        *,
+        unlabeled: PromptDataLoader | None = None,
+        progress: bool = True,
+    ) -> Self:
         """Learn from a loader's examples in one pass, without gradients or dropout, forgetting earlier ones.
 
         Args:
@@ -85,7 +96,7 @@ class LearningVerbalizer(LoopFollower):
         else:
             self.memory.replace(ExampleStore(), {}, TRUSTED)
 
-    def train_proto(self, model: Any, dataloader: Any, device: Any = None) -> None:
+    def train_proto(self, model: PromptForClassification, dataloader: PromptDataLoader, device: object = None) -> None:
         """:meth:`fit`, under the name that ``ProtoVerbClassificationRunner`` calls."""
         self.fit(model, dataloader)
 
@@ -150,8 +161,9 @@ class LearningVerbalizer(LoopFollower):
         super()._load_from_state_dict(state, prefix, metadata, strict, missing, *lists)
 
 
-def _note_empty_texts(loader: Any) -> None:
+def _note_empty_texts(loader: PromptDataLoader) -> None:
     """It is no error, since to OpenPrompt an empty text is a prompt like any other."""
     rows = enumerate(loader.raw_dataset)
-    if empty := [index for index, row in rows if not (row.meta or f"{row.text_a}{row.text_b}".strip())]:
+    empty = [index for index, row in rows if not (row.meta or f"{row.text_a}{row.text_b}".strip())]
+    if empty:
         note(f"{len(empty)} examples have no text, and teach only the template. The first is example {empty[0]}.")

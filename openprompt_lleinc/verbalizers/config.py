@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from openprompt.config import convert_cfg_to_dict
+from yacs.config import CfgNode
 
 from ..messages import refuse_unknown
 
@@ -17,7 +18,7 @@ def check_keys(section: Iterable[str], known: Sequence[str], where: str) -> None
     refuse_unknown(section, [*known, *_RUNNER_KEYS], where)
 
 
-def from_section(cls: Any, config: Any, **kwargs: Any) -> Any:
+def from_section(cls: Any, config: CfgNode, **kwargs: Any) -> Any:
     """Build from a YAML section, as OpenPrompt's ``from_config`` does.
 
     Raises:

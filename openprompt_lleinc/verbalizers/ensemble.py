@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from openprompt import Verbalizer
+from openprompt import PromptDataLoader, PromptForClassification, Verbalizer
+from openprompt.data_utils import InputFeatures
 from openprompt.prompts import VERBALIZER_CLASS, AutomaticVerbalizer, ManualVerbalizer
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
+from transformers.utils import ModelOutput
 from yacs.config import CfgNode
 
 from ..core.features import Features, finite
@@ -60,11 +62,12 @@ class EnsembleVerbalizer(LearningVerbalizer):
         if len(weights) != len(verbalizers) or not (min(weights) >= 0 and 0 < sum(weights) < torch.inf):
             raise ValueError(f"weights must be {len(verbalizers)} non-negative numbers, not all 0; got {weights}.")
         self.verbalizers: Any = nn.ModuleList(verbalizers)
-        self.weights, self.scaling = [weight / sum(weights) for weight in weights], scaling
+        self.weights = [weight / sum(weights) for weight in weights]
+        self.scaling = scaling
         self._output_counts: list[int | None] = []
 
     @classmethod
-    def from_config(cls, config: Any, **kwargs: Any) -> "EnsembleVerbalizer":
+    def from_config(cls, config: CfgNode, **kwargs: Any) -> "EnsembleVerbalizer":
         """Build from a YAML section whose ``verbalizers`` maps each member's name to its own section."""
         check_keys(config, ["verbalizers", "weights", "scaling"], cls.__name__)
         sections = config.get("verbalizers")
@@ -81,8 +84,13 @@ class EnsembleVerbalizer(LearningVerbalizer):
     def can_wait(self) -> bool:
         return any(getattr(member, "can_wait", True) for member in self.verbalizers)
 
-    def word_scorers(self) -> list[Any]:
-        ours = [scorer for own in self.verbalizers if isinstance(own, StockInterface) for scorer in own.word_scorers()]
+    def word_scorers(self) -> list[ManualVerbalizer]:
+        ours = [
+            scorer
+            for member in self.verbalizers
+            if isinstance(member, StockInterface)
+            for scorer in member.word_scorers()
+        ]
         return [member for member in self.verbalizers if isinstance(member, ManualVerbalizer)] + ours
 
     def on_label_words_set(self) -> None:
@@ -94,19 +102,19 @@ class EnsembleVerbalizer(LearningVerbalizer):
         self._follow_new_words()
 
     def tokens_read(self) -> Tensor | None:
-        tokens = [ids for member in self.verbalizers if (ids := tokens_read(member)) is not None]
+        tokens = [ids for ids in map(tokens_read, self.verbalizers) if ids is not None]
         return torch.cat(tokens) if len(tokens) == len(self.verbalizers) else None
 
     def views_read(self) -> list[View]:
         return [view for member in self.verbalizers for view in views_read(member)]
 
-    def gather_outputs(self, outputs: Any) -> tuple[Tensor, ...]:
+    def gather_outputs(self, outputs: ModelOutput) -> tuple[Tensor, ...]:
         """Every member's tensors in one flat tuple, since OpenPrompt unpacks only one level."""
         gathered = [member.gather_outputs(outputs) for member in self.verbalizers]
         self._output_counts = [len(part) if isinstance(part, tuple) else None for part in gathered]
         return tuple(tensor for part in gathered for tensor in (part if isinstance(part, tuple) else [part]))
 
-    def process_outputs(self, outputs: Sequence[Tensor], batch: Any = None, **kwargs: Any) -> Tensor:
+    def process_outputs(self, outputs: Sequence[Tensor], batch: InputFeatures | None = None, **kwargs: Any) -> Tensor:
         """(batch, classes) log-probabilities."""
         if any(isinstance(member, AutomaticVerbalizer) and member.accumulate for member in self.verbalizers):
             raise NotFittedError(
@@ -115,11 +123,12 @@ class EnsembleVerbalizer(LearningVerbalizer):
         call = None if self.is_waiting else self._meet(batch)
         # PTRVerbalizer scores a batch differently if it has labels, so OpenPrompt's verbalizers never see them.
         unlabelled = {key: value for key, value in ({} if batch is None else batch).items() if key != "label"}
-        remaining, scores = iter(outputs), []
+        remaining = iter(outputs)
+        scores = []
         for member, count in zip(self.verbalizers, self._output_counts):
-            own = next(remaining) if count is None else [next(remaining) for _ in range(count)]
+            member_outputs = next(remaining) if count is None else [next(remaining) for _ in range(count)]
             shown = batch if isinstance(member, LearningVerbalizer) else unlabelled
-            scores.append(member.process_outputs(own, batch=shown).float())
+            scores.append(member.process_outputs(member_outputs, batch=shown).float())
         if call is None:
             return torch.stack(scores).sum(dim=0).log_softmax(dim=1)
         standard = [self._standardise(index, finite(part).double()) for index, part in enumerate(scores)]
@@ -128,7 +137,14 @@ class EnsembleVerbalizer(LearningVerbalizer):
         # An ensemble stores no states, only its members' scores, by which it measures their scales.
         return self._collect_on_backward(logits, call, logits[:, :0], torch.cat(scores, dim=1))
 
-    def fit(self, model: Any, dataloader: Any, *, unlabeled: Any = None, progress: bool = True) -> "EnsembleVerbalizer":
+    def fit(
+        self,
+        model: PromptForClassification,
+        dataloader: PromptDataLoader,
+        *,
+        unlabeled: PromptDataLoader | None = None,
+        progress: bool = True,
+    ) -> "EnsembleVerbalizer":
         """As :meth:`LLEINCVerbalizer.fit`, for every member in one pass. After an error, all are as they were."""
         before = copy.deepcopy(self.state_dict())
         try:
@@ -160,14 +176,17 @@ class EnsembleVerbalizer(LearningVerbalizer):
     def _members_scores(self, states: States) -> Features:
         """Our own members measure their scales by themselves, so their columns are left at zero."""
         unused = torch.zeros(len(states.rows), self.num_classes)
-        columns = [unused if isinstance(each, HeadVerbalizer) else logits_of(each, states) for each in self.verbalizers]
+        columns = [
+            unused if isinstance(member, HeadVerbalizer) else logits_of(member, states) for member in self.verbalizers
+        ]
         scores = torch.cat(columns, dim=1)
         return Features([scores[:, :0]], scores)
 
     def _standardise(self, index: int, scores: Tensor) -> Tensor:
         if self.scaling == "row":
             return standardise_rows(scores)
-        member, store = self.verbalizers[index], self.memory.store
+        member = self.verbalizers[index]
+        store = self.memory.store
         if isinstance(member, HeadVerbalizer):
             # It has fitted these very examples, so only its own account of them shows its scale on new rows.
             measured = member.example_logits()
@@ -178,12 +197,13 @@ class EnsembleVerbalizer(LearningVerbalizer):
         return ScoreScale.fit(*measured)(scores)
 
 
-def teach(verbalizer: Any, states: States, unlabelled: States | None = None) -> None:
+def teach(verbalizer: Verbalizer, states: States, unlabelled: States | None = None) -> None:
     """Give encoded examples to any verbalizer that learns from them without a gradient step."""
     if isinstance(verbalizer, LearningVerbalizer):
         verbalizer.learn(states, unlabelled)
     elif isinstance(verbalizer, AutomaticVerbalizer):
-        verbalizer.probs_buffer, verbalizer.search_id = None, verbalizer.num_searches - 1
+        verbalizer.probs_buffer = None
+        verbalizer.search_id = verbalizer.num_searches - 1
         with torch.no_grad():
             for chunk in states.chunks():
                 logits = outputs_for(verbalizer, chunk)

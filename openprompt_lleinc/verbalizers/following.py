@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 import torch
+from openprompt import PromptForClassification
+from openprompt.data_utils import InputFeatures
 from torch import Tensor, distributed
 
 from ..core.features import Features
@@ -37,7 +38,7 @@ class LoopFollower(StockInterface):
         """This verbalizer and those within it that learn, each after its own members."""
         return [module for module in self.modules() if isinstance(module, LoopFollower)][::-1]
 
-    def attach(self, model: Any) -> None:
+    def attach(self, model: PromptForClassification) -> None:
         """Remember the prompt model, without keeping it alive, to read the examples again with it."""
         for learner in self.learners():
             learner.memory.model = model
@@ -49,7 +50,7 @@ class LoopFollower(StockInterface):
     def _check_labels(self, labels: Tensor) -> None:
         raise NotImplementedError
 
-    def _meet(self, batch: Any) -> Call:
+    def _meet(self, batch: InputFeatures) -> Call:
         """Judge what a batch is for, and bring the examples up to date if it may be an evaluation."""
         batch = {} if batch is None else batch
         call = Call(batch, Manner(self.training, "label" in batch))

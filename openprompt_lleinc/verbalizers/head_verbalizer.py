@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from openprompt.data_utils import InputFeatures
 from openprompt.prompts import ManualVerbalizer
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
+from transformers import PreTrainedTokenizerBase
+from transformers.utils import ModelOutput
 
 from ..core.examples import Examples, one_hot, rank_in_class
 from ..core.features import Features
@@ -24,6 +27,7 @@ from .inference import NO_TOKENS, last_layer, like, outputs_for
 from .loop import Call
 from .memory import keys_of, labels_of
 
+GivenWords = Sequence[str | Sequence[str]] | Mapping[Any, str | Sequence[str]] | None
 GivenViews = Sequence[View | Mapping[str, Any]] | str | None
 
 
@@ -34,10 +38,10 @@ class HeadVerbalizer(LearningVerbalizer):
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: PreTrainedTokenizerBase,
         classes: Sequence[Any] | None = None,
         num_classes: int | None = None,
-        label_words: Any = None,
+        label_words: GivenWords = None,
         prefix: str = " ",
         multi_token_handler: str = "mean",
         post_log_softmax: bool = True,
@@ -48,11 +52,14 @@ class HeadVerbalizer(LearningVerbalizer):
         refuse_unknown([method], list(METHODS), "the methods")
         if multi_token_handler not in ("first", "max", "mean"):
             raise ValueError(f"multi_token_handler must be 'first', 'max' or 'mean', not {multi_token_handler!r}.")
-        self.prefix, self.multi_token_handler, self.post_log_softmax = prefix, multi_token_handler, post_log_softmax
-        self.views, self.method = ALL_VIEWS if views == "all" else _views(views or []), method
+        self.prefix = prefix
+        self.multi_token_handler = multi_token_handler
+        self.post_log_softmax = post_log_softmax
+        self.views = ALL_VIEWS if views == "all" else _views(views or [])
+        self.method = method
         self._widths: list[int] = []  # The views are stored end to end, and these widths part them again.
-        self.manual: Any = None
-        self.label_words = label_words
+        self.manual: ManualVerbalizer | None = None
+        self.label_words: Any = label_words  # OpenPrompt's setter turns them into a list for each class.
 
     def _head_settings(self) -> HeadSettings:
         return HeadSettings(self.method)
@@ -76,7 +83,8 @@ class HeadVerbalizer(LearningVerbalizer):
             tokens: list[list[str]] = [self.tokenizer.tokenize(word) if isinstance(word, str) else [] for word in words]
             if not tokens or not all(tokens):
                 raise ValueError(f"The label words of {name!r} are {words!r}. Give it at least one word, none empty.")
-            if (other := seen.setdefault(repr(tokens), name)) != name:
+            other = seen.setdefault(repr(tokens), name)
+            if other != name:
                 note(f"The label words of {other!r} and {name!r} both read as {tokens}.")
         calibration = getattr(self.manual, "_calibrate_logits", None)
         self.manual = ManualVerbalizer(
@@ -92,7 +100,7 @@ class HeadVerbalizer(LearningVerbalizer):
         self.label_words = self.manual.label_words  # Scripts expect a list for each class, with the prefix.
         self._follow_new_words()
 
-    def word_scorers(self) -> list[Any]:
+    def word_scorers(self) -> list[ManualVerbalizer]:
         return [] if self.manual is None else [self.manual]
 
     def optimize(self) -> None:
@@ -108,21 +116,23 @@ class HeadVerbalizer(LearningVerbalizer):
     def views_read(self) -> Sequence[View]:
         return self.views
 
-    def gather_outputs(self, outputs: Any) -> Tensor | tuple[Tensor, Tensor]:
+    def gather_outputs(self, outputs: ModelOutput) -> Tensor | tuple[Tensor, Tensor]:
         """The last layer's states or the views, with the vocabulary logits if there are label words."""
         if isinstance(outputs, ViewedOutput):
-            views = [own[view].flatten(1) for own in outputs.templates for view in self.views or [View()]]
-            states, widths = torch.cat(views, dim=1)[:, None], [view.shape[1] for view in views if len(views) > 1]
+            views = [by_view[view].flatten(1) for by_view in outputs.templates for view in self.views or [View()]]
+            states = torch.cat(views, dim=1)[:, None]
+            widths = [view.shape[1] for view in views if len(views) > 1]
         elif self.views:
             raise ValueError("A verbalizer with views needs PromptForClassification's forward, or predict_logits.")
         else:
-            states, widths = last_layer(outputs), []
+            states = last_layer(outputs)
+            widths = []
         if widths != self._widths:  # A state dict does not say where its views part, so the widths come from here.
             self._widths = widths
             self.memory.heads = {}
         return states if self.manual is None else (states, outputs.logits)
 
-    def process_outputs(self, outputs: Any, batch: Any = None, **kwargs: Any) -> Tensor:
+    def process_outputs(self, outputs: Any, batch: InputFeatures | None = None, **kwargs: Any) -> Tensor:
         """(batch, classes) log-probabilities."""
         states, words = self._features(outputs)
         if self.is_waiting:
@@ -160,7 +170,8 @@ class HeadVerbalizer(LearningVerbalizer):
         self.memory.heads["all"] = head
         if unlabelled is not None and not len(self.head.guesses):
             note(why_none_joined(self.head, self._split(store.unlabelled.features)))
-        if conflicts := sum(len(rows) - 1 for rows in store.conflicts):
+        conflicts = sum(len(rows) - 1 for rows in store.conflicts)
+        if conflicts:
             note(f"{conflicts} examples repeat another's text with a different label.")
 
     def relearn(self, states: States) -> Features:
@@ -169,14 +180,15 @@ class HeadVerbalizer(LearningVerbalizer):
     @torch.no_grad()
     def _stored_form(self, states: States) -> Features:
         parts = (self._features(outputs_for(self, chunk)) for chunk in states.chunks())
-        vectors, words = (torch.cat(own).cpu() for own in zip(*parts))
+        vectors, words = (torch.cat(chunks).cpu() for chunks in zip(*parts))
         return Features([vectors], words)
 
     def agrees(self, states: States) -> bool:
         """Whether the examples among these rows still have their stored states, up to another device's rounding."""
         store = self.memory.store.labelled
         new, old = (torch.tensor(states.keys)[:, None] == keys_of(store)[:16]).nonzero().T
-        fresh, stored = self._stored_form(states).views[0][new], store.features.views[0][old]
+        fresh = self._stored_form(states).views[0][new]
+        stored = store.features.views[0][old]
         return same_states(fresh, stored, states.plm.dtype == torch.float32)
 
     @property
@@ -308,7 +320,7 @@ def _describe(views: Sequence[View]) -> str:
     return ", ".join(f"View({view.layers!r}, {view.pooling!r})" for view in views or [View()])
 
 
-def _views(given: Any) -> list[View]:
+def _views(given: object) -> list[View]:
     if not isinstance(given, list | tuple) or not all(isinstance(view, View | Mapping) for view in given):
         raise ValueError(f"views must be 'all' or a list of views, such as [View('upper', 'mean')], not {given!r}.")
     for view in given:

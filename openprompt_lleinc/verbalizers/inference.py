@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from openprompt import PromptDataLoader, PromptForClassification, Verbalizer
+from openprompt.data_utils import InputFeatures
 from openprompt.prompts import AutomaticVerbalizer, ManualVerbalizer, SoftVerbalizer
 from torch import Tensor
+from transformers.utils import ModelOutput
 
 from ..features import States, View, evaluating
 from ..features.prompt_models import featurizer_of
@@ -14,7 +17,12 @@ from ..messages import note_shortened
 NO_TOKENS = torch.zeros(0, dtype=torch.long)
 
 
-def read_loader(model: Any, loader: Any, progress: bool = True, verbalizer: Any = None) -> States:
+def read_loader(
+    model: PromptForClassification,
+    loader: PromptDataLoader,
+    progress: bool = True,
+    verbalizer: Verbalizer | None = None,
+) -> States:
     """What the verbalizer, by default the model's own, needs of a loader's rows."""
     featurizer = featurizer_of(model, loader, progress)
     note_shortened(getattr(loader.tokenizer_wrapper, "num_truncated_sentences", 0), len(loader.tensor_dataset))
@@ -25,18 +33,18 @@ def read_loader(model: Any, loader: Any, progress: bool = True, verbalizer: Any 
     return featurizer.of_rows([loader.tensor_dataset], views_read(verbalizer))
 
 
-def read_batch(model: Any, batch: Any) -> States:
+def read_batch(model: PromptForClassification, batch: InputFeatures) -> States:
     """What the model's verbalizer needs of a batch, with gradients. No work is spent on padding."""
     return featurizer_of(model).of_batch(batch, views_read(model.verbalizer))
 
 
-def outputs_for(verbalizer: Any, states: States) -> Any:
+def outputs_for(verbalizer: Verbalizer, states: States) -> Any:
     """What ``PromptForClassification`` would pass to the verbalizer's ``process_outputs``."""
     gathered = verbalizer.gather_outputs(states.model_output(tokens_read(verbalizer)))
     return [part.squeeze(1) for part in gathered] if isinstance(gathered, tuple) else gathered.squeeze(1)
 
 
-def logits_of(verbalizer: Any, states: States) -> Tensor:
+def logits_of(verbalizer: Verbalizer, states: States) -> Tensor:
     """The verbalizer's (rows, classes) answer, on the CPU. It sees no label."""
     if states.last.shape[1] > 1 and type(verbalizer) is ManualVerbalizer:
         raise ValueError("ManualVerbalizer takes one mask. Remove the others, or use LLEINCVerbalizer.")
@@ -45,7 +53,7 @@ def logits_of(verbalizer: Any, states: States) -> Tensor:
     return torch.cat(parts).float().cpu()
 
 
-def forward_trimmed(model: Any, batch: Any) -> Tensor:
+def forward_trimmed(model: PromptForClassification, batch: InputFeatures) -> Tensor:
     """``model(batch)`` and its gradients, from a batch cut to its longest row and a head run only at the mask."""
     return model.verbalizer.process_outputs(outputs_for(model.verbalizer, read_batch(model, batch)), batch=batch)
 
@@ -55,12 +63,12 @@ def like(model_tensor: Tensor, scores: Tensor) -> Tensor:
     return scores.to(model_tensor.dtype).to(model_tensor.device)
 
 
-def last_layer(outputs: Any) -> Tensor:
+def last_layer(outputs: ModelOutput) -> Tensor:
     """The (batch, length, width) states that line up with ``loss_ids``."""
     return (getattr(outputs, "decoder_hidden_states", None) or outputs.hidden_states)[-1]
 
 
-def tokens_read(verbalizer: Any) -> Tensor | None:
+def tokens_read(verbalizer: Verbalizer) -> Tensor | None:
     """The ids of the tokens whose logits a verbalizer reads, or ``None`` if it may read any."""
     if hasattr(verbalizer, "tokens_read"):
         return verbalizer.tokens_read()
@@ -71,12 +79,12 @@ def tokens_read(verbalizer: Any) -> Tensor | None:
     return None
 
 
-def views_read(verbalizer: Any) -> Sequence[View]:
+def views_read(verbalizer: Verbalizer) -> Sequence[View]:
     """The views that a verbalizer was asked to read, in place of the last layer at the mask."""
     return verbalizer.views_read() if hasattr(verbalizer, "views_read") else ()
 
 
-def predict_logits(model: Any, loader: Any, *, progress: bool = True) -> Tensor:
+def predict_logits(model: PromptForClassification, loader: PromptDataLoader, *, progress: bool = True) -> Tensor:
     """What an evaluation loop over ``model(batch)`` gives, through the fast encoder.
 
     Args:

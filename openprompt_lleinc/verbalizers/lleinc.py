@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
+from transformers import PreTrainedTokenizerBase
 
 from ..core.fitting import HeadSettings
 from ..core.papers.settings import ManifoldSettings
-from .head_verbalizer import GivenViews, HeadVerbalizer
+from .head_verbalizer import GivenViews, GivenWords, HeadVerbalizer
 from .stock_interface import ignoring_model
 
 
@@ -40,10 +41,10 @@ class LLEINCVerbalizer(HeadVerbalizer):
     @ignoring_model
     def __init__(
         self,
-        tokenizer: Any = None,
+        tokenizer: PreTrainedTokenizerBase | None = None,
         classes: Sequence[Any] | None = None,
         num_classes: int | None = None,
-        label_words: Any = None,
+        label_words: GivenWords = None,
         prefix: str = " ",
         multi_token_handler: str = "mean",
         n_neighbors: int | None = None,
@@ -55,8 +56,9 @@ class LLEINCVerbalizer(HeadVerbalizer):
         views: GivenViews = None,
         post_log_softmax: bool = True,
     ) -> None:
-        words = label_words, prefix, multi_token_handler, post_log_softmax
-        super().__init__(tokenizer, classes, num_classes, *words, views)
+        super().__init__(
+            tokenizer, classes, num_classes, label_words, prefix, multi_token_handler, post_log_softmax, views
+        )
         self.settings = ManifoldSettings(n_neighbors, n_components, query_neighbors, n_votes, intra_class, reg)
 
     def _head_settings(self) -> HeadSettings:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from openprompt import PromptForClassification
 from torch import Tensor
 
 from ..core.features import Features
@@ -48,7 +49,7 @@ class Memory:
         return self._model() if self._model else None
 
     @model.setter
-    def model(self, model: Any) -> None:
+    def model(self, model: PromptForClassification) -> None:
         readers = [model.plm, model.template]
         if any(earlier() is not present for earlier, present in zip(self._readers, readers)):
             self.weights = OUTDATED  # Two frozen models have the same digest.

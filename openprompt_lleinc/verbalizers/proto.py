@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from openprompt import PromptDataLoader, PromptForClassification
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..core.fitting import HeadSettings
 from ..core.papers.fusion import check_scaling
 from ..core.papers.settings import PrototypeSettings
 from ..features import States
-from .head_verbalizer import GivenViews, HeadVerbalizer
+from .head_verbalizer import GivenViews, GivenWords, HeadVerbalizer
 
 
 class ProtoVerbalizer(HeadVerbalizer):
@@ -45,11 +47,11 @@ class ProtoVerbalizer(HeadVerbalizer):
 
     def __init__(
         self,
-        tokenizer: Any = None,
-        model: Any = None,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+        model: PreTrainedModel | None = None,
         classes: Sequence[Any] | None = None,
         num_classes: int | None = None,
-        label_words: Any = None,
+        label_words: GivenWords = None,
         prefix: str = " ",
         multi_token_handler: str = "mean",
         post_log_softmax: bool = True,
@@ -66,8 +68,9 @@ class ProtoVerbalizer(HeadVerbalizer):
     ) -> None:
         if classes is None and isinstance(model, list | tuple):  # ManualVerbalizer takes the classes second.
             classes = model
-        words = label_words, prefix, multi_token_handler, post_log_softmax
-        super().__init__(tokenizer, classes, num_classes, *words, views)
+        super().__init__(
+            tokenizer, classes, num_classes, label_words, prefix, multi_token_handler, post_log_softmax, views
+        )
         check_scaling(scaling, self.num_classes)
         if multi_verb not in ("multi", "proto"):
             raise ValueError(f"multi_verb must be 'multi' or 'proto', not {multi_verb!r}.")
@@ -86,7 +89,7 @@ class ProtoVerbalizer(HeadVerbalizer):
         super().learn(states, unlabelled)
         self.pinned.fill_(False)
 
-    def train_proto(self, model: Any, dataloader: Any, device: Any = None) -> None:
+    def train_proto(self, model: PromptForClassification, dataloader: PromptDataLoader, device: object = None) -> None:
         """:meth:`fit`, and then hold the prototypes still, so that training moves the model toward them."""
         super().train_proto(model, dataloader)
         self.pinned.fill_(True)

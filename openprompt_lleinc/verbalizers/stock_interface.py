@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from openprompt import Verbalizer
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from ..messages import note
 
@@ -17,7 +18,7 @@ def ignoring_model(constructor: Constructor) -> Constructor:
     """``SoftVerbalizer`` takes the model as its second argument. This constructor may be given one, and needs none."""
 
     @functools.wraps(constructor)
-    def construct(*args: Any, model: Any = None, **kwargs: Any) -> None:
+    def construct(*args: Any, model: PreTrainedModel | None = None, **kwargs: Any) -> None:
         constructor(args[0], *(arg for arg in args[1:] if not isinstance(arg, nn.Module)), **kwargs)
 
     return cast(Constructor, construct)
@@ -26,12 +27,13 @@ def ignoring_model(constructor: Constructor) -> Constructor:
 class StockInterface(Verbalizer):
     """Whatever concerns label words goes to the OpenPrompt verbalizer that scores them."""
 
-    def word_scorers(self) -> list[Any]:
+    def word_scorers(self) -> list[Verbalizer]:
         """The verbalizers of OpenPrompt's that score label words within this one."""
         raise NotImplementedError
 
-    def _word_scorer(self, name: str, error: type[Exception] = ValueError) -> Any:
-        if not (scorers := self.word_scorers()):
+    def _word_scorer(self, name: str, error: type[Exception] = ValueError) -> Verbalizer:
+        scorers = self.word_scorers()
+        if not scorers:
             raise error(
                 f"{name} concerns label words, and this {type(self).__name__} has none: it classifies hidden states. "
                 "Give it label_words, or get its scores from model(batch) or predict_logits(model, loader)."
@@ -67,14 +69,14 @@ class StockInterface(Verbalizer):
     def optimize_to_initialize(self) -> None:
         """Scripts call this after a pass without gradients, which may be over any split. So it learns nothing."""
 
-    def _parameter_group(self, name: str) -> list[Any]:
+    def _parameter_group(self, name: str) -> list[nn.Parameter]:
         return [parameter for child in getattr(self, "verbalizers", []) for parameter in getattr(child, name, [])]
 
     @property
-    def group_parameters_1(self) -> list[Any]:
+    def group_parameters_1(self) -> list[nn.Parameter]:
         """As for ``SoftVerbalizer``. Ours learn without an optimiser, so only an ensemble's members have any."""
         return self._parameter_group("group_parameters_1")
 
     @property
-    def group_parameters_2(self) -> list[Any]:
+    def group_parameters_2(self) -> list[nn.Parameter]:
         return self._parameter_group("group_parameters_2")

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from openprompt import PromptForClassification
+from openprompt.data_utils import InputFeatures
 from torch import Tensor
 
 from ..features import Featurizer, explaining_length
@@ -25,18 +26,20 @@ def install() -> None:
     PromptForClassification.forward_without_verbalize = _at_mask
 
 
-def _attach(model: Any) -> None:
+def _attach(model: PromptForClassification) -> None:
     """One of ``DataParallel``'s replicas lasts for one batch only, so it does not count."""
     if isinstance(getattr(model, "verbalizer", None), LearningVerbalizer) and not hasattr(model, "_is_replica"):
         model.verbalizer.attach(model)
 
 
-def _init(model: Any, *args: Any, **kwargs: Any) -> None:
+def _init(model: PromptForClassification, *args: Any, **kwargs: Any) -> None:
     _STOCK_INIT(model, *args, **kwargs)
     _attach(model)
 
 
-def _extract(model: Any, outputs: Tensor | tuple[Tensor, ...], batch: Any) -> Tensor | list[Tensor]:
+def _extract(
+    model: PromptForClassification, outputs: Tensor | tuple[Tensor, ...], batch: InputFeatures
+) -> Tensor | list[Tensor]:
     """A subclass with a ``forward`` of its own still comes this way, and may not expect a verbalizer's tuple."""
     _attach(model)
     if isinstance(outputs, tuple):
@@ -44,7 +47,7 @@ def _extract(model: Any, outputs: Tensor | tuple[Tensor, ...], batch: Any) -> Te
     return _STOCK_EXTRACT(model, outputs, batch)
 
 
-def _forward(model: Any, batch: Any) -> Any:
+def _forward(model: PromptForClassification, batch: InputFeatures) -> Tensor:
     """The stock method shows a verbalizer only the masks of the stock backbone, which is not enough for views."""
     forward = _STOCK_FORWARD
     if isinstance(model.verbalizer, LearningVerbalizer):
@@ -57,7 +60,7 @@ def _forward(model: Any, batch: Any) -> Any:
         return forward(model, batch)
 
 
-def _at_mask(model: Any, batch: Any) -> Any:
+def _at_mask(model: PromptForClassification, batch: InputFeatures) -> Tensor:
     """OpenPrompt's ``calibrate`` expects the vocabulary's logits from a verbalizer that has label words."""
     if isinstance(model.verbalizer, LearningVerbalizer) and model.verbalizer.word_scorers():
         return read_batch(model, batch).logits()[:, 0]

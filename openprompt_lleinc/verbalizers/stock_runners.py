@@ -4,36 +4,41 @@ Left alone, the runners would show a verbalizer the validation split, never refr
 and overwrite prototypes trained ``post`` with an earlier checkpoint.
 """
 
+from collections.abc import Callable
 from functools import partialmethod
 from typing import Any
 
 import torch
 from openprompt.protoverb_trainer import ProtoVerbClassificationRunner
-from openprompt.trainer import ClassificationRunner
+from openprompt.trainer import BaseRunner, ClassificationRunner
 from openprompt.utils.logging import logger
 
 from .base import LearningVerbalizer
 from .inference import logits_of, read_loader
 
+Method = Callable[..., Any]
+
 
 def install() -> None:
     for runner in (ClassificationRunner, ProtoVerbClassificationRunner):
-        own = {"fit": _fit, "training_epoch": _train, "inference_epoch": _infer}
-        for name, ours in {**own, **({"on_fit_start": _start} if runner is ClassificationRunner else {})}.items():
+        methods: dict[str, Method] = {"fit": _fit, "training_epoch": _train, "inference_epoch": _infer}
+        if runner is ClassificationRunner:
+            methods["on_fit_start"] = _start
+        for name, ours in methods.items():
             setattr(runner, name, partialmethod(_choose, getattr(runner, name), ours))
 
 
-def _choose(runner: Any, stock: Any, ours: Any, *args: Any, **kwargs: Any) -> Any:
+def _choose(runner: BaseRunner, stock: Method, ours: Method, *args: Any, **kwargs: Any) -> Any:
     if isinstance(getattr(runner.inner_model, "verbalizer", None), LearningVerbalizer):
         return ours(stock, runner, *args, **kwargs)
     return stock(runner, *args, **kwargs)
 
 
-def _learn(runner: Any) -> None:
+def _learn(runner: BaseRunner) -> None:
     runner.inner_model.verbalizer.fit(runner.inner_model, runner.train_dataloader)
 
 
-def _fit(stock: Any, runner: Any, ckpt: str | None = None) -> Any:
+def _fit(stock: Method, runner: BaseRunner, ckpt: str | None = None) -> Any:
     runner.set_stop_criterion()
     runner.configure_optimizers()
     if not _tunes_anything(runner):
@@ -56,21 +61,21 @@ def _fit(stock: Any, runner: Any, ckpt: str | None = None) -> Any:
     return score
 
 
-def _tunes_anything(runner: Any) -> bool:
+def _tunes_anything(runner: BaseRunner) -> bool:
     optimizers = [optimizer for optimizer in runner.optimizers if isinstance(optimizer, torch.optim.Optimizer)]
     groups = [group for optimizer in optimizers for group in optimizer.param_groups]
     trainable = any(parameter.requires_grad for group in groups for parameter in group["params"])
     return runner.num_epochs > 0 and (trainable or hasattr(runner.inner_model.template, "optimize"))
 
 
-def _start(stock: Any, runner: Any) -> None:
+def _start(stock: Method, runner: BaseRunner) -> None:
     if hasattr(runner.inner_model.template, "optimize_to_initialize"):
         _learn(runner)  # The template's pass needs answers.
         stock(runner)
     _learn(runner)
 
 
-def _train(stock: Any, runner: Any, epoch: int) -> Any:
+def _train(stock: Method, runner: BaseRunner, epoch: int) -> Any:
     outcome = stock(runner, epoch)
     verbalizer = runner.inner_model.verbalizer
     # An ensemble's members may learn only from a loader, so reading the examples again is not enough.
@@ -79,12 +84,12 @@ def _train(stock: Any, runner: Any, epoch: int) -> Any:
     return outcome
 
 
-def _infer(stock: Any, runner: Any, split: str) -> Any:
+def _infer(stock: Method, runner: BaseRunner, split: str) -> Any:
     stock_steps = (ClassificationRunner.inference_step, ProtoVerbClassificationRunner.inference_step)
     return _infer_fast(runner, split) if type(runner).inference_step in stock_steps else stock(runner, split)
 
 
-def _infer_fast(runner: Any, split: str) -> Any:
+def _infer_fast(runner: BaseRunner, split: str) -> Any:
     """A runner's ``inference_epoch``, through the fast encoder. Returns the first metric."""
     runner.model.eval()
     states = read_loader(runner.model, runner.valid_dataloader if split == "validation" else runner.test_dataloader)

@@ -11,6 +11,7 @@ from openprompt_lleinc import PromptClassifier
 from sklearn.base import clone
 from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -207,3 +208,22 @@ def test_scikit_learns_keywords_scorers_and_ensembles(make, fitted):
     with pytest.warns(UserWarning, match="uses no label words"):
         voting = VotingClassifier([("a", make()), ("b", make(method="proto"))], voting="soft").fit(TEXTS, LABELS)
     assert voting.predict(NEW).tolist() == TRUTH
+
+
+def test_scikit_learn_ranks_two_tags(make):
+    tags = np.array([[label == "food", label != "sky"] for label in LABELS], dtype=int)
+    classifier = make().fit(TEXTS, tags)
+    expected = roc_auc_score(tags, classifier.predict_proba(TEXTS))
+    assert get_scorer("roc_auc")(classifier, TEXTS, tags) == pytest.approx(expected)
+    assert not hasattr(make().fit(TEXTS, LABELS), "decision_function")
+
+
+def test_what_scikit_learn_cannot_know_is_explained(make):
+    with pytest.warns(UserWarning, match="metrics count a merged spelling as a wrong answer"):
+        make().fit(TEXTS, [LABELS[0].upper(), *LABELS[1:]])
+    options = {"cv": 3, "method": "predict_proba"}
+    with pytest.raises(ValueError, match="key the classes by their positions in sorted order"):
+        cross_val_predict(make(), TEXTS, LABELS, params={"classes": tiny.WORDS}, **options)
+    by_position = {position: tiny.WORDS[name] for position, name in enumerate(sorted(tiny.WORDS))}
+    probabilities = cross_val_predict(make(), TEXTS, LABELS, params={"classes": by_position}, **options)
+    assert np.array(sorted(tiny.WORDS))[probabilities.argmax(axis=1)].tolist() == LABELS

@@ -33,7 +33,9 @@ def test_a_fit_and_an_addition_that_overlap_both_count(fit, monkeypatch, first):
     Path("more.csv").write_text(f"text,label\n{NEW[0]},food\n")
     saved = Path("saved")
     jobs = {
-        "fit": lambda: workflows.fit(InputTable(Path("train.csv")), None, {}, saved, False, threshold=0.3),
+        "fit": lambda: workflows.fit(
+            InputTable(Path("train.csv")), None, {}, None, saved, False, tags=None, threshold=0.3
+        ),
         "add": lambda: workflows.add(SavedFolder(saved, None, None, None), InputTable(Path("more.csv"))),
     }
     start_first = jobs.pop(first)

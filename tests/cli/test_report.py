@@ -1,20 +1,45 @@
-"""The map on the evaluation's page, and a table whose reader has gone."""
+"""The evaluation's page, and a table whose reader has gone."""
 
+import re
 import subprocess
 import sys
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
-from openprompt_lleinc.cli import report
+import pandas as pd
+from openprompt_lleinc.cli import text_map
 from sklearn.neighbors import NearestCentroid
+
+import tiny
+from workspace import lleinc
 
 
 def test_many_classes_lie_apart_on_the_map():
     truth = np.arange(120) % 12
     logits = 6 * np.eye(12)[truth] + np.random.default_rng(0).normal(0, 0.5, (120, 12))
-    predictions = [SimpleNamespace(probabilities=dict(enumerate(np.exp(row)))) for row in logits]
-    rows, places = report._places(SimpleNamespace(texts=truth, predictions=predictions))  # noqa: SLF001
-    assert NearestCentroid().fit(places, truth[rows]).score(places, truth[rows]) > 0.95
+    places = text_map.places(np.exp(logits))
+    assert NearestCentroid().fit(places, truth).score(places, truth) > 0.95
+
+
+def page_for(labels):
+    pd.DataFrame(
+        {"text": [f"{tiny.texts('bread')[row % 50]} {row}" for row in range(len(labels))], "label": labels}
+    ).to_csv("test.csv")
+    lleinc("evaluate", "saved", "test.csv", "--html", "page.html")
+    return Path("page.html").read_text("utf-8")
+
+
+def test_the_matrix_has_a_row_and_no_column_for_an_unknown_label(fit):
+    fit()
+    matrix = page_for(["food", "food", "sky", "rent"]).split('class="matrix')[1].split("</table>")[0]
+    cells = [re.findall(r"<t[hd][^>]*>([^<]*)", row) for row in re.findall(r"<tr>.*?</tr>", matrix)]
+    assert cells == [["", "food", "sky"], ["food", "2", ""], ["sky", "1", ""], ["rent", "1", ""]]
+
+
+def test_the_page_grows_no_faster_than_its_rows(fit):
+    fit()
+    small, large = (page_for([f"kind {row}" for row in range(rows)]) for rows in (250, 1000))
+    assert len(large) < 4 * len(small) and "(the others)" in large
 
 
 def test_a_closed_pipe_is_not_reported_as_a_failure():

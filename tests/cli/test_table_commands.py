@@ -59,7 +59,7 @@ def test_evaluate_agrees_with_scikit_learn_and_its_page_is_inert(fit, method):
     assert "&lt;script&gt;" in page
     assert not re.search("<script|src=|href=|url\\(", page)
     assert set(CLASSES) <= set(re.findall('<text class="caption".*?>(.*)</text>', page))
-    assert (page.count("<circle"), page.count('class="mistake"')) == (9, (answers != labels).sum())
+    assert (page.count("</title><circle"), page.count('class="mistake"')) == (9, (answers != labels).sum())
 
 
 def test_audit_and_suggest(fit):

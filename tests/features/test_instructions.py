@@ -61,9 +61,10 @@ def test_the_state_and_the_scores_of_names_that_share_their_start(model_folder, 
     classifier = PromptClassifier(model_folder(kind), ASK, WORDS, question="was it good ?").fit(texts, labels)
     states, scores = (classifier.snapshot_.store.features.views[block] for block in (0, -1))
     tokenizer, step = plain_model(kind, model_folder(kind))
-    answers = [[*tokenizer.encode(own, add_special_tokens=False), tokenizer.eos_token_id] for own in WORDS.values()]
+    options = [word.capitalize() if kind == "chat" else word for word in WORDS.values()]
+    answers = [[*tokenizer.encode(option, add_special_tokens=False), tokenizer.eos_token_id] for option in options]
     for row, text in enumerate(texts):
-        message = f"{text} was it good ? Options: good bread, good, good bread goal, cloud"
+        message = f"{text} was it good ? Options: {', '.join(options)}"
         assert_close(states[row], step(message)[1], atol=1e-4, rtol=0)
         for column, answer in enumerate(answers):
             total = 0.0
@@ -102,7 +103,7 @@ def test_a_question_and_descriptions_are_text_and_never_syntax(model_folder, ask
     classifier = PromptClassifier(model_folder(kind), templates, question=question, max_length=400)
     classifier.fit(TEXTS, LABELS, classes={"food": "{question} <eos>"}).save(tmp_path)
     assert question.replace("<", "< ") in asked[0]
-    assert ("food ({question} < eos>), sky, sport" in asked[0]) == (kind == "chat")
+    assert ("Food ({question} < eos>), Sky, Sport" in asked[0]) == (kind == "chat")
     loaded = PromptClassifier.load(tmp_path)
     same(loaded, classifier)
     assert loaded.question == question
@@ -122,7 +123,7 @@ def test_a_question_that_no_model_reads_gets_a_note(model_folder):
 def test_the_options_never_outgrow_the_prompt():
     names = [[f"class {number}"] for number in range(MOST_OPTIONS + 1)]
     assert len(Wording.of(None, names[:-1], False).answers) == MOST_OPTIONS
-    assert Wording.of("Why?", names, False) == ("Why?", "", ())
+    assert Wording.of("Why?", names, False) == Wording("Why?")
     assert Wording.of(None, [["a", "x" * 900], [], ["b"]], False).options == "Options: a, b"
     assert not Wording.of(None, [["a" * 900], ["b"]], False).options
 

@@ -62,7 +62,7 @@ def test_a_preset_chooses_models_that_know_the_language(models, code, options, c
         warnings.simplefilter("always")
         classifier = PromptClassifier(label_words=False, **options).fit(TICKETS[code], [0, 1, 0, 1])
     assert classifier.snapshot_.featurizer.names == models[chosen]
-    said = [str(each.message) for each in notes if "language" in str(each.message)]
+    said = [str(each.message) for each in notes if "seem to be in" in str(each.message)]
     assert [note in message for message in said] == [True] * bool(note)
 
 

@@ -51,3 +51,13 @@ def test_modernbert_folders_open_whichever_last_layer_they_were_saved_with(model
     with torch.no_grad():
         model(torch.tensor([[*ids[:-1], tokenizer.mask_token_id, *tokenizer(".").input_ids[1:]]]))
     assert_close(classifier.snapshot_.store.features.views[1][0], seen[0][0, len(ids) - 1], atol=1e-4, rtol=0)
+
+
+def test_a_model_that_cannot_read_the_examples_is_named(model_folder, recwarn):
+    folders = [model_folder("roberta"), model_folder("sentence")]
+    PromptClassifier(folders).fit([f"{text} 😀" for text in TEXTS], LABELS)
+    PromptClassifier(folders, language="en").fit(
+        ["面包很好", "a 米饭不错", "the goal", "足球比赛"], ["food", "food", "sport", "sport"]
+    )
+    notes = [str(warning.message) for warning in recwarn if "cannot read" in str(warning.message)]
+    assert [note.split(" cannot read")[0] for note in notes] == [str(folders[1])]

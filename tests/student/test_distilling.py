@@ -1,22 +1,24 @@
 """A student, judged through transformers' own pipeline and ONNX Runtime."""
 
 import itertools
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from huggingface_hub import metadata_load
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.classifier import distilling
 from openprompt_lleinc.features import presets
 from openprompt_lleinc.student import onnx, training
 from openprompt_lleinc.student.model import Student
-from transformers import pipeline
+from transformers import PreTrainedTokenizerFast, pipeline
 
 import tiny
 from samples import LABELS, NEW, TEXTS, TRUTH, table
-from workspace import lleinc
+from workspace import lleinc, read_json
 
 UNLABELLED = [
     " ".join(f"{filler} {word}" for filler in fillers)
@@ -180,3 +182,15 @@ def test_a_failed_export_keeps_the_student(fitted, monkeypatch):
     with pytest.warns(UserWarning, match="without ONNX files.*division by zero"):
         assert not fitted.distil(UNLABELLED, "student", onnx=True).exports
     assert not Path("student/onnx").exists() and answers(NEW)[0]["label"] == TRUTH[0]
+
+
+def test_the_card_names_the_base_model_and_its_licence_and_transformers_4_knows_the_tokenizer(fitted, model_folder):
+    shutil.copytree(model_folder("bert"), "start")
+    Path("start/README.md").write_text("---\nlicense: mit\n---\n")
+    plain = PreTrainedTokenizerFast(tokenizer_file="start/tokenizer.json", cls_token="[CLS]", pad_token="[PAD]")
+    plain.save_pretrained("start")
+    fitted.distil(UNLABELLED, "student", student="start")
+    card = metadata_load("student/README.md")
+    assert (card["base_model"], card["license"]) == ("start", "mit")
+    assert read_json("student/tokenizer_config.json")["tokenizer_class"] != "TokenizersBackend"
+    assert [answer["label"] for answer in answers(NEW)] == TRUTH

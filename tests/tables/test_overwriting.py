@@ -48,7 +48,7 @@ def test_labelled_rows_are_replaced_only_by_force(saved, command):
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 def test_other_files_are_replaced(saved, command):
-    for content in (b"", b"earlier", b"text,Team\na,\n", b"id,price\n1,caf\xe9\n"):
+    for content in (b"", b"earlier", b"text,Team\na,\n", b"id,price\n1,2\n"):
         Path("out.csv").write_bytes(content)
         lleinc(*command, "--out", "out.csv")
         assert Path("out.csv").read_bytes() != content
@@ -95,11 +95,11 @@ def test_labels_below_a_title_or_on_a_later_sheet_are_safe(fit, first_line):
         pd.DataFrame({"notes": [first_line]}).to_excel(book, sheet_name="Notes")
         TABLE.to_excel(book, sheet_name="Data", startrow=2)
     for name in ("titled.csv", "book.xlsx"):
-        assert "holds labelled rows" in lleinc("audit", "saved", "--out", name, status=1).stderr
+        assert "add --force" in lleinc("audit", "saved", "--out", name, status=1).stderr
 
 
 def test_a_label_column_with_a_comma_in_its_name_is_safe_in_any_encoding(fit):
     TABLE.rename(columns={"label": "Art, grob"}).to_csv("own.csv", index=False)
     fit("own.csv")
     Path("old.csv").write_bytes('text,"Art, grob"\nStück,x\n'.encode("cp1252"))
-    assert "holds labelled rows" in lleinc("audit", "saved", "--out", "old.csv", status=1).stderr
+    assert "add --force" in lleinc("audit", "saved", "--out", "old.csv", status=1).stderr

@@ -43,7 +43,8 @@ class ScoreScale(NamedTuple):
             spreads = (weights @ sources.square().mean(dim=2)).sqrt()[:, None]
             return torch.where(spreads > 1e-6, 1 / spreads, 0)  # A source that never varies says nothing.
 
-        gains = gains_of(sources := sources - bias)
+        sources = sources - bias
+        gains = gains_of(sources)
         fits = _correlations(sources * gains, labels)[:, None] ** 2 + 1e-6
         gains = gains * fits / fits.sum()
         return cls(bias, gains * gains_of((sources * gains).sum(dim=1, keepdim=True)))

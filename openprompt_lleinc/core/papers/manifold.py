@@ -41,7 +41,7 @@ def _within_groups(examples: Tensor, members: list[Tensor], n_neighbors: int, co
         if size == 1:
             continue
         points = examples[rows] - examples[rows].mean(dim=0)
-        weights = LocalNeighbourhood(points, min(n_neighbors, size - 1), reg).weights(points, own=torch.arange(size))
+        weights = LocalNeighbourhood(points, min(n_neighbors, size - 1), reg).weights(points, selves=torch.arange(size))
         centred = _complement(points.new_ones(size))
         # The singular values of I - W resolve small eigenvalues of M that forming M would round away.
         _, values, vectors = torch.linalg.svd(centred - weights @ centred, full_matrices=False)

@@ -18,24 +18,29 @@ class LocalNeighbourhood:
     """
 
     def __init__(self, examples: Tensor, count: int, reg: float) -> None:
-        self._examples, self._count, self._reg = examples, count, reg
+        self._examples = examples
+        self._count = count
+        self._reg = reg
         self._lengths = examples.square().sum(dim=1)
         self._products = examples @ examples.T if len(examples) <= _MOST_TABULATED else None
 
-    def weights(self, queries: Tensor, own: Tensor | None = None) -> Tensor:
-        """(queries, examples), zero outside each query's neighbours, which exclude the query's ``own`` index."""
-        count, width = self._count, self._examples.shape[1]
+    def weights(self, queries: Tensor, selves: Tensor | None = None) -> Tensor:
+        """(queries, examples), zero outside each query's neighbours, which exclude its index among ``selves``."""
+        count = self._count
+        width = self._examples.shape[1]
         parts = blocks(len(queries), max(len(self._examples), count * max(count, width)))
-        return torch.cat([self._solve(queries[rows], None if own is None else own[rows]) for rows in parts])
+        return torch.cat([self._solve(queries[rows], None if selves is None else selves[rows]) for rows in parts])
 
-    def _solve(self, queries: Tensor, own: Tensor | None) -> Tensor:
-        products, squares = queries @ self._examples.T, queries.square().sum(dim=1)
+    def _solve(self, queries: Tensor, selves: Tensor | None) -> Tensor:
+        products = queries @ self._examples.T
+        squares = queries.square().sum(dim=1)
         distances = torch.add(self._lengths, products.detach(), alpha=-2)
-        if own is not None:
-            distances.scatter_(1, own[:, None], torch.inf)
+        if selves is not None:
+            distances.scatter_(1, selves[:, None], torch.inf)
         nearest = distances.topk(self._count, largest=False).indices
         if self._products is None:
-            among = (neighbours := self._examples[nearest]) @ neighbours.mT
+            neighbours = self._examples[nearest]
+            among = neighbours @ neighbours.mT
         else:
             among = self._products[nearest[:, :, None], nearest[:, None]]
         across = products.gather(1, nearest)
@@ -43,8 +48,7 @@ class LocalNeighbourhood:
         trace = gram.diagonal(dim1=1, dim2=2).sum(dim=1)
         # Neighbours that all coincide with the query leave only rounding errors, and share equally.
         apart = trace > 1e-10 * squares
-        gram = gram * apart[:, None, None] + torch.where(apart, self._reg * trace, 1.0)[:, None, None] * torch.eye(
-            self._count
-        )
+        ridge = torch.where(apart, self._reg * trace, 1.0)[:, None, None] * torch.eye(self._count)
+        gram = gram.where(apart[:, None, None], 0.0) + ridge
         solved = torch.linalg.solve(gram, gram.new_ones(len(gram), self._count, 1))[..., 0]
         return torch.zeros_like(distances).scatter_(1, nearest, solved / solved.sum(1, keepdim=True))

@@ -44,7 +44,8 @@ class Prototypes(Scorer, name="proto"):
             self._own_scale = ScoreScale.fit(self.scores(features.views), self.examples.labels, centre=False)
 
     def _learn(self, examples: Examples) -> dict[str, Tensor]:
-        rows, targets = side_by_side(examples.features.views)[examples.order], examples.targets[examples.order]
+        rows = side_by_side(examples.features.views)[examples.order]
+        targets = examples.targets[examples.order]
         means = targets.T @ rows / targets.sum(dim=0)[:, None]
         if self.settings.instance_mean:
             return {"prototypes": means}

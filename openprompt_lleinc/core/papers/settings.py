@@ -8,17 +8,17 @@ from typing import Any
 from torch import Tensor
 
 
-def _require(owner: Any, names: tuple[str, ...], kind: type, optional: bool = False) -> None:
+def _require(owner: object, names: tuple[str, ...], kind: type, optional: bool = False) -> None:
     for name in names:
         value = getattr(owner, name)
         if value is None and optional:
             continue
         if isinstance(value, bool) or not isinstance(value, kind) or not 0 < value < math.inf:  # type: ignore[operator]
             wanted = "a positive whole number" if kind is Integral else "a positive number"
-            raise ValueError(f"{name} must be {wanted}{' or None' * optional}, not {value!r}.")
+            raise ValueError(f"{name} must be {wanted}{' or None' if optional else ''}, not {value!r}.")
 
 
-def _require_flags(owner: Any, names: tuple[str, ...]) -> None:
+def _require_flags(owner: object, names: tuple[str, ...]) -> None:
     for name in names:
         if getattr(owner, name) not in (True, False):
             raise ValueError(f"{name} must be True or False, not {getattr(owner, name)!r}.")
@@ -42,7 +42,8 @@ class ManifoldSettings:
 
     def _excesses(self, labels: Tensor) -> list[tuple[str, int, str]]:
         """The settings that ask for more than these examples allow, each with its bound and the reason."""
-        count, largest = len(labels), int(labels.bincount().max())
+        count = len(labels)
+        largest = int(labels.bincount().max())
         total = f"there are {count} examples"
         bounds = [
             ("n_neighbors", largest - 1, f"the largest class has {largest} examples")

@@ -1,0 +1,34 @@
+"""What the user should know about the texts of one call or one file, which is told once for them all."""
+
+from dataclasses import dataclass
+
+from scipy.stats import binom
+
+from ..messages import note, note_shortened
+
+HIGH_NOVELTY = 0.95
+_USUAL_SHARE = 0.2
+
+
+@dataclass
+class Tally:
+    """How many ``texts`` were answered, how many were ``shortened``, and how many had a high novelty."""
+
+    texts: int = 0
+    shortened: int = 0
+    unfamiliar: int = 0
+
+    def add(self, other: "Tally") -> None:
+        self.texts += other.texts
+        self.shortened += other.shortened
+        self.unfamiliar += other.unfamiliar
+
+    def note(self, max_novelty: float | None) -> None:
+        """Unfamiliar texts are told of if nothing withholds their answers, and they are clearly over a usual share."""
+        note_shortened(self.shortened, self.texts)
+        if max_novelty is None and binom.sf(self.unfamiliar - 1, self.texts, _USUAL_SHARE) < 0.001:
+            note(
+                f"{self.unfamiliar} of {self.texts} texts are unlike the examples, so their answers may be wrong "
+                "whatever the confidence. To have such texts answered 'unsure', set max_novelty (--max-novelty), to "
+                "0.95 for example."
+            )
