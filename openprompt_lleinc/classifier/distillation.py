@@ -106,7 +106,7 @@ It reads only the first {length} tokens of a text. It answers for every text, ev
 """
 
 
-def model_card(result: Distillation, student: str, licence: str, length: int, teacher: Snapshot) -> str:
+def model_card(result: Distillation, student: str, licence: str | list[str], length: int, teacher: Snapshot) -> str:
     """The classes' names are in a code block, where they stay text."""
     has_pairs = teacher.featurizer.has_pairs
     has_tags = teacher.task.has_tags

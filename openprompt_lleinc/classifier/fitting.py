@@ -33,7 +33,7 @@ def fit(setup: Setup, rows: Sequence[Row], progress: bool) -> Snapshot:
     featurizer = setup.featurizer.asking(task.question, task.words)
     known = setup.store
     if featurizer is not setup.featurizer and known.rows:
-        note("The prompt lists the classes, which have changed, so every text is encoded again.")
+        note("The prompt's list of the classes has changed, so every text is encoded again.")
         known = ExampleStore()
     encode = partial(featurizer.states, progress=progress)
     store = known.with_rows(rows, encode) if rows else ExampleStore([], encode([]))

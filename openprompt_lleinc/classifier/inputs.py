@@ -173,7 +173,7 @@ def read_classes(values: Any, labels: Sequence[Label] = ()) -> dict[Label, str |
     try:
         read = read_labels(like_classes(names, labels), len(names), labels)
     except ValueError as error:
-        are_numbered = bool(labels) and set(labels) == set(range(len(set(labels))))
+        are_numbered = set(map(type, labels)) == {int} and set(labels) == set(range(len(set(labels))))
         raise ValueError(f"classes cannot be used. {error}{_RENUMBERED if are_numbered else ''}") from None
     declared: dict[Label, str | None] = {}
     for name, label in zip(names, read):

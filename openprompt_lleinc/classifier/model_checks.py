@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from ..features import tolerance
-from ..features.instruction import has_preamble
 from ..features.word_scores import scored_states
 from ..messages import note
 from .snapshot import Setup
@@ -48,25 +47,15 @@ def note_unreadable(setup: Setup) -> None:
             )
 
 
-def needs_reading_again(setup: Setup, word_scores: list[list[float]]) -> bool:
-    """Whether the stored states were read where a chat model's turn starts, which for some is not its answer."""
-    has_any_preamble = any(has_preamble(featurizer.model) for featurizer in setup.featurizer.featurizers)
-    return has_any_preamble and not _gives_stored_values(setup, word_scores)
-
-
 def check_models(setup: Setup, word_scores: list[list[float]]) -> None:
     """Load the models, and raise a ``ValueError`` unless they still give the stored states and scores."""
-    if not _gives_stored_values(setup, word_scores):
+    examples = setup.store.labelled
+    gives_states = setup.featurizer.agrees([row.key for row in examples.rows[:2]], examples.features)
+    if not (gives_states and _gives_word_scores(setup, torch.tensor(word_scores))):
         raise ValueError(
             f"The model ({setup.featurizer.names}) has changed since this classifier was fitted: it no longer "
             "gives the stored values. Restore the model, or fit again."
         )
-
-
-def _gives_stored_values(setup: Setup, word_scores: list[list[float]]) -> bool:
-    examples = setup.store.labelled
-    gives_states = setup.featurizer.agrees([row.key for row in examples.rows[:2]], examples.features)
-    return gives_states and _gives_word_scores(setup, torch.tensor(word_scores))
 
 
 def _gives_word_scores(setup: Setup, stored: Tensor) -> bool:

@@ -7,14 +7,14 @@ from pathlib import Path
 from ..core.store import ExampleStore
 from ..messages import note
 from . import fitting
-from .model_checks import check_models, needs_reading_again
+from .model_checks import check_models
 from .snapshot import Setup, Snapshot
 from .storage import SavedClassifier
 
 
 def opened(saved: SavedClassifier, setup: Setup, folder: Path) -> Snapshot:
     """``setup`` is the saved one, with its models where they are now."""
-    if needs_reading_again(setup, saved.word_scores):
+    if setup.featurizer.preambles != saved.preambles:
         note(
             f"The states in {folder} were not read where its chat model's answer starts, so its texts are read again. "
             "Its answers may differ from the earlier ones. Save it again to keep this fit."

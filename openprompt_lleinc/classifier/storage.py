@@ -42,6 +42,7 @@ class SavedClassifier(NamedTuple):
     stages: list[Stage]
     decision_settings: DecisionSettings
     early: bool
+    preambles: list[str]
 
 
 def content_of(snapshot: Snapshot, decision_settings: DecisionSettings, early: bool) -> Content:
@@ -70,6 +71,7 @@ def content_of(snapshot: Snapshot, decision_settings: DecisionSettings, early: b
         "models": [model._asdict() for model in featurizer.checkpoints],
         "blocks": list(map(_block_entry, featurizer.blocks)),
         "wording": {name: getattr(featurizer.wording, name) for name in ("question", "options", "answers")},
+        "preambles": featurizer.preambles,
         "pairs": featurizer.has_pairs,
         "settings": settings,
         "stages": list(map(_stage_entry, stages)),
@@ -119,7 +121,9 @@ def _classifier(content: Content) -> SavedClassifier:
         head = _head(setup, entry["blocks"], section(tensors, f"stage{position}"))
         stages.append(Stage(entry["blocks"], head, entry["margin"], entry["search_novelty"]))
     decision_settings = DecisionSettings(**{name: settings[name] for name in DecisionSettings._fields})
-    return SavedClassifier(setup, index["word_scores"], stages, decision_settings, settings["early"])
+    return SavedClassifier(
+        setup, index["word_scores"], stages, decision_settings, settings["early"], index["preambles"]
+    )
 
 
 def saved_settings(index: Index) -> dict[str, Any]:

@@ -99,7 +99,13 @@ def _confusion(result: "Evaluation") -> dict[str, object]:
 
     rows = [*range(others), *({others} & set(truth))]
     columns = [positions[name] for name in names if name in classes] + sorted({others, unsure} & set(answers))
-    return {"headings": [*names, _OTHERS, UNSURE], "rows": rows, "columns": columns, "confusion": counts.tolist()}
+    return {
+        "headings": [*names, _OTHERS, UNSURE],
+        "others": others,
+        "rows": rows,
+        "columns": columns,
+        "confusion": counts.tolist(),
+    }
 
 
 def _map(result: "Evaluation") -> dict[str, object]:

@@ -13,15 +13,8 @@ from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-_SMALL_FILES = [
-    "*.json",
-    "*.txt",
-    "*.model",
-    "*.spm",
-    "*.codes",
-    "*.jinja",
-    "README.md",
-]  # A student's card needs the licence.
+# The README has the licence, which a student's card needs.
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.jinja", "README.md"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "original/*"]
 # Both are in transformers' order of preference.
 _WEIGHT_PATTERNS = ["model*.safetensors", "pytorch_model*.bin"]

@@ -1,5 +1,6 @@
 """Loading any masked, causal or encoder-decoder model, by default in float32, and with a pad token."""
 
+import json
 import warnings
 from pathlib import Path
 from typing import Any
@@ -107,9 +108,11 @@ def _classes_for(model_name: str, model_path: str, options: dict[str, Any]) -> M
 def _is_misdeclared(model_path: str, declared_type: str, named_type: str) -> bool:
     """Whether the weights' names show the named type. Some Chinese RoBERTas declare ``roberta``, and are BERTs."""
     file = weights_file(Path(model_path))
-    if file is None or file.suffix == ".json":
+    if file is None:
         return False
-    prefixes = {name.partition(".")[0] for name in load_state_dict(str(file), map_location="meta")}
+    is_index = file.suffix == ".json"
+    names = json.loads(file.read_bytes())["weight_map"] if is_index else load_state_dict(str(file), map_location="meta")
+    prefixes = {name.partition(".")[0] for name in names}
     return named_type in prefixes and MODEL_MAPPING[CONFIG_MAPPING[declared_type]].base_model_prefix not in prefixes
 
 

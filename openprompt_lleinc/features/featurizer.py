@@ -121,7 +121,7 @@ class Featurizer:
         return States(self.model.plm, templates, rows[0])
 
     def encode(self, rows: Sequence[TokenRow], template: int, views: Sequence[View | Output]) -> list[Tensor]:
-        """TokenRows that were tokenised under the template with this index."""
+        """Rows that were tokenised under the template with this index."""
         return self.encoders[template].encode(rows, views)
 
     def encode_texts(

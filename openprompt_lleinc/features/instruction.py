@@ -69,13 +69,13 @@ def is_chat(model: LanguageModel) -> bool:
     return model.wrapper is ChatTokenizerWrapper
 
 
-def has_preamble(model: LanguageModel) -> bool:
-    """Whether it is read through a chat template in which something stands between its turn and its answer."""
+def preamble_of(model: LanguageModel) -> str:
+    """What stands between a chat model's turn and its answer. Any other model has none."""
     if not is_chat(model):
-        return False
+        return ""
     from ..compat.instructions import preamble
 
-    return bool(preamble(model.tokenizer))
+    return preamble(model.tokenizer)
 
 
 def is_instruction_tuned(model: LanguageModel) -> bool:

@@ -20,7 +20,7 @@ from ..limits import BLOCKS, TOKENS
 from ..messages import note_shortened
 from .chunks import Chunk, in_chunks
 from .featurizer import Featurizer
-from .instruction import instructed, is_chat
+from .instruction import instructed, is_chat, preamble_of
 from .models import Checkpoint, LanguageModel, shared_model
 from .modernbert import RAW
 from .sentence import SENTENCE
@@ -101,6 +101,10 @@ class JoinedFeaturizer:
     def device(self) -> torch.device:
         """Where the first model's inputs go, which follows ``device_map``."""
         return device_of(self.featurizers[0].model.plm)
+
+    @property
+    def preambles(self) -> list[str]:
+        return [preamble_of(featurizer.model) for featurizer in self.featurizers]
 
     def templates(self, model: int) -> list[str]:
         return list(dict.fromkeys(block.template for block in self.blocks if block.model == model))

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier
@@ -42,8 +42,9 @@ def detect_language(texts: Sequence[Sequence[str]]) -> str:
 
 
 @lru_cache(maxsize=4 * _MOST_TEXTS)  # Every added example has the language read again.
-def _probabilities(text: str) -> Counter[str]:
-    totals = Counter[str]()
+def _probabilities(text: str) -> Any:
+    """A ``Counter`` of floats, by language."""
+    totals: Any = Counter()
     for code, probability in _detector().rank(text.encode(errors="replace").decode()):
         totals[_READ_AS.get(code, code)] += probability
     return totals

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
@@ -34,7 +35,7 @@ class Loader(NamedTuple):
     """Opens a kind of checkpoint that ``load_plm`` would misread, as a model and a tokenizer."""
 
     recognises: Callable[[str], bool]
-    load: Callable[[Checkpoint, DeviceMap], tuple[PreTrainedModel, PreTrainedTokenizerBase]]
+    load: Callable[[Checkpoint, DeviceMap], tuple[torch.nn.Module, PreTrainedTokenizerBase]]
 
 
 LOADERS: dict[str, Loader] = {}
@@ -43,7 +44,10 @@ TOKENIZING = threading.Lock()  # sentence-transformers changes a shared tokenize
 
 
 class LanguageModel(NamedTuple):
-    """A loaded model, with OpenPrompt's tokenizer wrapper class where that is known."""
+    """A loaded model, with OpenPrompt's tokenizer wrapper class where that is known.
+
+    A sentence-transformers model or a PEFT wrapper may stand in for the ``plm``, as far as its featurizer needs.
+    """
 
     plm: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase

@@ -25,7 +25,7 @@ _HYPOTHESIS = "This example is {}."
 _ANY_CLASS = "important"  # This stands in the hypothesis if there are no options.
 
 
-def _entailment(labels: Mapping[int, str]) -> list[int]:
+def _entailment(labels: Mapping[int | str, str]) -> list[int]:
     return [int(index) for index, name in labels.items() if str(name).lower().startswith("entail")]
 
 
@@ -118,7 +118,8 @@ class PairFeaturizer(Featurizer):
         labels = {str(name).lower().replace("_", " "): n for n, name in self.model.plm.config.id2label.items()}
         if not is_pair:
             return chances[:, : len(self.wording.answers), _entailment(self.model.plm.config.id2label)[0]]
-        named = [labels.get(name.lower()) for name in self.wording.names]
+        # A user's name may have a gloss of its own, as in "entailment (yes)".
+        named = [labels.get(name.lower().partition(" (")[0]) for name in self.wording.names]
         rest = [index for index in labels.values() if index not in named] or list(labels.values())
         columns = [chances[:, 0, rest if index is None else [index]].logsumexp(1, keepdim=True) for index in named]
         return torch.cat([chances[:, 0, :0], *columns], dim=1)

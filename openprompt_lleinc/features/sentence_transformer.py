@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
 from ..compat.loading import DeviceMap, refuse_random
@@ -47,7 +47,7 @@ def _recognises(name: str) -> bool:
     return any(module["type"].endswith(".Pooling") for module in modules)
 
 
-def _load(wanted: Checkpoint, device_map: DeviceMap) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+def _load(wanted: Checkpoint, device_map: DeviceMap) -> tuple[torch.nn.Module, PreTrainedTokenizerBase]:
     from sentence_transformers import SentenceTransformer  # It is slow to import, and many classifiers do without.
 
     modules = _modules(wanted.name, wanted.revision)

@@ -35,7 +35,8 @@ def converted_index(index: Index) -> Index:
         "balance": DEFAULT_BALANCE,
     }
     stages = [stage | {"search_novelty": 1.0} for stage in index["stages"]]  # A text of one window was read whole.
-    return index | {"rows": rows, "settings": settings, "stages": stages}
+    preambles = ["" for _ in index["models"]]  # A chat model was read where its turn starts.
+    return index | {"rows": rows, "settings": settings, "stages": stages, "preambles": preambles}
 
 
 def _choice(index: Index) -> dict[str, Any]:

@@ -93,7 +93,7 @@ class Student(NamedTuple):
             write_json(folder / "tokenizer_config.json", settings | {"tokenizer_class": "PreTrainedTokenizerFast"})
 
     @property
-    def licence(self) -> str:
+    def licence(self) -> str | list[str]:
         """That of the model that it started from, as its card gives it."""
         try:
             card = metadata_load(Path(self.model.name_or_path) / "README.md") or {}

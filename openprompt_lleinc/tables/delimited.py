@@ -100,14 +100,22 @@ def stray_quote(file: TextIO, separator: str) -> str | None:
     file.seek(0)
     rows = csv.reader(file, delimiter=separator, strict=True)
     line = 1
+    width = 0
     with suppress(csv.Error):
         for row in rows:
-            if separator == "\t" and any("\t" in cell and "\n" in cell for cell in row):
+            width = width or len(row)
+            if separator == "\t" and _joins_rows(row, width):
                 break
             line = rows.line_num + 1
         else:
             return None
     return f"The row that starts on line {line} has a stray quote"
+
+
+def _joins_rows(row: list[str], width: int) -> bool:
+    """Two stray quotes leave a row's worth of tabs in one cell, or else give the row another width than the first."""
+    tabs = max((cell.count("\t") for cell in row if "\n" in cell), default=0)
+    return tabs > 0 and (tabs >= width - 1 or len(row) != width)
 
 
 def _has_a_row_on_each_line(file: TextIO, separator: str) -> bool:

@@ -50,7 +50,7 @@ class LoopFollower(StockInterface):
     def _check_labels(self, labels: Tensor) -> None:
         raise NotImplementedError
 
-    def _meet(self, batch: InputFeatures) -> Call:
+    def _meet(self, batch: InputFeatures | None) -> Call:
         """Judge what a batch is for, and bring the examples up to date if it may be an evaluation."""
         batch = {} if batch is None else batch
         call = Call(batch, Manner(self.training, "label" in batch))

@@ -48,7 +48,7 @@ class ProtoVerbalizer(HeadVerbalizer):
     def __init__(
         self,
         tokenizer: PreTrainedTokenizerBase | None = None,
-        model: PreTrainedModel | None = None,
+        model: PreTrainedModel | Sequence[Any] | None = None,
         classes: Sequence[Any] | None = None,
         num_classes: int | None = None,
         label_words: GivenWords = None,

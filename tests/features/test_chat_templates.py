@@ -78,3 +78,10 @@ def test_a_folder_with_options_in_lower_case_keeps_them(model_folder, tmp_path, 
     loaded = PromptClassifier.load(tmp_path)
     assert loaded.snapshot_.featurizer.wording.options == "Options: food, sky, sport"
     same(loaded, fitted)
+
+
+def test_another_model_beside_a_reasoning_one_is_refused(chat_model, model_folder, tmp_path):
+    folder, _, _ = chat_model("open reasoning")
+    PromptClassifier([folder, model_folder("bert")]).fit(TEXTS, LABELS).save(tmp_path / "saved")
+    with pytest.raises(ValueError, match="has changed"):
+        PromptClassifier.load(tmp_path / "saved", model=[folder, model_folder("roberta")])

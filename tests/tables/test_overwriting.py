@@ -22,6 +22,10 @@ LABELLED = {
     "broken.csv": lambda path: path.write_text("text,Team\na,food\nb,c,sky\n"),
     "windows.csv": lambda path: path.write_bytes("text,Team\ncafé,food\n".encode("cp1252")),
     "wide.csv": lambda path: TEAMS.to_csv(path, encoding="utf-16"),
+    "titled.csv": lambda path: path.write_text("Tickets, March\ntext;Team\na;food\n"),
+    "commas.tsv": lambda path: path.write_text("text (subject, body, footer)\tTeam\na\tfood\n"),
+    "survey.csv": lambda path: path.write_text("What happened?,\nOpen-Ended Response,label\na,food\n"),
+    "nested.jsonl": lambda path: path.write_text('{"text": "a", "meta": {"label": "food"}}\n'),
     "a.jsonl": lambda path: TEAMS.to_json(path, orient="records", lines=True),
     "a.xlsx": TEAMS.to_excel,
     "a.parquet": TEAMS.to_parquet,
@@ -48,7 +52,7 @@ def test_labelled_rows_are_replaced_only_by_force(saved, command):
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 def test_other_files_are_replaced(saved, command):
-    for content in (b"", b"earlier", b"text,Team\na,\n", b"id,price\n1,2\n"):
+    for content in (b"", b"earlier", b"\n", b"text,Team\nTarget,\n", b"id,price\n1,2\n"):
         Path("out.csv").write_bytes(content)
         lleinc(*command, "--out", "out.csv")
         assert Path("out.csv").read_bytes() != content
@@ -103,3 +107,10 @@ def test_a_label_column_with_a_comma_in_its_name_is_safe_in_any_encoding(fit):
     fit("own.csv")
     Path("old.csv").write_bytes('text,"Art, grob"\nStück,x\n'.encode("cp1252"))
     assert "add --force" in lleinc("audit", "saved", "--out", "old.csv", status=1).stderr
+
+
+def test_an_earlier_tsv_output_with_tabs_and_line_breaks_in_a_text_is_replaced(saved):
+    pd.DataFrame({"text": ["my\tbread\nbread", "a goal"]}).to_csv("new.csv", index=False)
+    for _ in range(2):
+        lleinc("predict", "saved", "new.csv", "--out", "out.tsv")
+    assert csv_rows("out.tsv", delimiter="\t")[1][0] == "my\tbread\nbread"
