@@ -189,8 +189,8 @@ def _with_peak(function, *given):
     return result, int(line.split()[1]) * 1024 / 1e9
 
 
-def _predict(folder):
-    command = ["predict", f"{folder}/saved", f"{folder}/in.csv", "--out", f"{folder}/out.csv"]
+def _command(name, folder, *flags):
+    command = [name, f"{folder}/saved", f"{folder}/in.csv", "--out", f"{folder}/{name}.csv", *flags]
     PromptClassifier.load(f"{folder}/saved")  # so that the time leaves out the imports and the model
     return seconds(lambda: app(command, standalone_mode=False))
 
@@ -204,10 +204,26 @@ def rows(args):
         for count in (1000, 10_000):
             texts = [f"{test.text[row % len(test)]} {row // len(test)}" for row in range(count)]
             pd.DataFrame({"text": texts}).to_csv(f"{folder}/in.csv", index=False)
-            figures.append(alone(_predict, folder))
+            figures.append(alone(_command, "predict", folder))
     (time, memory), (more_time, more_memory) = figures
     print(f"Ten times the rows: {more_time / time:.1f} times the {time:.1f} s of 1,000")
     print(f"Their peak memory: {more_memory / memory:.2f} times {memory:.1f} GB")
+
+
+def counting(args):
+    pool, _ = read(args, "clinc150")
+    names = sorted(set(pool.label))[:10]
+    train = draw(pool[pool.label.isin(names)], 4, 0)
+    table = pd.read_json(args.data / "clinc150/test.jsonl", lines=True).query("label in @names")
+    table = table.sample(100_000, replace=True, random_state=0, ignore_index=True)
+    table["text"] += " " + table.index.astype(str)
+    with tempfile.TemporaryDirectory() as folder:
+        classifier = PromptClassifier(preset="fast", dtype=args.dtype, progress=False)
+        classifier.fit(train.text, train.label).save(f"{folder}/saved")
+        table[["text"]].to_csv(f"{folder}/in.csv", index=False)
+        table.head(100).to_csv(f"{folder}/sample.csv", index=False)
+        for name, flags in (("predict", []), ("count", ["--sample", f"{folder}/sample.csv"])):
+            print("{} on 100,000 rows: {:.0f} s, {:.2f} GB".format(name, *alone(_command, name, folder, *flags)))
 
 
 def _fit_many():
@@ -228,7 +244,7 @@ def examples(args):
 
 
 def main():
-    measures = encoding, instructions, single, lengths, memory, early, estimator, rows, examples
+    measures = encoding, instructions, single, lengths, memory, early, estimator, rows, counting, examples
     parts = {part.__name__: part for part in measures}
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
