@@ -13,23 +13,15 @@ from ..messages import note
 _CELL_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")  # A workbook spells out what XML cannot hold.
 
 
-def _opened(path: Path) -> pd.ExcelFile:
+def first_sheet(path: Path) -> pd.DataFrame:
+    """Every row up to the last that is filled, the header included."""
     try:
         with ZipFile(path) as archive:
             TABLE_BYTES.check(sum(part.file_size for part in archive.infolist()), path)
-        return pd.ExcelFile(path, engine="openpyxl")
+        book = pd.ExcelFile(path, engine="openpyxl")
     except (BadZipFile, KeyError):
         raise ValueError(f"{path} is not an xlsx workbook. Save it again as one, or as CSV.") from None
-
-
-def count_sheets(path: Path) -> int:
-    with _opened(path) as book:
-        return len(book.sheet_names)
-
-
-def first_sheet(path: Path) -> pd.DataFrame:
-    """Every row up to the last that is filled, the header included."""
-    with _opened(path) as book:
+    with book:
         if len(book.sheet_names) > 1:
             note(f"{path} has several sheets. Only the first, {book.sheet_names[0]!r}, is read.")
         # book.parse would blank out cells such as #N/A.
