@@ -15,7 +15,7 @@ from torch import Tensor
 from ..core.decision import preferred
 from ..features.copies import copy_groups
 from ..features.joined import Parts
-from ..features.presets import student_for
+from ..features.presets import STUDENT_LICENCES, student_for
 from ..files import check_new_folder, creating_folder, write_text
 from ..messages import note
 from ..student import onnx
@@ -126,7 +126,8 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
             exports=exports,
             lengths=(min(lengths), max(lengths)),
         )
-        write_text(draft / "README.md", model_card(result, name, student.licence, length, snapshot))
+        licence = STUDENT_LICENCES.get(name) or student.licence
+        write_text(draft / "README.md", model_card(result, name, licence, length, snapshot))
     shutil.rmtree(states, ignore_errors=True)
     if result.agreement < _LOW_AGREEMENT:
         note("The student often disagrees with its teacher. Give it more texts, or choose a larger student.")

@@ -38,6 +38,7 @@ CLOZE_PRESETS = {
     "best": {"en": ["FacebookAI/roberta-large", _MPNET]},
 }
 STUDENTS = {"en": _MINILM, SEVERAL: _MULTILINGUAL[1]}
+STUDENT_LICENCES = dict.fromkeys(STUDENTS.values(), "apache-2.0")
 
 
 def student_for(language: str | None, texts: Sequence[Parts]) -> str:

@@ -5,14 +5,17 @@ import http.server
 import json
 import shutil
 import threading
+import time
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.parse import unquote, urlsplit
 
 import huggingface_hub
 import pytest
 import torch
 import transformers
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import constants, file_download, hf_hub_download
+from huggingface_hub.utils import _http
 from openprompt.plms import load_plm
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.features import models
@@ -77,9 +80,10 @@ def hub(tmp_path, monkeypatch, model_folder):
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
-        )
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        for module in (constants, file_download):  # An older library has a copy in the second.
+            monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        monkeypatch.setattr(_http, "time", Mock(wraps=time, sleep=Mock()))  # It waits long between its retries.
         threading.Thread(target=server.serve_forever, daemon=True).start()
         models._shared.cache_clear()
         yield server
