@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub
-from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError
+from huggingface_hub import list_repo_files, snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
 # The README has the licence, which a student's card needs.
@@ -91,11 +91,19 @@ def _download(name: str, revision: str | None, with_modules: bool) -> Path:
         for pattern in _WEIGHT_PATTERNS:
             if not _has_weights(folder / part):
                 snapshot_download(name, revision=folder.name, allow_patterns=(part / pattern).as_posix())
-    if not _KEEPS_LISTINGS:  # Such a library records that a model lacks a file only once that file is asked for.
-        for file in _unknown_settings(name, folder, with_modules):
-            with suppress(EntryNotFoundError):
-                hf_hub_download(name, file, revision=folder.name)
+    if not _KEEPS_LISTINGS:
+        _record_absent(name, folder, _unknown_settings(name, folder, with_modules))
     return folder
+
+
+def _record_absent(name: str, folder: Path, files: list[str]) -> None:
+    """An older library keeps no listing, so the files that the model lacks are marked in its cache."""
+    with suppress(OSError):  # The hub may be out of reach, or the cache read-only.
+        present = list_repo_files(name, revision=folder.name) if files else []
+        for file in set(files) - set(present):
+            marker = folder.parent.parent / ".no_exist" / folder.name / file
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
 
 
 def _modules(folder: Path, kinds: tuple[str, ...]) -> list[Path]:
