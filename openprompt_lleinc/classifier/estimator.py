@@ -199,8 +199,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         if texts is None or labels is None:
             raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
         examples, further = read_rows(texts, labels, unlabeled, bool(self.tags))
-        note_respelt(labels, examples)
         tag_columns = matrix_columns(labels)
+        if not tag_columns:
+            note_respelt(labels, examples)
         columns = columns_of(texts if examples else unlabeled, None if tag_columns else labels)
         with self._lock:
             self._fit(examples + further, declared_classes(examples, classes, tag_columns), tag_columns, columns)

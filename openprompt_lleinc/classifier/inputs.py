@@ -1,7 +1,7 @@
 """Users' texts and labels, checked and put in one form."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any, TypeAlias
 
@@ -211,8 +211,6 @@ def read_rows(texts: Texts, labels: Labels, unlabeled: Texts | None, tags: bool 
 
 def note_respelt(labels: Labels, examples: Sequence[Row]) -> None:
     """scikit-learn compares the answers with the labels as they were given, and knows nothing of merged spellings."""
-    if matrix_columns(labels) or isinstance(labels, Iterator):
-        return
     given = _as_list(labels, "labels")
     if any(isinstance(label, str) and label != row.label for label, row in zip(given, examples)):
         note(

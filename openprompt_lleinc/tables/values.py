@@ -72,7 +72,7 @@ def spellings(classes: Sequence[Label]) -> dict[str, Label]:
 def merge_spellings(labels: Sequence[Any], known: Sequence[Label] = ()) -> list[Any]:
     """Each label in its known spelling, or else its commonest. A note names the others."""
     chosen = spellings(known)
-    keys = [label_key(label) if label_key(label) in chosen else number_key(label) for label in labels]
+    keys = [key if key in chosen else number_key(label) for key, label in zip(map(label_key, labels), labels)]
     groups = defaultdict[str, Counter[Label]](Counter)
     for key, label in zip(keys, labels):
         groups[key][label] += 1

@@ -99,7 +99,7 @@ def test_labels_below_a_title_or_on_a_later_sheet_are_safe(fit, first_line):
         pd.DataFrame({"notes": [first_line]}).to_excel(book, sheet_name="Notes")
         TABLE.to_excel(book, sheet_name="Data", startrow=2)
     for name in ("titled.csv", "book.xlsx"):
-        assert "add --force" in lleinc("audit", "saved", "--out", name, status=1).stderr
+        assert "holds labelled rows" in lleinc("audit", "saved", "--out", name, status=1).stderr
 
 
 def test_a_label_column_with_a_comma_in_its_name_is_safe_in_any_encoding(fit):
