@@ -14,9 +14,11 @@ from transformers import (
 
 from ..compat.loading import DeviceMap, refuse_random
 from ..compat.syntax import control_tokens, defused
+from ..encoding.backbone import pooled
 from ..encoding.batching import Prompt
+from ..encoding.deberta import is_plain_deberta, packed_deberta_layers
 from ..encoding.devices import device_of
-from ..encoding.views import SCORES, Output, Stack, View, read
+from ..encoding.views import SCORES, Output, Stack, View
 from .featurizer import Featurizer
 from .models import LOADERS, Checkpoint, LanguageModel, Loader
 from .whole_texts import WholeTextTemplate, rendered, shortened
@@ -69,11 +71,18 @@ class PairFeaturizer(Featurizer):
         """A view is taken at the token that the model's own classifier reads. The scores are those of its labels."""
         plm = self.model.plm
         inputs = {key: values.to(device_of(plm)) for key, values in batch.items() if key != "loss_ids"}
-        outputs = plm(**inputs, output_hidden_states=True)
-        layers = outputs.decoder_hidden_states if plm.config.is_encoder_decoder else outputs.hidden_states
-        stack = Stack(layers, layers[-1], batch["loss_ids"] > 0)
-        scores = outputs.logits.float().log_softmax(dim=1)
-        return [scores if isinstance(view, Output) else read(view, stack) for view in views]
+        if is_plain_deberta(plm):
+            layers, places = packed_deberta_layers(plm, inputs)
+            logits = plm.classifier(plm.pooler(layers[-1][places[:, :1]]))
+        else:
+            outputs = plm(**inputs, output_hidden_states=True)
+            layers = outputs.decoder_hidden_states if plm.config.is_encoder_decoder else outputs.hidden_states
+            places = None
+            logits = outputs.logits
+        at_tokens = Stack(layers, layers[-1], batch["attention_mask"] > 0, places)
+        at_read_token = Stack(layers, layers[-1], batch["loss_ids"] > 0, places)
+        scores = logits.float().log_softmax(dim=1)
+        return [scores if isinstance(view, Output) else pooled(view, (at_tokens, at_read_token)) for view in views]
 
     def encode_texts(
         self, texts: Sequence[Sequence[str]], template: int, views: Sequence[View | Output], max_length: int
