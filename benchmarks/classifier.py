@@ -30,7 +30,7 @@ def calibration_error(confidence, right, bins=10):
 
 def calibration(classifier, pool, test, seed):
     train = draw(pool, 16, seed)
-    figures = {"leave-one-out": 100 * classifier.fit(train.text, train.label).estimate_.overall.accuracy}
+    figures = {"held-out estimate": 100 * classifier.fit(train.text, train.label).estimate_.overall.accuracy}
     for early, name in ((False, "ECE without early answers"), (True, "ECE")):
         probabilities = classifier.set_params(early=early).predict_proba(test.text)
         right = classifier.classes_[probabilities.argmax(axis=1)] == test.label.to_numpy()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from sklearn.metrics import f1_score
 from torch import Tensor
 
 from ..core.examples import MIN_SHOTS
@@ -52,11 +53,11 @@ class Estimate:
                 f"{MIN_SHOTS} different ones for most classes."
             )
         lines = [
-            f"Leave-one-out accuracy, with its 95% interval: {self.overall}",
+            f"Held-out accuracy, with its 95% interval: {self.overall}",
             f"Always giving the commonest answer would score {self.baseline:.0%}.",
         ]
         if self.micro_f1 is not None:
-            lines = [f"Leave-one-out micro-F1: {self.micro_f1:.0%}", *lines]
+            lines = [f"Held-out micro-F1: {self.micro_f1:.0%}", *lines]
             lines.append("Those two count a text only if all of its tags are right.")
         elif len(self.by_class) - len(self.too_few) > 1:
             lines.append(f"Balanced accuracy, in which every class counts equally: {self.balanced_accuracy:.0%}")
@@ -104,8 +105,7 @@ def estimate(snapshot: Snapshot, settings: DecisionSettings) -> Estimate:
         answered = float(weights[~decision.is_doubtful(choice)].sum() / weights.sum()) * decision.max_novelty
     micro_f1 = None
     if task.has_tags and targets.any():
-        right = weights @ (targets * choice.chosen).sum(dim=1)
-        micro_f1 = float(2 * right / (weights @ (targets + choice.chosen).sum(dim=1)))
+        micro_f1 = float(f1_score(targets, choice.chosen, average="micro", sample_weight=weights.numpy()))
     answers = targets.unique(dim=0, return_inverse=True)[1] if task.has_tags else targets.argmax(dim=1)
     return Estimate(
         overall=_share(examples, choice.is_right(targets), weights),

@@ -1,11 +1,15 @@
 """A classifier's predictions, measured against true labels."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.metrics import f1_score, precision_recall_fscore_support
+from sklearn.preprocessing import MultiLabelBinarizer
 
 from ..messages import listed, note
 from ..tables.values import Label, Text, label_key, labels_in, spellings, text_key
@@ -73,38 +77,45 @@ def _in_order(names: Iterable[Label]) -> list[Label]:
     return sorted(names, key=lambda name: (isinstance(name, str), name))
 
 
-def _figures(right: int, answered: int, rows: int) -> ClassFigures:
-    return ClassFigures(rows, right / (answered or 1), right / (rows or 1), 2 * right / (answered + rows or 1))
+def _indicators(label_lists: Sequence[Sequence[Label]], names: list[Label]) -> csr_matrix:
+    """(texts, names), and two empty columns, since scikit-learn takes a single column for a choice of two classes."""
+    columns = {name: column for column, name in enumerate(names)}
+    binarizer = MultiLabelBinarizer(classes=range(len(names) + 2), sparse_output=True)
+    return binarizer.fit_transform([[columns[name] for name in labels] for labels in label_lists])
 
 
 def measure(texts: list[Text], labels: list[Any], predictions: list[Prediction], order: list[Label]) -> Evaluation:
     """The classes come in this ``order``, and any other labels after them."""
     pairs = list(zip(labels, predictions))
-    given = [
-        (set(labels_in(label)), labels_in(prediction.label)) for label, prediction in pairs if not prediction.unsure
-    ]
-    right = Counter(name for truth, answer in given for name in answer if name in truth)
-    answered = Counter(name for _, answer in given for name in answer)
-    rows = Counter(name for label in labels for name in labels_in(label))
-    present = rows | answered
-    names = [name for name in order if name in present] + _in_order(present.keys() - set(order))
-    by_class = {name: _figures(right[name], answered[name], rows[name]) for name in names}
+    true_lists = list(map(labels_in, labels))
+    answer_lists = [() if prediction.unsure else labels_in(prediction.label) for prediction in predictions]
+    present = set(chain(*true_lists, *answer_lists))
+    names = [name for name in order if name in present] + _in_order(present - set(order))
+    truth = _indicators(true_lists, names)
+    answers = _indicators(answer_lists, names)
+    precisions, recalls, f1s, rows = precision_recall_fscore_support(truth, answers, zero_division=0)
+    by_class = {
+        name: ClassFigures(int(rows[column]), float(precisions[column]), float(recalls[column]), float(f1s[column]))
+        for column, name in enumerate(names)
+    }
+    right = dict(zip(names, truth.multiply(answers).getnnz(axis=0).tolist()))
+    answered = dict(zip(names, answers.getnnz(axis=0).tolist()))
     strangers = [
         prediction.unsure
         for label, prediction in pairs
         if label != [] and prediction.probabilities.keys().isdisjoint(labels_in(label))
     ]
-    answer_counts = Counter(tuple(labels_in(label)) for label in labels)
+    answer_counts = Counter(map(tuple, true_lists))
     return Evaluation(
         accuracy=float(np.mean([prediction.label == label and not prediction.unsure for label, prediction in pairs])),
         macro_f1=sum(figures.f1 for figures in by_class.values()) / (len(by_class) or 1),
-        micro_f1=_figures(right.total(), answered.total(), rows.total()).f1,
-        coverage=len(given) / len(pairs),
+        micro_f1=float(f1_score(truth, answers, average="micro", zero_division=0)),
+        coverage=float(np.mean([not prediction.unsure for prediction in predictions])),
         out_of_scope_caught=float(np.mean(strangers)) if strangers else None,
         by_class=by_class,
         baseline=max(answer_counts.values()) / len(labels),
         precision_intervals={name: wilson_interval(right[name], answered[name]) for name in by_class},
-        recall_intervals={name: wilson_interval(right[name], rows[name]) for name in by_class},
+        recall_intervals={name: wilson_interval(right[name], by_class[name].rows) for name in by_class},
         texts=texts,
         labels=labels,
         predictions=predictions,

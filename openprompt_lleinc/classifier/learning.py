@@ -4,6 +4,7 @@ import math
 from statistics import fmean
 from typing import NamedTuple
 
+from sklearn.metrics import f1_score, recall_score
 from torch import Tensor
 
 from ..core.examples import MIN_SHOTS
@@ -76,10 +77,10 @@ def _curve(snapshot: Snapshot, settings: DecisionSettings) -> list[Point]:
 
 
 def _score(chosen: Tensor, targets: Tensor, is_judged: Tensor, has_tags: bool) -> float:
-    right = (targets * chosen).sum(dim=0)
     if has_tags:
-        return float(2 * right.sum() / (targets + chosen).sum().clamp(min=1))
-    return float((right / targets.sum(dim=0))[is_judged].nanmean())
+        return float(f1_score(targets, chosen, average="micro", zero_division=0))
+    classes = (is_judged & targets.any(dim=0)).nonzero()[:, 0].numpy()
+    return float(recall_score(targets, chosen, labels=classes, average="macro"))
 
 
 def _advice(snapshot: Snapshot, settings: DecisionSettings, curve: list[Point]) -> str:

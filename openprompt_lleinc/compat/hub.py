@@ -141,12 +141,16 @@ def weights_file(folder: Path) -> Path | None:
     return next((folder / file for file in _WEIGHT_FILES if (folder / file).is_file()), None)
 
 
+def shards_by_weight(index: Path) -> dict[str, str]:
+    """The file that holds each weight, from the index of a checkpoint in several files."""
+    return dict(json.loads(index.read_bytes())["weight_map"])
+
+
 def _has_weights(folder: Path) -> bool:
     found = weights_file(folder)
     if found is None or found.suffix != ".json":
         return found is not None
-    shards = set(json.loads(found.read_bytes())["weight_map"].values())
-    return all((folder / shard).is_file() for shard in shards)
+    return all((folder / shard).is_file() for shard in set(shards_by_weight(found).values()))
 
 
 def _has_vocabulary(folder: Path) -> bool:

@@ -1,6 +1,5 @@
 """Loading any masked, causal or encoder-decoder model, by default in float32, and with a pad token."""
 
-import json
 import warnings
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,7 @@ from transformers.modeling_utils import load_state_dict
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from yacs.config import CfgNode
 
-from .hub import source_of, weights_file
+from .hub import shards_by_weight, source_of, weights_file
 from .instructions import instruction_wrapper
 from .loading import DeviceMap, check_dtype, missing_body, refuse_random, seeded
 from .patching import Stock, around
@@ -111,7 +110,7 @@ def _is_misdeclared(model_path: str, declared_type: str, named_type: str) -> boo
     if file is None:
         return False
     is_index = file.suffix == ".json"
-    names = json.loads(file.read_bytes())["weight_map"] if is_index else load_state_dict(str(file), map_location="meta")
+    names = shards_by_weight(file) if is_index else load_state_dict(str(file), map_location="meta")
     prefixes = {name.partition(".")[0] for name in names}
     return named_type in prefixes and MODEL_MAPPING[CONFIG_MAPPING[declared_type]].base_model_prefix not in prefixes
 

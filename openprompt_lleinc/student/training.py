@@ -11,6 +11,11 @@ from tqdm.auto import tqdm
 from transformers import get_linear_schedule_with_warmup
 
 from ..compat.loading import seeded
+from ..core.calibration import Calibration
+from ..core.decision import prior_logits
+from ..core.examples import Examples
+from ..core.features import Features
+from ..core.recipe import RECIPE
 from ..core.ridge import PrimalRidge
 from ..encoding.batching import Prompt
 from ..encoding.devices import keep_freed_memory, multiplies_bfloat16
@@ -20,6 +25,7 @@ EPOCHS = 6
 BATCH_SIZE = 32
 LEAST_STEPS = 100
 RATE = 0.04  # This is divided by the model's width, since a wider model needs a lower rate.
+_LEAST_TARGET = 1e-6  # A class that no text has keeps a finite logit.
 _SORTED_BATCHES = 8  # So many batches at a time are sorted by length, which spares them most padding.
 
 
@@ -83,21 +89,14 @@ def start_head(student: Student, rows: Sequence[Prompt], targets: Tensor) -> Non
     scale = ((spread + spread.mean()) * len(spread) / 2).sqrt() + 1e-9
     units = (states - centre) / scale
     coefficients = PrimalRidge(units, (targets - targets.mean(dim=0)).double(), penalty=1.0).coefficients
-    sharpness, bias = _calibration(student, (units @ coefficients).float(), targets)
+    sharpness, bias = _calibration(units @ coefficients, targets, student.has_tags)
     weight = sharpness * coefficients.T / scale
     last.load_state_dict({"weight": weight, "bias": bias - weight @ centre})
 
 
-def _calibration(student: Student, scores: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """The factor and the classes' offsets that turn scores into logits. A slight penalty keeps them finite."""
-    values = torch.zeros(1 + targets.shape[1], requires_grad=True)
-    optimizer = torch.optim.LBFGS([values], max_iter=50, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        total = _loss(student, values[0] * scores + values[1:], targets) + 1e-4 * values.square().sum()
-        total.backward()
-        return total
-
-    optimizer.step(loss)
-    return values[0].detach(), values[1:].detach()
+def _calibration(scores: Tensor, targets: Tensor, has_tags: bool) -> tuple[Tensor, Tensor]:
+    """The factor and the classes' offsets that turn scores into logits. A head's are for even classes, and these not."""
+    targets = targets.double().clamp(_LEAST_TARGET, 1 - _LEAST_TARGET)
+    examples = Examples.of(Features([scores]), targets, has_tags)
+    calibration = Calibration.prior(examples, (), RECIPE).fitted(examples, scores, RECIPE)
+    return calibration.sharpness, calibration.bias + prior_logits(targets.mean(dim=0), has_tags)

@@ -27,7 +27,7 @@ from .inference import NO_TOKENS, last_layer, like, outputs_for
 from .loop import Call
 from .memory import keys_of, labels_of
 
-GivenWords = Sequence[str | Sequence[str]] | Mapping[Any, str | Sequence[str]] | None
+OpenPromptWords = Sequence[str | Sequence[str]] | Mapping[Any, str | Sequence[str]] | None
 GivenViews = Sequence[View | Mapping[str, Any]] | str | None
 
 
@@ -41,7 +41,7 @@ class HeadVerbalizer(LearningVerbalizer):
         tokenizer: PreTrainedTokenizerBase,
         classes: Sequence[Any] | None = None,
         num_classes: int | None = None,
-        label_words: GivenWords = None,
+        label_words: OpenPromptWords = None,
         prefix: str = " ",
         multi_token_handler: str = "mean",
         post_log_softmax: bool = True,

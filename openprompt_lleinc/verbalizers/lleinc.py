@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..core.fitting import HeadSettings
 from ..core.papers.settings import ManifoldSettings
-from .head_verbalizer import GivenViews, GivenWords, HeadVerbalizer
+from .head_verbalizer import GivenViews, OpenPromptWords, HeadVerbalizer
 from .stock_interface import ignoring_model
 
 
@@ -44,7 +44,7 @@ class LLEINCVerbalizer(HeadVerbalizer):
         tokenizer: PreTrainedTokenizerBase | None = None,
         classes: Sequence[Any] | None = None,
         num_classes: int | None = None,
-        label_words: GivenWords = None,
+        label_words: OpenPromptWords = None,
         prefix: str = " ",
         multi_token_handler: str = "mean",
         n_neighbors: int | None = None,

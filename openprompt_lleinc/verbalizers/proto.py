@@ -11,7 +11,7 @@ from ..core.fitting import HeadSettings
 from ..core.papers.fusion import check_scaling
 from ..core.papers.settings import PrototypeSettings
 from ..features import States
-from .head_verbalizer import GivenViews, GivenWords, HeadVerbalizer
+from .head_verbalizer import GivenViews, OpenPromptWords, HeadVerbalizer
 
 
 class ProtoVerbalizer(HeadVerbalizer):
@@ -51,7 +51,7 @@ class ProtoVerbalizer(HeadVerbalizer):
         model: PreTrainedModel | Sequence[Any] | None = None,
         classes: Sequence[Any] | None = None,
         num_classes: int | None = None,
-        label_words: GivenWords = None,
+        label_words: OpenPromptWords = None,
         prefix: str = " ",
         multi_token_handler: str = "mean",
         post_log_softmax: bool = True,

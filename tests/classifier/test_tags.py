@@ -109,7 +109,7 @@ def test_the_commands_read_lists_or_a_separator_which_they_remember(fit):
         ["a.parquet"],
         *([name, "--label-separator", ","] for name in ("lists.csv", "a.csv")),
     ):
-        assert fit(*arguments, "--untagged", "learn").stdout.startswith("Leave-one-out micro-F1")
+        assert fit(*arguments, "--untagged", "learn").stdout.startswith("Held-out micro-F1")
         assert saved_rows() == list(zip(TEXTS, TAGS))
     lleinc("predict", "saved", "test.csv", "--out", "out.csv", "--explain")
     assert [row[2] for row in csv_rows("out.csv")[1:]] == list(
