@@ -22,6 +22,7 @@ class StoredTask:
     targets: torch.Tensor
     is_random: torch.Tensor
     test_weights: torch.Tensor
+    usual_words: torch.Tensor | None = None
 
     @classmethod
     def read(cls, path):
@@ -30,8 +31,15 @@ class StoredTask:
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
         views = [tensors[f"view{index}"] for index in range(len(about["models"]))]
         features = Features(views, tensors.get("words"))
+        targets = tensors["targets"].double()
         return cls(
-            path.stem, about, features, tensors["targets"].double(), tensors["is_random"], tensors["test_weights"]
+            path.stem,
+            about,
+            features,
+            targets,
+            tensors["is_random"],
+            tensors["test_weights"],
+            tensors.get("usual_words"),
         )
 
     @property
@@ -45,7 +53,10 @@ class StoredTask:
     def fit(self, rows, recipe=RECIPE, unlabelled=None):
         """The head for the examples at these positions."""
         examples = Examples.of(self.features[rows], self.targets[rows], self.about["tags"])
-        settings = HeadSettings(view_models=self.about["models"], word_kinds=self.about["word_kinds"])
+        usual_words = None if examples.sizes.all() else self.usual_words
+        settings = HeadSettings(
+            view_models=self.about["models"], word_kinds=self.about["word_kinds"], usual_words=usual_words
+        )
         return fit_head(examples, settings, unlabelled, recipe=recipe)
 
 

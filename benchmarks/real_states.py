@@ -13,7 +13,7 @@ import pandas as pd
 import safetensors.torch
 import torch
 from draws import texts_of
-from openprompt_lleinc.features.word_scores import scored_states, word_kinds
+from openprompt_lleinc.features.word_scores import scored_states, usual_word_scores, word_kinds
 from presets import classifier_for
 
 SHORT_TASKS = [
@@ -70,6 +70,8 @@ def encode(args, task):
     tensors["test_weights"] = torch.tensor(test.weight.tolist(), dtype=torch.float64)
     if features.words is not None:
         tensors["words"] = features.words.contiguous()
+        if not featurizer.has_pairs:
+            tensors["usual_words"] = usual_word_scores(featurizer, snapshot.task.words, blocks)
     description = {
         "classes": snapshot.task.classes,
         "tags": snapshot.task.has_tags,

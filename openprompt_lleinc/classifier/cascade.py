@@ -1,7 +1,8 @@
 """Answering sure texts early, from fewer forward passes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -9,21 +10,26 @@ from torch import Tensor
 
 from ..core.decision import Choice, Decision
 from ..core.features import Features
-from ..features.chunks import in_chunks
-from ..features.joined import Parts
+from ..features.chunks import Parts, in_chunks
 from ..features.word_scores import with_word_scores
 from ..tables.values import Label
 from .decision_settings import DecisionSettings
-from .long_texts import PassageReader
+from .long_texts import Excerpt, PassageReader
 from .stages import Stage
 from .tally import HIGH_NOVELTY, Tally
 
 
 class StageResult(NamedTuple):
-    """What one stage made of the texts at some positions. ``texts`` is what it read of them."""
+    """What one stage made of the texts at some positions.
+
+    Attributes:
+        excerpts: What it read of them.
+        deciding: Gives the passage of an excerpt that spoke most for some classes, if it was read in several.
+    """
 
     positions: list[int]
-    texts: list[Parts]
+    excerpts: list[Excerpt]
+    deciding: Callable[[Excerpt, Tensor], str | None]
     stage: Stage
     decision: Decision
     features: Features
@@ -60,13 +66,12 @@ def answer(
     counted = Tally(len(texts))
     for chunk in in_chunks(len(texts), progress):
         pending = torch.tensor(chunk.positions)
-        focus = reader.focus([texts[position] for position in chunk.positions], stages[0], decisions[0], chunk)
-        read = dict(zip(chunk.positions, focus.texts))
-        states = focus.states
+        excerpts = reader.focus([texts[position] for position in chunk.positions], stages[0], decisions[0], chunk)
+        read = dict(zip(chunk.positions, excerpts))
+        states: dict[int, Tensor] = {}
         for stage, decision in zip(stages, decisions):
             unread = [block for block in stage.blocks if block not in states]
-            if unread:
-                states |= featurizer.encode([read[position] for position in pending.tolist()], unread, chunk)
+            states |= featurizer.encode([read[position].text for position in pending.tolist()], unread, chunk)
             features = with_word_scores(featurizer, states, reader.words)
             logits = stage.head.logits(features)
             choice = decision.choose(logits)
@@ -80,7 +85,8 @@ def answer(
                 counted.unfamiliar += int((novelty > HIGH_NOVELTY).sum())
                 yield StageResult(
                     positions=positions,
-                    texts=[read[position] for position in positions],
+                    excerpts=[read[position] for position in positions],
+                    deciding=partial(reader.deciding, stages[0], decisions[0], chunk),
                     stage=stage,
                     decision=decision,
                     features=features[done],

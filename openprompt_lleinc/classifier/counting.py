@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.decision import Decision
 from ..core.prevalence import Shares, Stratum, estimated_shares, fitted_slope, most_remaining
-from ..features.joined import Parts
+from ..features.chunks import Parts
 from ..messages import listed, note
 from ..tables.values import Label, labels_in
 from .cascade import StageResult

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from ..core.decision import preferred
+from ..features.chunks import Parts
 from ..features.copies import copy_groups
-from ..features.joined import Parts
 from ..features.presets import STUDENT_LICENCES, student_for
 from ..files import check_new_folder, creating_folder, write_text
 from ..messages import note

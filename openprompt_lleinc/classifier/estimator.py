@@ -22,9 +22,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..core.decision import DEFAULT_BALANCE, Decision
 from ..core.scorer import METHODS
 from ..core.store import Origin, Row
-from ..features import DeviceMap, presets
+from ..features import LEXICAL, DeviceMap, presets
 from ..features.choice import ModelChoice
-from ..features.joined import Parts
+from ..features.chunks import Parts
 from ..messages import refuse_unknown
 from ..saved import folder as saved_folder
 from ..saved.index import INDEX, check_replaceable
@@ -634,7 +634,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             **saved.decision_settings._asdict(),
             **presets.arguments_for(featurizer),
         )
-        if model is None and not store.rows:
+        if model is None and (not store.rows or featurizer.has_view(LEXICAL)):  # Only a preset has that view.
             classifier.set_params(**choice)
         classifier.snapshot_ = snapshot
         classifier._versions = {Path(folder).resolve(): version}

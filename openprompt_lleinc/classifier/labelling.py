@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..core.store import ExampleStore, Origin
-from ..features.joined import Parts
+from ..features.chunks import Parts
 from ..tables.values import Label, Text, labels_in, text_key
 from .estimate import Estimate
 from .estimator import PromptClassifier

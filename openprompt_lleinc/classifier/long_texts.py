@@ -6,14 +6,12 @@ from itertools import compress
 from statistics import median_high
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from ..core.decision import Decision
-from ..core.features import Features
-from ..features.chunks import Chunk
-from ..features.joined import JoinedFeaturizer, Parts
-from ..features.windows import Span, excerpt, passages
+from ..features.chunks import Chunk, Parts
+from ..features.joined import JoinedFeaturizer
+from ..features.windows import excerpt, passages, pieces_of
 from ..features.word_scores import with_word_scores
 from .stages import Stage
 from .tally import HIGH_NOVELTY
@@ -24,11 +22,11 @@ _SHORTEST_PASSAGE = 16
 _SEVERAL_PASSAGES = 2
 
 
-class Focus(NamedTuple):
-    """What is to be read of each text, and its states in one stage's blocks."""
+class Excerpt(NamedTuple):
+    """What is to be read of a text, and the ``passages`` that were kept for it. A text that is read whole has none."""
 
-    texts: list[Parts]
-    states: dict[int, Tensor]
+    text: Parts
+    passages: Sequence[str] = ()
 
 
 class PassageReader(NamedTuple):
@@ -45,9 +43,11 @@ class PassageReader(NamedTuple):
             return cls(featurizer, words, None)
         return cls(featurizer, words, max(_SHORTEST_PASSAGE, len(typical[0])))
 
-    def _read(self, text: str, spans: list[Span], stage: Stage) -> Features:
-        states = self.featurizer.encode([(text[start:end].strip(),) for start, end in spans], stage.blocks)
-        return with_word_scores(self.featurizer, states, self.words)
+    def _read(self, texts: Sequence[Parts], stage: Stage, chunk: Chunk) -> tuple[Tensor, Tensor]:
+        """The texts' logits and their novelty."""
+        features = with_word_scores(self.featurizer, self.featurizer.encode(texts, stage.blocks, chunk), self.words)
+        logits = stage.head.logits(features)
+        return logits, stage.head.novelty.of(features.views, logits)
 
     def may_hide_passage(self, text: Parts, stage: Stage) -> bool:
         """Whether a text is so much longer than the examples that only a part of it may be like them."""
@@ -55,61 +55,52 @@ class PassageReader(NamedTuple):
             return False
         return len(text[0]) > _SEVERAL_PASSAGES * self.size or self.featurizer.windows.is_long(text[0])
 
-    def focus(self, texts: Sequence[Parts], stage: Stage, decision: Decision, chunk: Chunk | None = None) -> Focus:
+    def focus(self, texts: Sequence[Parts], stage: Stage, decision: Decision, chunk: Chunk) -> list[Excerpt]:
         """A text of several windows is always searched for passages, and a shorter one if it is strange as a whole."""
-        read = list(texts)
+        excerpts = list(map(Excerpt, texts))
         shorter_rows = []
         for row, text in enumerate(texts):
             if not self.may_hide_passage(text, stage):
                 continue
             if self.featurizer.windows.is_long(text[0]):
-                read[row] = self._excerpt(text, stage, decision, math.inf, chunk)
+                excerpts[row] = self._excerpt(text, stage, decision, math.inf, chunk)
             else:
                 shorter_rows.append(row)
-        states = self.featurizer.encode(read, stage.blocks, chunk)
-        if not shorter_rows:
-            return Focus(read, states)
+        if shorter_rows:
+            _, novelties = self._read([texts[row] for row in shorter_rows], stage, chunk)
+            for row, novelty in zip(shorter_rows, novelties.tolist()):
+                if novelty > stage.search_novelty:
+                    excerpts[row] = self._excerpt(texts[row], stage, decision, novelty, chunk)
+        return excerpts
 
-        shorter_states = {block: state[shorter_rows] for block, state in states.items()}
-        features = with_word_scores(self.featurizer, shorter_states, self.words)
-        novelties = stage.head.novelty.of(features.views, stage.head.logits(features))
-        for row, novelty in zip(shorter_rows, novelties.tolist()):
-            if novelty > stage.search_novelty:
-                read[row] = self._excerpt(texts[row], stage, decision, novelty)
-        changed_rows = [row for row in shorter_rows if read[row] != texts[row]]
-        if changed_rows:
-            fresh = self.featurizer.encode([read[row] for row in changed_rows], stage.blocks)
-            states = {
-                block: state.index_copy(0, torch.tensor(changed_rows), fresh[block]) for block, state in states.items()
-            }
-        return Focus(read, states)
-
-    def _excerpt(
-        self, text: Parts, stage: Stage, decision: Decision, whole_novelty: float, chunk: Chunk | None = None
-    ) -> Parts:
+    def _excerpt(self, text: Parts, stage: Stage, decision: Decision, whole_novelty: float, chunk: Chunk) -> Excerpt:
         """The passages that resemble the examples, which the rest would drown out; unless none beats the whole text."""
         windows, is_cut = self.featurizer.windows.of(text[0])
-        if chunk:
-            chunk.cut += is_cut
+        chunk.cut += is_cut
         spans = passages(text[0][: windows[-1][1]], self.size or len(text[0]))
-        features = self._read(text[0], spans, stage)
-        logits = stage.head.logits(features)
-        novelty = stage.head.novelty.of(features.views, logits)
+        logits, novelty = self._read([(piece,) for piece in pieces_of(text[0], spans)], stage, chunk)
         if not decision.has_tags:
             # A class without examples knows no novelty, so its passages count by how surely they are its own.
             chances, classes = logits.softmax(dim=1).max(dim=1)
             novelty = novelty.where(stage.head.labelled.is_scored[classes], 1 - chances)
         if novelty.min() >= whole_novelty:
-            return text
+            return Excerpt(text)
         is_kept = (novelty <= _FAMILIAR).index_fill(0, novelty.argmin(), True) | (novelty.min() == 1)
         if decision.has_tags:  # Each tag may rest on a passage of its own.
             is_kept |= decision.choose(logits).chosen.any(dim=1) & (novelty <= HIGH_NOVELTY)
-        return (excerpt(text[0], compress(spans, is_kept)),)
+        kept = list(compress(spans, is_kept))
+        return Excerpt((excerpt(text[0], kept),), pieces_of(text[0], kept))
 
-    def deciding(self, text: str, stage: Stage, decision: Decision, chosen: Tensor) -> str:
-        """The passage that speaks most for the ``chosen`` classes."""
-        windows, _ = self.featurizer.windows.of(text)
-        spans = passages(text[: windows[-1][1]], self.size) if self.size else windows
-        probabilities = decision.choose(stage.head.logits(self._read(text, spans, stage))).probabilities
-        start, end = spans[int(probabilities[:, chosen].sum(dim=1).argmax())]
-        return text[start:end].strip()
+    def deciding(self, stage: Stage, decision: Decision, chunk: Chunk, read: Excerpt, chosen: Tensor) -> str | None:
+        """The passage or window that speaks most for the ``chosen`` classes, if the text was read in several.
+
+        The chunk still has their states in this stage, which is the one that searched, so no model reads them again.
+        """
+        text = read.text[0]
+        pieces = read.passages
+        if not pieces and self.featurizer.windows.is_long(text):
+            pieces = pieces_of(text, self.featurizer.windows.of(text)[0])
+        if not (pieces and chosen.any()):
+            return None
+        logits, _ = self._read([(piece,) for piece in pieces], stage, chunk)
+        return pieces[int(decision.choose(logits).probabilities[:, chosen].sum(dim=1).argmax())]

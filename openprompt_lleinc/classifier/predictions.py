@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from ..tables.values import Label, Text, public, text_key
+from ..tables.values import Label, Text, public
 from .cascade import StageResult
 from .snapshot import Snapshot
 
@@ -122,16 +122,8 @@ def _explanations(
         named = agreeing[amounts[agreeing].argsort(descending=True)]
         if top is not None:
             named = named[(amounts[named] > 0) & (shares[named] > 0)][:top]
-        text = texts[result.positions[row]]
-        passage = None
-        whole = text_key(text)
-        has_passages = result.texts[row] != whole or snapshot.featurizer.windows.is_long(whole[0])
-        if choice.chosen[index].any() and has_passages:
-            passage = snapshot.reader.deciding(
-                result.texts[row][0], result.stage, result.decision, choice.chosen[index]
-            )
         explanations[row] = Explanation(
-            text=text,
+            text=texts[result.positions[row]],
             prediction=labels[index],
             confidence=float(choice.confidence[index]),
             score=score,
@@ -139,7 +131,7 @@ def _explanations(
             other_examples=float(shares.index_fill(0, named, 0).sum()),
             label_words=float(reasons.words[index] / (score or 1.0)),
             early=result.is_early,
-            passage=passage,
+            passage=result.deciding(result.excerpts[row], choice.chosen[index]),
         )
     return explanations
 

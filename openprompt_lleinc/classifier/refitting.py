@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..core.features import Features
 from ..core.store import ExampleStore, Row
 from ..features import presets
 from ..features.choice import ModelChoice
-from ..features.joined import JoinedFeaturizer, Parts
+from ..features.chunks import Parts
+from ..features.joined import JoinedFeaturizer
+from ..features.needs import Needs
 from ..messages import note, refuse_unknown
 from ..saved.index import NewerFormat
 from ..tables.values import Label, Text, label_key, text_key
@@ -40,18 +43,32 @@ def deciding_texts(rows: Sequence[Row]) -> list[Parts]:
 
 
 def suited(setup: Setup, task: Task, rows: Sequence[Row]) -> Setup:
-    """The setup for this task. It keeps its models, unless these rows are in another language than its own."""
+    """The setup for this task. It keeps its models and views, unless these rows or words ask for others."""
     featurizer = setup.featurizer
     choice = ModelChoice.of({"model": [checkpoint.name for checkpoint in featurizer.checkpoints], **setup.choice})
     texts = deciding_texts(rows)
-    before = presets.language_sample(deciding_texts(setup.store.rows), task.question, setup.task.words)
-    after = presets.language_sample(texts, task.question, task.words)
-    if choice.language_for(before) != choice.language_for(after):
-        chosen = presets.choose(choice, texts, task.question, task.words, featurizer.cache, featurizer.device_map)
-        if chosen != featurizer:
-            note(f"The examples' language has changed, so every text is encoded again, with {chosen.names}.")
-            return replace(setup, task=task, featurizer=chosen, store=ExampleStore())
-    return replace(setup, task=task)
+    before = Needs.of(choice, deciding_texts(setup.store.rows), task.question, setup.task.words)
+    after = Needs.of(choice, texts, task.question, task.words)
+    if after == before._replace(has_pairs=after.has_pairs):
+        return replace(setup, task=task)
+
+    chosen = presets.choose(choice, texts, task.question, task.words, featurizer.cache, featurizer.device_map)
+    is_same_reading = replace(chosen, blocks=featurizer.blocks, wording=featurizer.wording) == featurizer
+    if is_same_reading and featurizer.asking(task.question, task.words) is featurizer and setup.store.rows:
+        return replace(setup, task=task, featurizer=chosen, store=_in_blocks_of(chosen, setup))
+    if chosen.checkpoints != featurizer.checkpoints:
+        cause = "examples' language has" if before.language != after.language else "classes' words have"
+        note(f"The {cause} changed, so every text is encoded again, with {chosen.names}.")
+    return replace(setup, task=task, featurizer=chosen, store=ExampleStore())
+
+
+def _in_blocks_of(featurizer: JoinedFeaturizer, setup: Setup) -> ExampleStore:
+    """The setup's store, for a featurizer that differs only in its blocks. Only the new ones are read."""
+    states = dict(zip(setup.featurizer.blocks, setup.store.features.views))
+    new_blocks = [index for index, block in enumerate(featurizer.blocks) if block not in states]
+    fresh = featurizer.encode([row.key for row in setup.store.rows], new_blocks)
+    states |= {featurizer.blocks[index]: fresh[index] for index in new_blocks}
+    return ExampleStore(setup.store.rows, Features([states[block] for block in featurizer.blocks]))
 
 
 def without(setup: Setup, texts: Sequence[Text], classes: Sequence[Label]) -> tuple[Setup, list[Row]]:

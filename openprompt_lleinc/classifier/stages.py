@@ -12,7 +12,7 @@ from ..core.fitting import HeadSettings, fit_head
 from ..core.head import Head
 from ..core.store import ExampleStore
 from ..features.joined import JoinedFeaturizer
-from ..features.word_scores import scored_states, word_kinds
+from ..features.word_scores import scored_states, usual_word_scores, word_kinds
 from ..features.wording import MOST_OPTIONS
 from .task import Task
 
@@ -65,10 +65,16 @@ class StageFitter:
         """What a head over these blocks is fitted to, but for any unlabelled rows."""
         models = [self.featurizer.blocks[index].model for index in self.featurizer.views_among(blocks)]
         kinds = word_kinds(self.featurizer, blocks) if self.task.words else []
-        settings = HeadSettings(self.method, view_models=models, word_kinds=kinds, misspelt=self.misspelt)
         labelled = self.store.labelled
         features = scored_states(self.featurizer, labelled.features, self.task.words, blocks)
-        return Examples(features, self.task.targets(labelled.rows), self.groups, self.task.has_tags), settings
+        examples = Examples(features, self.task.targets(labelled.rows), self.groups, self.task.has_tags)
+        usual_words = None
+        if self.task.words and not examples.sizes.all():  # Once every class has an example, those show the bias.
+            usual_words = usual_word_scores(self.featurizer, self.task.words, blocks)
+        settings = HeadSettings(
+            self.method, view_models=models, word_kinds=kinds, usual_words=usual_words, misspelt=self.misspelt
+        )
+        return examples, settings
 
     def _head(self, blocks: list[int], guesses: Tensor | None = None) -> Head:
         examples, settings = self.inputs(blocks)
@@ -84,10 +90,10 @@ def _early_blocks(featurizer: JoinedFeaturizer, view_weights: Sequence[float]) -
     def weight_of(blocks: list[int]) -> float:
         return sum(view_weights[index] for index in featurizer.views_among(blocks))
 
-    used = [index for index, block in enumerate(featurizer.blocks) if block.is_sentence]
+    used = [index for index, block in enumerate(featurizer.blocks) if block.is_sentence or not block.is_windowed]
     passes = featurizer.passes([index for index in range(len(featurizer.blocks)) if index not in used]).values()
     for done, following in enumerate(sorted(passes, key=weight_of, reverse=True)):
-        if used:
+        if any(featurizer.blocks[index].is_windowed for index in used):  # Words and letters alone answer nothing.
             yield used, PROMPT_MARGIN * (1 - done / len(passes)) if done else SENTENCE_MARGIN
         used = sorted(used + following)
 

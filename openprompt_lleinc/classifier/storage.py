@@ -12,7 +12,7 @@ from ..core.features import Features
 from ..core.head import Head, prefixed, section
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore, Origin, Row
-from ..features import OUTPUTS, View
+from ..features import LEXICAL, OUTPUTS, View
 from ..features.choice import CHOOSING
 from ..features.joined import Block, JoinedFeaturizer
 from ..features.models import LOADERS, Checkpoint
@@ -181,7 +181,7 @@ def _featurizer(index: Index) -> JoinedFeaturizer:
     blocks = tuple(map(_block, index["blocks"]))
     for block in blocks:
         check_literal(block.template, has_pairs(index))
-    if {block.model for block in blocks} != set(range(len(index["models"]))):
+    if {block.model for block in blocks if block.view != LEXICAL} != set(range(len(index["models"]))):
         raise LookupError("its blocks do not match its models")
     checkpoints = tuple(Checkpoint(**model) for model in index["models"])
     if any(checkpoint.loader not in (None, RAW, *LOADERS) for checkpoint in checkpoints):
@@ -191,7 +191,9 @@ def _featurizer(index: Index) -> JoinedFeaturizer:
     wording = Wording(**index["wording"] | {"answers": answers, "names": names})
     max_length = int(index["settings"]["max_length"])
     max_windows = max(1, int(index["settings"]["max_windows"]))
-    return JoinedFeaturizer(checkpoints, blocks, max_length, wording, max_windows)
+    return JoinedFeaturizer(checkpoints, blocks, max_length, max_windows=max_windows).with_wording(
+        wording, index["words"]
+    )
 
 
 def _block(entry: dict[str, Any]) -> Block:

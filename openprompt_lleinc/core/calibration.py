@@ -27,7 +27,9 @@ class Calibration(NamedTuple):
     row_share: Tensor
 
     @classmethod
-    def prior(cls, examples: Examples, word_kinds: Sequence[str | None], recipe: Recipe) -> "Calibration":
+    def prior(
+        cls, examples: Examples, word_kinds: Sequence[str | None], recipe: Recipe, usual_words: Tensor | None = None
+    ) -> "Calibration":
         """What the recipe expects, before any label is looked at."""
         zeros = torch.zeros_like(examples.sizes)
         one = zeros.new_ones(1)
@@ -38,7 +40,8 @@ class Calibration(NamedTuple):
         # Classes compete, so only the differences among a row's scores count. A tag is compared with its scores for
         # the examples, and the row's mean score stands in as one more of those.
         row_share = one[0] / (len(examples) + 1) if examples.has_tags else one[0]
-        return cls(sharpness, word_weights, weights @ _word_centres(examples, len(weights)), zeros, row_share)
+        centres = _word_centres(examples, len(weights), usual_words, recipe)
+        return cls(sharpness, word_weights, weights @ centres, zeros, row_share)
 
     def word_scores(self, words: Tensor | None) -> Tensor:
         """What the label words add to the method's scores, as (rows, classes); or (classes,) zeros without any."""
@@ -54,9 +57,11 @@ class Calibration(NamedTuple):
     def logits(self, method_scores: Tensor, words: Tensor | None) -> Tensor:
         return self.sharpness * (method_scores + self.word_scores(words)) + self.bias
 
-    def fitted(self, examples: Examples, held_out_scores: Tensor, recipe: Recipe) -> "Calibration":
+    def fitted(
+        self, examples: Examples, held_out_scores: Tensor, recipe: Recipe, usual_words: Tensor | None = None
+    ) -> "Calibration":
         """This calibration, moved to explain the examples' labels by their held-out scores and their label words."""
-        centres = _word_centres(examples, len(self.word_weights))
+        centres = _word_centres(examples, len(self.word_weights), usual_words, recipe)
         terms = held_out_scores[None]
         if examples.features.words is not None:
             sources = self._by_source(examples.features.words) - centres[:, None]
@@ -77,12 +82,16 @@ class Calibration(NamedTuple):
         return Calibration(sharpness, word_weights, (word_weights * centres).sum(dim=0), bias, self.row_share)
 
 
-def _word_centres(examples: Examples, sources: int) -> Tensor:
-    """(sources, classes), the scores that say nothing. Only tags have any."""
+def _word_centres(examples: Examples, sources: int, usual_words: Tensor | None, recipe: Recipe) -> Tensor:
+    """(sources, classes), the scores that say nothing. A tag's are its mean over the examples and one usual text."""
+    centres = examples.targets.new_zeros(sources, examples.targets.shape[1])
+    if usual_words is not None:
+        usual = usual_words.view_as(centres)
+        centres = recipe.name_bias * (usual - usual.mean(dim=1, keepdim=True))
     words = examples.features.words
     if examples.has_tags and words is not None:
-        return words.sum(dim=0).view(sources, -1) / (len(words) + 1)
-    return examples.targets.new_zeros(sources, examples.targets.shape[1])
+        return (words.sum(dim=0).view_as(centres) + centres) / (len(words) + 1)
+    return centres
 
 
 def _most_probable(

@@ -68,7 +68,7 @@ def _attention(distance_queries: Tensor, distance_keys: Tensor, query: Tensor, k
 
 
 def _with_distances(tokens: Tensor, distances: Tensor) -> Tensor:
-    """(prompts, heads, length, length), in which ``[i, j]`` is token ``i`` times the distance ``j - i`` from the middle.
+    """(prompts, heads, length, length), where ``[i, j]`` is token ``i`` times the distance at the middle + j - i.
 
     Each row of the products starts one column earlier than the row above, so strides pick them out without a copy.
     """

@@ -4,11 +4,11 @@ from ..compat.loading import DeviceMap
 from ..encoding.backbone import evaluating, explaining_length
 from ..encoding.batching import Prompt
 from ..encoding.cache import same_states, tolerance, trainable_digest
-from ..encoding.views import ALL_VIEWS, OUTPUTS, View
+from ..encoding.views import ALL_VIEWS, LEXICAL, OUTPUTS, View
 
 # isort: off
 # Importing a kind of backbone registers it, and a later kind is asked first whether it accepts a model.
-from . import masked, causal, sentence, instruction, sentence_transformer, pair  # noqa: F401
+from . import masked, causal, sentence, instruction, sentence_transformer, pair, entailment  # noqa: F401
 
 # isort: on
 from .featurizer import Featurizer
@@ -17,6 +17,7 @@ from .states import States
 
 __all__ = [
     "ALL_VIEWS",
+    "LEXICAL",
     "OUTPUTS",
     "DeviceMap",
     "Featurizer",

@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from .joined import Parts
+from .chunks import Parts
 from .language import SEVERAL, detect_language, script_language
 from .wording import has_wording
 

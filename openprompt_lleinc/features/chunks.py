@@ -1,20 +1,31 @@
 """Going through many texts a few at a time, with a progress bar."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from torch import Tensor
 from tqdm.auto import tqdm
+
+Parts = tuple[str, ...]
+"""A text's one or two parts."""
 
 _SIZE = 256  # These are enough texts to sort by length, and few enough for a lively progress bar.
 
 
 @dataclass
 class Chunk:
-    """The positions of some texts, and how many were ``shortened`` for a prompt or ``cut`` before they got to one."""
+    """Some texts that are read together.
 
-    positions: range
+    Attributes:
+        shortened, cut: How many were shortened for a prompt, or cut before they got to one.
+        states: By block, what the models have made of each of their windows and passages so far.
+    """
+
+    positions: range = range(0)
     shortened: int = 0
     cut: int = 0
+    states: defaultdict[int, dict[Parts, Tensor]] = field(default_factory=lambda: defaultdict(dict))
 
 
 def in_chunks(count: int, progress: bool) -> Iterator[Chunk]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +14,11 @@ from ..compat.loading import DeviceMap
 from ..core.features import Features
 from ..encoding.cache import StateCache, same_states
 from ..encoding.devices import device_of
-from ..encoding.views import EMBEDDING, SCORES, Output, View
+from ..encoding.views import EMBEDDING, LEXICAL, PASSAGE, SCORES, Output, View
 from ..limits import BLOCKS, TOKENS
 from ..messages import note_shortened
-from .chunks import Chunk, in_chunks
+from . import entailment, reading
+from .chunks import Chunk, Parts, in_chunks
 from .featurizer import Featurizer
 from .instruction import instructed, is_chat, preamble_of
 from .models import Checkpoint, LanguageModel, shared_model
@@ -28,12 +28,11 @@ from .templates import filled, has_mask, has_second_text
 from .windows import Windows
 from .wording import Wording, has_wording
 
-Parts = tuple[str, ...]
-"""A text's one or two parts."""
+NO_MODEL = -1
 
 
 class Block(NamedTuple):
-    """One view of a text, in one of the models and under one template."""
+    """One view of a text, in one of the models and under one template. The lexical view has ``NO_MODEL``."""
 
     model: int
     template: str
@@ -42,6 +41,11 @@ class Block(NamedTuple):
     @property
     def is_sentence(self) -> bool:
         return self.view in (SENTENCE, EMBEDDING)
+
+    @property
+    def is_windowed(self) -> bool:
+        """Whether a forward pass gives it for each of a text's windows."""
+        return self.view not in (LEXICAL, PASSAGE)
 
 
 @dataclass(frozen=True)
@@ -80,11 +84,24 @@ class JoinedFeaturizer:
 
     def asking(self, question: str | None, words: Sequence[Sequence[str]] | None) -> "JoinedFeaturizer":
         """The featurizer for this question and these classes. It is this one, unless its prompts would change."""
-        if not (self.takes_options or any(has_wording(block.template) for block in self.blocks)):
-            return self
-        has_chat = any(is_chat(featurizer.model) for featurizer in self.featurizers)
-        wording = Wording.of(question, words if self.takes_options else None, self.has_pairs, with_capitals=has_chat)
+        wording = Wording()
+        if self.takes_options or any(has_wording(block.template) for block in self.blocks):
+            has_chat = any(is_chat(featurizer.model) for featurizer in self.featurizers)
+            listed = words if self.takes_options else None
+            wording = Wording.of(question, listed, self.has_pairs, with_capitals=has_chat)
+        return self.with_wording(wording, words)
+
+    def with_wording(self, wording: Wording, words: Sequence[Sequence[str]] | None) -> "JoinedFeaturizer":
+        """With all the classes' words too, if its states depend on them."""
+        has_entailment = any(checkpoint.loader == entailment.LOADER for checkpoint in self.checkpoints)
+        if has_entailment or self.has_view(PASSAGE):
+            wording = wording._replace(
+                class_words=tuple(tuple(class_words) for class_words in words or [] if class_words)
+            )
         return self if wording == self.wording else replace(self, wording=wording)
+
+    def has_view(self, view: Output) -> bool:
+        return any(block.view == view for block in self.blocks)
 
     def views_among(self, blocks: Iterable[int]) -> list[int]:
         return [index for index in sorted(blocks) if self.blocks[index].view != SCORES]
@@ -116,6 +133,11 @@ class JoinedFeaturizer:
         models = self.loaded or [shared_model(checkpoint, self.device_map) for checkpoint in wanted]
         return [self._featurizer(index, model, cache) for index, model in enumerate(models)]
 
+    @cached_property
+    def read_words(self) -> Chunk:
+        """It keeps the states of the classes' own words, which every refit would otherwise read again."""
+        return Chunk()
+
     def _featurizer(self, index: int, model: LanguageModel, cache: StateCache | None) -> Featurizer:
         views = [block.view for block in self.blocks if block.model == index]
         texts = self.templates(index)
@@ -133,7 +155,8 @@ class JoinedFeaturizer:
         passes: dict[tuple[int, int], list[int]] = {}
         for index in blocks:
             model, template, _ = self.blocks[index]
-            passes.setdefault((model, self.templates(model).index(template)), []).append(index)
+            if self.blocks[index].is_windowed:
+                passes.setdefault((model, self.templates(model).index(template)), []).append(index)
         return passes
 
     @cached_property
@@ -150,33 +173,8 @@ class JoinedFeaturizer:
         return Windows(tokenizers, frames, self.max_length, 1 if self.has_pairs else self.max_windows)
 
     def encode(self, texts: Sequence[Parts], blocks: Sequence[int], chunk: Chunk | None = None) -> dict[int, Tensor]:
-        """The texts' states in these blocks. The chunk that they are from counts the shortened ones.
-
-        A long text's states are the mean of its windows', by their lengths.
-        """
-        windows_by_text = [[text] for text in texts]
-        cut = 0
-        for position, (text, *_) in enumerate(texts):
-            if self.windows.is_long(text):
-                spans, is_cut = self.windows.of(text)
-                windows_by_text[position] = [(text[start:end].strip(),) for start, end in spans]
-                if is_cut:
-                    cut += 1
-
-        windows = list(chain(*windows_by_text))
-        found: dict[int, Tensor] = {}
-        for (model, template), pass_blocks in self.passes(blocks).items():
-            views = [self.blocks[index].view for index in pass_blocks]
-            states, shortened = self.featurizers[model].encode_texts(windows, template, views, self.max_length)
-            found.update(zip(pass_blocks, states))
-            if chunk:
-                chunk.shortened = max(chunk.shortened, shortened, cut)
-        if len(windows) == len(texts):
-            return found
-
-        lengths = [torch.tensor([len(window[0]) + 1.0 for window in text_windows]) for text_windows in windows_by_text]
-        shares = torch.block_diag(*(text_lengths / text_lengths.sum() for text_lengths in lengths))
-        return {block: shares @ states for block, states in found.items()}
+        """The texts' states in these blocks. The chunk that they are from counts the shortened ones."""
+        return reading.read(self, texts, blocks, chunk or Chunk())
 
     def states(self, texts: Sequence[Parts], progress: bool) -> Features:
         """The texts' states in every block, without label words."""

@@ -139,7 +139,7 @@ def load_model(
 
 
 def shared_model(wanted: Checkpoint, device_map: DeviceMap = None) -> LanguageModel:
-    """A model that nobody may change. The latest two stay loaded, so that cross-validation and refits share them."""
+    """A model that nobody may change. The latest three stay loaded, so that cross-validation and refits share them."""
     folder = Path(wanted.name).expanduser()
     # Half precision is safe for a model that was published in it, but only a GPU gains by it.
     dtype = str(wanted.dtype or ("auto" if best_device().type == "cuda" else "float32")).removeprefix("torch.")
@@ -151,7 +151,7 @@ def shared_model(wanted: Checkpoint, device_map: DeviceMap = None) -> LanguageMo
     )
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def _shared(checkpoint: Checkpoint, device_map: str, files: tuple[tuple[str, int], ...]) -> LanguageModel:
     model = load_model(checkpoint, json.loads(device_map))
     if model.is_plain_modernbert or checkpoint.loader == RAW:

@@ -23,18 +23,20 @@ from .featurizer import Featurizer
 from .models import LOADERS, Checkpoint, LanguageModel, Loader
 from .whole_texts import WholeTextTemplate, rendered, shortened
 
+LOADER = "pair"
 _HYPOTHESIS = "This example is {}."
 _ANY_CLASS = "important"  # This stands in the hypothesis if there are no options.
 
 
-def _entailment(labels: Mapping[int | str, str]) -> list[int]:
-    return [int(index) for index, name in labels.items() if str(name).lower().startswith("entail")]
+def entailment_column(labels: Mapping[int | str, str]) -> int:
+    """The number of the label that stands for entailment, or -1 if there is none."""
+    return next((int(index) for index, name in labels.items() if str(name).lower().startswith("entail")), -1)
 
 
 def _recognises(name: str) -> bool:
     config = PretrainedConfig.get_config_dict(name)[0]
     is_classifier = any(kind.endswith("ForSequenceClassification") for kind in config.get("architectures") or [])
-    return is_classifier and bool(_entailment(config.get("id2label") or {}))
+    return is_classifier and entailment_column(config.get("id2label") or {}) >= 0
 
 
 def _load(wanted: Checkpoint, device_map: DeviceMap) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
@@ -48,7 +50,7 @@ def _load(wanted: Checkpoint, device_map: DeviceMap) -> tuple[PreTrainedModel, P
     return model, AutoTokenizer.from_pretrained(wanted.name, **options)
 
 
-LOADERS["pair"] = Loader(_recognises, _load)
+LOADERS[LOADER] = Loader(_recognises, _load)
 
 
 class PairFeaturizer(Featurizer):
@@ -61,7 +63,7 @@ class PairFeaturizer(Featurizer):
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:
-        return model.checkpoint.loader == "pair"
+        return model.checkpoint.loader == LOADER
 
     @classmethod
     def template(cls, model: LanguageModel, text: str) -> WholeTextTemplate:
@@ -90,29 +92,34 @@ class PairFeaturizer(Featurizer):
         tokenizer = self.model.tokenizer
         pattern = self.templates[template]
         is_pair = len(texts[0]) > 1
-        hypotheses = [""] if is_pair else self._hypotheses()
-        fixed = tokenizer.num_special_tokens_to_add(pair=True)
-        fixed += len(tokenizer.tokenize(rendered(pattern, ["", ""], tokenizer)))
-        fixed += max(len(tokenizer.tokenize(hypothesis)) for hypothesis in hypotheses)
+        hypotheses = [""] if is_pair else self.hypotheses(self.wording.answers or [_ANY_CLASS])
+        fixed = self.tokens_beside_text(pattern, hypotheses)
         texts, count = shortened(texts, tokenizer, pattern, fixed, max_length)
         if not is_pair:
             texts = [[rendered(pattern, text, tokenizer), hypothesis] for text in texts for hypothesis in hypotheses]
 
         found = []
-        for view, states in zip(views, self.encode([self._row(*pair) for pair in texts], template, views)):
+        for view, states in zip(views, self.encode([self.row(*pair) for pair in texts], template, views)):
             by_text = states.unflatten(0, (-1, len(hypotheses)))
             found.append(self._scores(by_text, is_pair) if view == SCORES else by_text.flatten(1))
         return found, count
 
-    def _hypotheses(self) -> list[str]:
+    def hypotheses(self, classes: Sequence[str]) -> list[str]:
         controls = control_tokens(self.model.tokenizer)
-        return [_HYPOTHESIS.format(defused(answer, controls)) for answer in self.wording.answers or [_ANY_CLASS]]
+        return [_HYPOTHESIS.format(defused(entry, controls)) for entry in classes]
+
+    def tokens_beside_text(self, template: WholeTextTemplate, hypotheses: Sequence[str]) -> int:
+        """What the special tokens, the template and the longest hypothesis take."""
+        tokenizer = self.model.tokenizer
+        frame = tokenizer.tokenize(rendered(template, ["", ""], tokenizer))
+        longest = max(len(tokenizer.tokenize(hypothesis)) for hypothesis in hypotheses)
+        return int(tokenizer.num_special_tokens_to_add(pair=True)) + len(frame) + longest
 
     def word_scores(self, vectors: Mapping[int, Tensor], words: list[list[str]], max_length: int) -> Tensor:
         """It knows nothing of classes that are too many to list."""
         return torch.zeros(len(next(iter(vectors.values()))), len(words))
 
-    def _row(self, premise: str, hypothesis: str) -> dict[str, list[int]]:
+    def row(self, premise: str, hypothesis: str) -> dict[str, list[int]]:
         row = dict(self.model.tokenizer(premise, hypothesis))
         flags = [0] * len(row["input_ids"])
         reads_last_token = self.model.plm.config.is_encoder_decoder or not self.model.tokenizer.cls_token
@@ -126,7 +133,7 @@ class PairFeaturizer(Featurizer):
         """
         labels = {str(name).lower().replace("_", " "): n for n, name in self.model.plm.config.id2label.items()}
         if not is_pair:
-            return chances[:, : len(self.wording.answers), _entailment(self.model.plm.config.id2label)[0]]
+            return chances[:, : len(self.wording.answers), entailment_column(self.model.plm.config.id2label)]
         # A user's name may have a gloss of its own, as in "entailment (yes)".
         named = [labels.get(name.lower().partition(" (")[0]) for name in self.wording.names]
         rest = [index for index in labels.values() if index not in named] or list(labels.values())

@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from ..compat.loading import DeviceMap
-from ..encoding.views import SCORES
+from ..encoding.views import LEXICAL, PASSAGE, SCORES
 from ..messages import note, refuse_unknown
+from . import entailment, pair, sentence_transformer
 from .choice import ModelChoice, language_code, model_names
+from .chunks import Parts
+from .entailment import EntailmentFeaturizer
 from .featurizer import Featurizer
 from .instruction import instructed, is_instruction_tuned
-from .joined import Block, JoinedFeaturizer, Parts
+from .joined import NO_MODEL, Block, JoinedFeaturizer
 from .language import SEVERAL, detect_language
 from .models import Checkpoint, LanguageModel, loader_for, shared_model
-from .templates import check_literal, has_mask, has_second_text
+from .needs import Needs, language_sample
+from .templates import check_literal, has_mask
 from .wording import has_wording
 
 DEFAULT_PRESET = "best"
@@ -30,6 +34,11 @@ PRESETS = {
     "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL[1:]},
     "balanced": {"en": ["google/flan-t5-base", _MPNET], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL},
     "best": {"en": ["google/flan-t5-large", _MPNET], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL},
+}
+# Beside a sentence encoder, these read the classes' descriptions in every preset but the fast one.
+ENTAILMENT_MODELS = {
+    "en": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+    SEVERAL: "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
 }
 # Templates that were written for a masked model get one.
 CLOZE_PRESETS = {
@@ -60,22 +69,26 @@ def _note_language(choice: ModelChoice, texts: Sequence[Parts]) -> None:
         note(f"{found}, so multilingual models are used. If that is wrong, set language.")
 
 
-def _preset_names(choice: ModelChoice, language: str, pairs: bool, has_question: bool) -> list[str]:
+def _preset_names(choice: ModelChoice, needs: Needs, has_question: bool) -> list[str]:
     preset = choice.preset or DEFAULT_PRESET
     by_language = PRESETS[preset] | (CLOZE_PRESETS[preset] if choice.is_cloze else {})
-    names = by_language.get(language) or by_language[SEVERAL]
-    if pairs:  # A sentence encoder says little about how two texts relate.
+    names = by_language.get(needs.language) or by_language[SEVERAL]
+    if needs.has_pairs:  # A sentence encoder says little about how two texts relate.
         return names[:1]
-    if preset == "fast" and not (choice.templates or has_question):  # Only those need a prompted model.
-        return names[-1:]
+    if preset == "fast":
+        return names if choice.templates or has_question else names[-1:]  # Only those need a prompted model.
+    if needs.has_descriptions and needs.language in ENTAILMENT_MODELS:
+        return [*names, ENTAILMENT_MODELS[needs.language]]
     return names
 
 
-def _models(choice: ModelChoice, names: list[str], device_map: DeviceMap) -> list[LanguageModel]:
+def _models(choice: ModelChoice, names: list[str], needs: Needs, device_map: DeviceMap) -> list[LanguageModel]:
     loaders = list(map(loader_for, names))
     # Only a model that is loaded as a language model has a mask.
     if all(loaders) and any(map(has_mask, choice.templates or [])):
         loaders = [None] * len(names)
+    if needs.has_words and not needs.has_pairs and sentence_transformer.LOADER in loaders:
+        loaders = [entailment.LOADER if loader == pair.LOADER else loader for loader in loaders]
     checkpoints = (Checkpoint(name, None, choice.dtype, loader) for name, loader in zip(names, loaders))
     return [shared_model(checkpoint, device_map) for checkpoint in checkpoints]
 
@@ -88,14 +101,20 @@ def _takes_instructions(model: LanguageModel, templates: list[str]) -> bool:
     return are_questions and is_instruction_tuned(model)
 
 
-def _blocks(models: list[LanguageModel], templates: list[str], code: str, pairs: bool, asks: bool) -> list[Block]:
+def _blocks(choice: ModelChoice, models: list[LanguageModel], needs: Needs, has_question: bool) -> list[Block]:
+    templates = choice.templates or []
     models = [instructed(model) if _takes_instructions(model, templates) else model for model in models]
     kinds = list(map(Featurizer.kind_of, models))
     blocks = []
     for index, kind in enumerate(kinds):
         is_meant = kind.IS_PROMPTED or not any(other.IS_PROMPTED for other in kinds)
-        used = dict.fromkeys(templates) if templates and is_meant else kind.default_templates(code, pairs, asks)
+        defaults = kind.default_templates(needs.language, needs.has_pairs, has_question)
+        used = dict.fromkeys(templates) if templates and is_meant and kind is not EntailmentFeaturizer else defaults
         blocks += [Block(index, template, view) for template in used for view in kind.VIEWS]
+    if needs.has_passages:
+        blocks += [block._replace(view=PASSAGE) for block in blocks if block.is_sentence][:1]
+    if not choice.model:
+        blocks.append(Block(NO_MODEL, "{text} {text_b}" if needs.has_pairs else "{text}", LEXICAL))
     return sorted(blocks, key=lambda block: block.view == SCORES)
 
 
@@ -126,18 +145,16 @@ def choose(
         raise ValueError(f"question must be some text, such as 'Is this a complaint?', not {question!r:.60}.")
     refuse_unknown([choice.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
     templates = choice.templates or []
-    pairs = len(texts[0]) > 1 if texts else any(map(has_second_text, templates))
+    needs = Needs.of(choice, texts, question, words)
     for template in templates:
-        check_literal(template, pairs)
-    sample = language_sample(texts, question, words)
-    language = choice.language_for(sample)
-    _note_language(choice, sample)
-    models = _models(choice, choice.model or _preset_names(choice, language, pairs, bool(question)), device_map)
-    blocks = _blocks(models, templates, language, pairs, bool(question))
+        check_literal(template, needs.has_pairs)
+    _note_language(choice, language_sample(texts, question, words))
+    models = _models(choice, choice.model or _preset_names(choice, needs, bool(question)), needs, device_map)
+    blocks = _blocks(choice, models, needs, bool(question))
     if question and not any("{question}" in block.template for block in blocks):
         reason = "no template has {question}" if templates else "sentence encoders and pair models take none"
         note(f"The question is not used, since {reason}.")
-    max_length, max_windows = _windows(choice, models, pairs)
+    max_length, max_windows = _windows(choice, models, needs.has_pairs)
     featurizer = JoinedFeaturizer(
         checkpoints=tuple(model.checkpoint for model in models),
         blocks=tuple(blocks),
@@ -148,12 +165,6 @@ def choose(
         loaded=models,
     )
     return featurizer.asking(question, words)
-
-
-def language_sample(texts: Sequence[Parts], question: str | None, words: list[list[str]] | None) -> Sequence[Parts]:
-    """What the language is read from: the texts, or without any, what the user said of the task."""
-    said = [question or "", *(word for class_words in words or [] for word in class_words)]
-    return texts or [(" ".join(said),)]
 
 
 def with_saved_models(choice: Mapping[str, Any]) -> dict[str, Any]:

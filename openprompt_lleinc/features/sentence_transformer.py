@@ -20,7 +20,7 @@ from .models import LOADERS, TOKENIZING, Checkpoint, LanguageModel, Loader
 from .sentence import SentenceFeaturizer
 from .whole_texts import WholeTextTemplate, rendered, shortened
 
-_LIBRARY = "sentence-transformers"
+LOADER = "sentence-transformers"
 _BATCH_TOKENS = 2048  # Each call to the library has a cost of its own, so its batches are larger than ours.
 
 
@@ -65,7 +65,7 @@ def _load(wanted: Checkpoint, device_map: DeviceMap) -> tuple[torch.nn.Module, P
     return model, model.tokenizer
 
 
-LOADERS[_LIBRARY] = Loader(_recognises, _load)
+LOADERS[LOADER] = Loader(_recognises, _load)
 
 
 class _TextEncoder(Encoder):
@@ -85,7 +85,7 @@ class SentenceTransformerFeaturizer(SentenceFeaturizer):
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:
-        return model.checkpoint.loader == _LIBRARY
+        return model.checkpoint.loader == LOADER
 
     @classmethod
     def longest(cls, model: LanguageModel) -> float:

@@ -94,6 +94,10 @@ def passages(text: str, size: int) -> list[Span]:
     return found
 
 
+def pieces_of(text: str, spans: Iterable[Span]) -> list[str]:
+    return [text[start:end].strip() for start, end in spans]
+
+
 def excerpt(text: str, spans: Iterable[Span]) -> str:
     """What some spans cover, in order and once each, with a line break for each gap."""
     parts: list[str] = []

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from ..core.features import Features
 from ..encoding.views import SCORES
+from .chunks import in_chunks
+from .entailment import EntailmentFeaturizer
 from .featurizer import Featurizer
 from .joined import JoinedFeaturizer
 
@@ -54,6 +56,30 @@ def scored_states(
     return with_word_scores(joined, {block: states.views[block] for block in blocks}, words)
 
 
+def usual_word_scores(joined: JoinedFeaturizer, words: list[list[str]], blocks: Sequence[int]) -> Tensor | None:
+    """(sources * classes,), the mean scores of the classes' own names and descriptions, each read as a text.
+
+    Those texts are in the user's language and speak for all classes alike, so what they favour is the models' bias.
+    They make no pairs, for which the result is ``None``.
+    """
+    if joined.has_pairs:
+        return None
+    texts = [(word,) for class_words in words for word in _ends(class_words)]
+    totals = []
+    for chunk in in_chunks(len(texts), progress=False):
+        states = joined.encode([texts[position] for position in chunk.positions], blocks, joined.read_words)
+        scores = with_word_scores(joined, states, words).words
+        if scores is None:
+            return None
+        totals.append(scores.sum(dim=0))
+    return torch.stack(totals).sum(dim=0) / len(texts)
+
+
+def _ends(class_words: list[str]) -> list[str]:
+    """A class's name and its description. Without one, the name stands twice, so that every class counts the same."""
+    return class_words[:1] + class_words[-1:]
+
+
 def word_kinds(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[str | None]:
     """The kind of each source of label-word scores, by which the recipe scales it; ``None`` if it means nothing."""
     answers = {answer.lower() for answer in joined.wording.answers}
@@ -77,7 +103,8 @@ def drops_descriptions(joined: JoinedFeaturizer, words: Sequence[Sequence[str]] 
 
 def _sources(joined: JoinedFeaturizer, blocks: Iterable[int]) -> Iterator[_Source]:
     for model, featurizer in enumerate(joined.featurizers):
-        holds_scores = SCORES in featurizer.VIEWS and bool(joined.wording.answers)
+        reads_all_classes = isinstance(featurizer, EntailmentFeaturizer)
+        holds_scores = reads_all_classes or (SCORES in featurizer.VIEWS and bool(joined.wording.answers))
         view = SCORES if holds_scores else featurizer.VIEWS[0]
         found = [index for index in blocks if joined.blocks[index].model == model and joined.blocks[index].view == view]
         if found:

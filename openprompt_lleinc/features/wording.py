@@ -26,12 +26,14 @@ class Wording(NamedTuple):
     Attributes:
         answers: Each listed class's entry among the options.
         names: Those classes' first label words.
+        class_words: The label words of every class that has any, where the states depend on them all.
     """
 
     question: str = ""
     options: str = ""
     answers: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
+    class_words: tuple[tuple[str, ...], ...] = ()
 
     @classmethod
     def of(
@@ -42,8 +44,8 @@ class Wording(NamedTuple):
         A chat model starts its answer with a capital, so its options are written and scored ``with_capitals``.
         """
         names = class_names(words)
-        described = [_described(class_words) for class_words in words or [] if class_words]
-        for answers in (described, list(names)):
+        entries = [described(class_words) for class_words in words or [] if class_words]
+        for answers in (entries, list(names)):
             if with_capitals:
                 answers = [answer[:1].upper() + answer[1:] for answer in answers]
             options = "Options: " + ", ".join(answers)
@@ -72,7 +74,7 @@ def class_names(words: Sequence[Sequence[str]] | None) -> tuple[str, ...]:
     return tuple(_on_one_line(class_words[0]) for class_words in words or [] if class_words)
 
 
-def _described(class_words: Sequence[str]) -> str:
+def described(class_words: Sequence[str]) -> str:
     name, *further = map(_on_one_line, class_words)
     return f"{name} ({', '.join(further)})" if further else name
 

@@ -95,7 +95,7 @@ def start_head(student: Student, rows: Sequence[Prompt], targets: Tensor) -> Non
 
 
 def _calibration(scores: Tensor, targets: Tensor, has_tags: bool) -> tuple[Tensor, Tensor]:
-    """The factor and the classes' offsets that turn scores into logits. A head's are for even classes, and these not."""
+    """The factor and the classes' offsets that turn scores into logits for the targets' own mix."""
     targets = targets.double().clamp(_LEAST_TARGET, 1 - _LEAST_TARGET)
     examples = Examples.of(Features([scores]), targets, has_tags)
     calibration = Calibration.prior(examples, (), RECIPE).fitted(examples, scores, RECIPE)

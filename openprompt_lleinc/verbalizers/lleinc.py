@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..core.fitting import HeadSettings
 from ..core.papers.settings import ManifoldSettings
-from .head_verbalizer import GivenViews, OpenPromptWords, HeadVerbalizer
+from .head_verbalizer import GivenViews, HeadVerbalizer, OpenPromptWords
 from .stock_interface import ignoring_model
 
 

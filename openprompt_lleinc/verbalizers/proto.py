@@ -11,7 +11,7 @@ from ..core.fitting import HeadSettings
 from ..core.papers.fusion import check_scaling
 from ..core.papers.settings import PrototypeSettings
 from ..features import States
-from .head_verbalizer import GivenViews, OpenPromptWords, HeadVerbalizer
+from .head_verbalizer import GivenViews, HeadVerbalizer, OpenPromptWords
 
 
 class ProtoVerbalizer(HeadVerbalizer):

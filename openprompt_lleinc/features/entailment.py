@@ -1,0 +1,65 @@
+"""A pair model beside a sentence encoder. It judges each class's description, or those of a text's likeliest few."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..encoding.views import SCORES, Output, View
+from . import pair
+from .models import LOADERS, LanguageModel, Loader
+from .pair import PairFeaturizer, entailment_column
+from .whole_texts import rendered, shortened
+from .wording import described
+
+LOADER = "entailment"
+SHORTLIST = 5  # Each class that is read costs a pass through the model.
+_MOST_CHARACTERS = 600  # A hypothesis of this length leaves a text its 256 tokens.
+LOADERS[LOADER] = Loader(lambda name: False, LOADERS[pair.LOADER].load)  # It is chosen by the models beside it.
+
+
+class EntailmentFeaturizer(PairFeaturizer):
+    VIEWS = (View("upper", "mean"), SCORES)
+    SCORES_KIND = "descriptions"
+
+    @classmethod
+    def accepts(cls, model: LanguageModel) -> bool:
+        return model.checkpoint.loader == LOADER
+
+    def encode_shortlisted(
+        self, texts: Sequence[Sequence[str]], views: Sequence[View | Output], cosines: Tensor, max_length: int
+    ) -> tuple[list[Tensor], int]:
+        """As ``encode_texts``, given the sentence encoder's (texts, classes) ``cosines``.
+
+        A view is the mean over the hypotheses that were read. A score is the log-odds of entailment, and a class
+        that was not read gets the lowest.
+        """
+        tokenizer = self.model.tokenizer
+        pattern = self.templates[0]
+        hypotheses = self.hypotheses([described(words)[:_MOST_CHARACTERS] for words in self.wording.class_words])
+        fixed = self.tokens_beside_text(pattern, hypotheses)
+        fitting, count = shortened(
+            texts, tokenizer, pattern, fixed, min(max_length + fixed, int(self.longest(self.model)))
+        )
+        shortlists = cosines.topk(min(SHORTLIST, len(hypotheses))).indices
+        rows = [
+            self.row(rendered(pattern, text, tokenizer), hypotheses[index])
+            for text, shortlist in zip(fitting, shortlists.tolist())
+            for index in shortlist
+        ]
+        found = []
+        for view, states in zip(views, self.encode(rows, 0, views)):
+            by_text = states.unflatten(0, shortlists.shape)
+            if view == SCORES:
+                log_odds = self._log_odds(by_text)
+                lowest = log_odds.amin(dim=1, keepdim=True).expand(-1, len(hypotheses))
+                found.append(lowest.scatter(1, shortlists, log_odds))
+            else:
+                found.append(by_text.mean(dim=1))
+        return found, count
+
+    def _log_odds(self, log_probabilities: Tensor) -> Tensor:
+        """From those of the model's own labels, which are the last dimension."""
+        column = entailment_column(self.model.plm.config.id2label)
+        others = log_probabilities.index_fill(-1, torch.tensor(column), -torch.inf)
+        return log_probabilities[..., column] - others.logsumexp(dim=-1)
