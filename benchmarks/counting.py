@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from draws import arguments, remembering, texts_of
 from presets import classifier_for
-from real_states import SHORT_TASKS
+from real_rows import SHORT_TASKS
 
 RARE = 0.05
 

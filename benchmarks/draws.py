@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import pandas as pd
-import torch
+from openprompt_lleinc.features.chunks import Chunk
 from openprompt_lleinc.features.joined import JoinedFeaturizer
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
@@ -56,11 +56,7 @@ def remembering():
     stock, memories = JoinedFeaturizer.encode, {}
 
     def encode(featurizer, texts, blocks, chunk=None):
-        known = memories.setdefault(featurizer, {})
-        if new := [text for text in texts if text not in known]:
-            states = stock(featurizer, new, range(len(featurizer.blocks)))
-            known.update({text: {block: own[row] for block, own in states.items()} for row, text in enumerate(new)})
-        return {block: torch.stack([known[text][block] for text in texts]) for block in blocks}
+        return stock(featurizer, texts, blocks, memories.setdefault(featurizer, Chunk()))
 
     return mock.patch.object(JoinedFeaturizer, "encode", encode)
 

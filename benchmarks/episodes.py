@@ -2,13 +2,13 @@
 
 import json
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from openprompt_lleinc.core.examples import Examples
 from openprompt_lleinc.core.features import Features
 from openprompt_lleinc.core.fitting import HeadSettings, fit_head
 from openprompt_lleinc.core.recipe import RECIPE
+from real_rows import draw_rows
 from safetensors import safe_open
 
 
@@ -60,30 +60,10 @@ class StoredTask:
         return fit_head(examples, settings, unlabelled, recipe=recipe)
 
 
-class Setting(NamedTuple):
-    """So many examples of each class, or at random. One class may have ``odd_size`` examples instead."""
-
-    each: int = 0
-    random: int = 0
-    odd_size: int | None = None
-    class_mix: str | None = None
-
-
-SETTINGS = {
-    "none": Setting(),
-    **{f"{count} of each": Setting(each=count) for count in (1, 2, 4, 8, 16)},
-    "8 of each, true mix": Setting(each=8, class_mix="true"),
-    **{f"{count} at random": Setting(random=count) for count in (32, 128, 512)},
-    "one tiny class": Setting(each=24, odd_size=2),
-    "one tiny class, even mix": Setting(each=24, odd_size=2, class_mix="even"),
-    "one class without examples": Setting(each=8, odd_size=0),
-}
-
-
 def draws_of(task, setting, count):
     """Yields each usable draw's seed and its examples' positions."""
     for seed in range(count if setting.each or setting.random else 1):
-        rows = draw_rows(task, setting, seed)
+        rows = draw_rows(task.targets, task.is_random, setting, seed)
         if is_usable(task, rows):
             yield seed, rows
 
@@ -93,22 +73,6 @@ def is_usable(task, rows):
     if rows is None:
         return False
     return task.features.words is not None or bool(task.targets[rows].any(dim=0).all())
-
-
-def draw_rows(task, setting, seed):
-    """The positions of one draw's examples, or ``None`` if the pool is too small. The odd class goes by turns."""
-    order = torch.randperm(len(task.is_random), generator=torch.Generator().manual_seed(seed))
-    if setting.random:
-        rows = order[task.is_random[order]][: setting.random]
-        return rows if len(rows) == setting.random else None
-    has_class = task.targets[order].bool()
-    sizes = torch.full((has_class.shape[1],), setting.each)
-    if setting.odd_size is not None:
-        odd = seed % len(sizes)
-        sizes[odd] = setting.odd_size
-        is_spare = has_class[:, odd] & (has_class[:, odd].cumsum(dim=0) > setting.odd_size)
-        order, has_class = order[~is_spare], has_class[~is_spare]
-    return order[(has_class & (has_class.cumsum(dim=0) <= sizes)).any(dim=1)]
 
 
 def log_loss(task, probabilities, weights):

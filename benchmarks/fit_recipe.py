@@ -12,9 +12,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
-from episodes import SETTINGS, StoredTask, draw_rows, is_usable, log_loss
+from episodes import StoredTask, is_usable, log_loss
 from openprompt_lleinc.core.decision import to_probabilities
 from openprompt_lleinc.core.recipe import RECIPE, RECIPE_FILE
+from real_rows import SETTINGS, draw_rows
 
 # These set a policy, or act through a threshold, so the log-loss has no gradient for them.
 UNFITTED = ("tag_caution", "novelty_", "guess_")
@@ -28,7 +29,7 @@ FITTED_SETTINGS = [setting for setting in SETTINGS.values() if setting.class_mix
 def random_episode(tasks, generator):
     while True:
         task, setting = generator.choice(tasks), generator.choice(FITTED_SETTINGS)
-        rows = draw_rows(task, setting, generator.randrange(10**6))
+        rows = draw_rows(task.targets, task.is_random, setting, generator.randrange(10**6))
         if is_usable(task, rows) and len(rows) <= MOST_EXAMPLES:
             return task, setting, rows
 
@@ -53,8 +54,11 @@ def recipe_of(logarithms):
     return replace(RECIPE, word_weights=word_weights, **values)
 
 
-def fit(tasks, steps, batch_size, rate, afresh):
-    """It starts from today's recipe or, if ``afresh``, from values that owe nothing to any task."""
+def fit(tasks, steps, batch_size, rate, afresh, only):
+    """It starts from today's recipe or, if ``afresh``, from values that owe nothing to any task.
+
+    If ``only`` names some constants, the others stay as they are.
+    """
     start = {name: value for name, value in asdict(RECIPE).items() if not name.startswith(UNFITTED)}
     new_kinds = {kind: 1.0 for task in tasks for kind in task.about["word_kinds"] if kind}
     word_weights = new_kinds | start.pop("word_weights")
@@ -65,11 +69,14 @@ def fit(tasks, steps, batch_size, rate, afresh):
         name: torch.tensor(value, dtype=torch.float64).log().requires_grad_() for name, value in start.items()
     }
 
-    optimizer = torch.optim.Adam(logarithms.values(), rate, betas=(0.8, 0.98))
+    optimizer = torch.optim.Adam(
+        [logarithms[name] for name in logarithms if not only or name.lstrip(".") in only], rate, betas=(0.8, 0.98)
+    )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     generator = random.Random(0)
     for _ in range(steps):
-        optimizer.zero_grad()
+        for logarithm in logarithms.values():
+            logarithm.grad = None
         for _ in range(batch_size):
             episode_loss(*random_episode(tasks, generator), recipe_of(logarithms)).backward()
         torch.nn.utils.clip_grad_norm_(logarithms.values(), 0.5 * batch_size)
@@ -82,6 +89,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("states", type=Path, nargs="+", help="models' folders, such as logs/real/balanced")
     parser.add_argument("--leave-out", nargs="+", default=[], help="tasks to check it on; it then starts afresh")
+    parser.add_argument("--only", nargs="+", help="the constants, or the kinds of label-word score, to fit")
     parser.add_argument("--out", type=Path, default=RECIPE_FILE)
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--batch-size", type=int, default=12)
@@ -89,7 +97,7 @@ def main():
     args = parser.parse_args()
     paths = [path for folder in args.states for path in sorted(folder.glob("*.safetensors"))]
     tasks = [StoredTask.read(path) for path in paths if path.stem not in args.leave_out]
-    recipe = fit(tasks, args.steps, args.batch_size, args.rate, afresh=bool(args.leave_out))
+    recipe = fit(tasks, args.steps, args.batch_size, args.rate, afresh=bool(args.leave_out), only=args.only)
     text = json.dumps(asdict(recipe), indent=1, default=lambda number: float(f"{float(number):.3g}"))
     args.out.write_text(text + "\n", "utf-8")
     print(text)

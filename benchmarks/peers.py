@@ -7,35 +7,55 @@ import tempfile
 import time
 
 import numpy as np
+import pandas as pd
 from draws import MPNET, SHOTS, arguments, draw, read, score, seconds
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from transformers import pipeline
 
 
-def setfit(args, task):
+def setfit_answers(train, test, seed, max_steps):
+    """The answers, the seconds of training, and the texts answered in a second."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    (pool, test), figures = read(args, task), []
+    model = SetFitModel.from_pretrained(MPNET)
+    with tempfile.TemporaryDirectory() as scratch:
+        options = TrainingArguments(scratch, max_steps=max_steps, seed=seed, save_strategy="no", report_to="none")
+        training = seconds(Trainer(model, options, train_dataset=Dataset.from_pandas(train[["text", "label"]])).train)
+    start = time.perf_counter()
+    answers = model.predict(test.text.tolist())
+    return answers, training, len(test) / (time.perf_counter() - start)
+
+
+def zero_shot_answers(model, descriptions, test):
+    """A class is offered by its name and any description, in the pipeline's own hypothesis."""
+    names = {f"{name} ({description})" if description else name: name for name, description in descriptions.items()}
+    texts = test.text.sort_values(key=lambda texts: texts.str.len())  # This spares the batches most padding.
+    classify = pipeline("zero-shot-classification", model, dtype="float32")
+    answers = classify(texts.tolist(), list(names), batch_size=8)
+    return pd.Series([names[answer["labels"][0]] for answer in answers], texts.index)[test.index]
+
+
+def tfidf_answers(train, test):
+    model = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=10, class_weight="balanced"))
+    return model.fit(train.text, train.label).predict(test.text)
+
+
+def setfit(args, task):
+    pool, test = read(args, task)
+    figures = []
     for seed in range(args.draws):
-        model = SetFitModel.from_pretrained(MPNET)
-        train = Dataset.from_pandas(draw(pool, args.shots or SHOTS[task], seed)[["text", "label"]])
-        with tempfile.TemporaryDirectory() as scratch:
-            options = TrainingArguments(
-                scratch, max_steps=args.max_steps, seed=seed, save_strategy="no", report_to="none"
-            )
-            training = seconds(Trainer(model, options, train_dataset=train).train)
-        start = time.perf_counter()
-        answers = model.predict(test.text.tolist())
-        figures.append([score(task, test, answers), training, len(test) / (time.perf_counter() - start)])
+        answers, *times = setfit_answers(draw(pool, args.shots or SHOTS[task], seed), test, seed, args.max_steps)
+        figures.append([score(task, test, answers), *times])
     return "{:.1f}, after {:.0f} s of training, at {:.1f} texts a second".format(*np.mean(figures, axis=0))
 
 
 def zero_shot(args, task):
     pool, test = read(args, task)
-    test = test.sort_values("text", key=lambda texts: texts.str.len())  # This spares the batches most padding.
-    classify = pipeline("zero-shot-classification", "facebook/bart-large-mnli")
-    answers = classify(test.text.tolist(), sorted(set(pool.label)), batch_size=8)
-    return f"{score(task, test, [answer['labels'][0] for answer in answers]):.1f}"
+    answers = zero_shot_answers("facebook/bart-large-mnli", dict.fromkeys(sorted(set(pool.label))), test)
+    return f"{score(task, test, answers):.1f}"
 
 
 def main():

@@ -78,18 +78,57 @@ def tags(args, classifier, seed):
         yield f"micro-F1 with {count} rows", 100 * result.micro_f1
 
 
+def among_news(args, texts, words, random, in_mid_sentence=False):
+    """Each text at a random place among so many words of news: between two sentences, or anywhere."""
+    news = rows_in(args, "agnews", "test").text
+    for text in texts:
+        start = 40 * random.integers(5)
+        filler = " ".join(news[start : start + 40]).split()[:words]
+        places = [place for place in range(words) if in_mid_sentence or not place or filler[place - 1].endswith(".")]
+        place = random.choice(places)
+        yield " ".join([*filler[:place], text, *filler[place:]])
+
+
 def long_texts(args, classifier, seed):
-    """Queries at random places among the 750 words, or about 1,000 tokens, of some film reviews."""
-    (pool, test), random = read(args, "banking77"), np.random.default_rng(seed)
-    train, test, words = draw(pool, 8, seed), test.head(50), " ".join(rows_in(args, "sst2").text).split()[:750]
-    places = random.integers(len(words), size=len(test))
-    texts = [" ".join([*words[:place], query, *words[place:]]) for query, place in zip(test.text, places)]
-    yield "the query alone", 100 * classifier.fit(train.text, train.label).score(test.text, test.label)
-    yield "within the long text", 100 * classifier.score(texts, test.label)
+    """The examples are Banking77's short requests, and the test requests stand among news."""
+    pool, test = read(args, "banking77")
+    train = draw(pool, 8, seed)
+    test = test[50 * seed : 50 * seed + 50]
+    random = np.random.default_rng(seed)
+    yield "alone", 100 * classifier.fit(train.text, train.label).score(test.text, test.label)
+    for words in (30, 60, 130, 300, 1000):
+        yield (
+            f"among {words} words",
+            100 * classifier.score(list(among_news(args, test.text, words, random)), test.label),
+        )
+    texts = among_news(args, test.text, 130, random, in_mid_sentence=True)
+    yield "within a sentence, among 130 words", 100 * classifier.score(list(texts), test.label)
+
+
+def seven_intents(args, seed):
+    """Examples and test rows of seven random classes of CLINC150."""
+    pool = read(args, "clinc150")[0]
+    classes = np.random.default_rng(seed).choice(sorted(set(pool.label)), 7, replace=False)
+    test = rows_in(args, "clinc150", "test")
+    return draw(pool[pool.label.isin(classes)], 8, seed), test[test.label.isin(classes)].groupby("label").head(15)
+
+
+def easy_task(args, classifier, seed):
+    train, test = seven_intents(args, seed)
+    yield "seven intents", 100 * classifier.fit(train.text, train.label).score(test.text, test.label)
+
+
+def long_examples(args, classifier, seed):
+    """Both the examples and the test requests stand among 200 words of news."""
+    train, test = seven_intents(args, seed)
+    random = np.random.default_rng(seed)
+    classifier.fit(list(among_news(args, train.text, 200, random)), train.label)
+    yield "seven intents", 100 * classifier.score(list(among_news(args, test.text, 200, random)), test.label)
 
 
 def main():
-    parts = {part.__name__: part for part in (uneven, unlabelled, copies, out_of_scope, precision, tags, long_texts)}
+    measures = (uneven, unlabelled, copies, out_of_scope, precision, tags, long_texts, long_examples, easy_task)
+    parts = {part.__name__: part for part in measures}
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--model", default=MPNET, help="or a preset")

@@ -15,48 +15,16 @@ import torch
 from draws import texts_of
 from openprompt_lleinc.features.word_scores import scored_states, usual_word_scores, word_kinds
 from presets import classifier_for
-
-SHORT_TASKS = [
-    *("complaints", "counterfactual_en", "patient_sentiment", "financial_claims", "code_review", "unfair_terms"),
-    *("sotu_topics", "court_arguments", "teacher_uptake", "app_reviews"),
-]
-FOREIGN_TASKS = ["arabic_stance", "german_clauses"]
-LONG_TASKS = ["abstract_screening", "earnings_tone", "bill_relevance", "long_news", "essay_scores"]
-REAL_TASKS = SHORT_TASKS + FOREIGN_TASKS + LONG_TASKS
-
-
-def pool_of(train, random_rows, least_in_class):
-    """The first rows, which are a random sample, and then enough others to fill the rare classes."""
-    is_random = train.index < random_rows
-    is_needed = train.groupby(train.label.astype(str)).cumcount() < least_in_class
-    return train.assign(is_random=is_random)[is_random | is_needed]
-
-
-def test_of(test, rows):
-    """About so many rows, as evenly from the classes as can be. Their weights restore the task's own mix."""
-    kinds = test.label.astype(str)
-    ranks = test.groupby(kinds).cumcount()
-    kept = test[ranks <= ranks.sort_values().iloc[:rows].max()]
-    weights = kinds.value_counts(normalize=True) / kept.label.astype(str).value_counts()
-    return kept.assign(weight=kept.label.astype(str).map(weights))
-
-
-def targets_of(rows, classes):
-    labels = [label if isinstance(label, list) else [label] for label in rows.label]
-    return torch.tensor([[name in row_labels for name in classes] for row_labels in labels])
+from real_rows import REAL_TASKS, add_arguments, read_task, targets_of
 
 
 def encode(args, task):
-    folder = args.data / task
-    about = json.loads((folder / "task.json").read_text("utf-8")) if (folder / "task.json").exists() else {}
-    train, test = (pd.read_json(folder / f"{split}.jsonl", lines=True, dtype=False) for split in ("train", "test"))
-    random_rows = min(args.random_rows, about.get("natural_train_rows", len(train)))
-    pool, test = pool_of(train, random_rows, args.least_in_class), test_of(test, args.test_rows)
+    about, pool, test = read_task(args, task)
 
     # A fit to a few rows chooses the models and the prompts, as it would for a user.
     question = about["question"] if args.described else None
     classifier = classifier_for(args, args.model, question=question, templates=args.template)
-    classes = about["descriptions"] if args.described else sorted(set(train.label.explode().dropna()))
+    classes = about["descriptions"] if args.described else sorted(set(pool.label.explode().dropna()))
     first_rows = pool[(pool.index < 16) | ~pool.label.astype(str).duplicated()]
     snapshot = classifier.fit(texts_of(first_rows), first_rows.label.tolist(), classes=classes).snapshot_
     featurizer = snapshot.featurizer
@@ -91,9 +59,7 @@ def main():
     parser.add_argument("--tasks", nargs="+", default=REAL_TASKS)
     parser.add_argument("--described", action="store_true", help="with the question and the descriptions")
     parser.add_argument("--template", action="append", help="in place of the model's default ones")
-    parser.add_argument("--random-rows", type=int, default=600)
-    parser.add_argument("--least-in-class", type=int, default=28)
-    parser.add_argument("--test-rows", type=int, default=300)
+    add_arguments(parser)
     parser.add_argument("--states", type=Path, default=Path("logs/real"))
     parser.add_argument("--cache", default="logs/states")
     parser.add_argument("--dtype")

@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
-from episodes import SETTINGS, StoredTask, class_figures, draws_of, scores
+from episodes import StoredTask, class_figures, draws_of, scores
 from openprompt_lleinc.classifier.decision_settings import DecisionSettings
 from openprompt_lleinc.core.recipe import RECIPE_FILE, Recipe
+from real_rows import SETTINGS
 
 
 def answers(task, head, class_mix=None):
