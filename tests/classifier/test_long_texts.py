@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.classifier.labelling import Labeller
+from openprompt_lleinc.features.sentence_transformer import SentenceTransformerFeaturizer
 from openprompt_lleinc.features.windows import excerpt, passages, windows
 
-from samples import LABELS, NEW, TEXTS, TICKETS, TRUTH, same
+from samples import LABELS, LATER, NEW, TEXTS, TICKETS, TRUTH, same
 
 WALK = (
     "The river rises in the northern hills and winds through oak woods. Herons nest along its banks in spring. "
@@ -70,3 +71,52 @@ def test_short_texts_are_read_as_with_one_window(make):
     np.testing.assert_array_equal(first, second)
     with pytest.raises(ValueError, match="max_windows must be"):
         make(max_windows=0).fit(TEXTS, LABELS)
+
+
+@pytest.fixture
+def texts_read(monkeypatch):
+    """Every text that goes through a sentence encoder from now on."""
+    seen = []
+    stock = SentenceTransformerFeaturizer.read
+
+    def spy(featurizer, template, batch, views):
+        seen.extend(batch)
+        return stock(featurizer, template, batch, views)
+
+    monkeypatch.setattr(SentenceTransformerFeaturizer, "read", spy)
+    return seen
+
+
+def buried(texts):
+    """Each text among other sentences, of which no two texts have the same ones."""
+    sentences = [f"{sentence}." for sentence in WALK.strip(". ").split(". ")]
+    random = np.random.default_rng(0)
+    return [" ".join([*random.choice(sentences, 6), text, *random.choice(sentences, 6)]) for text in texts]
+
+
+def test_an_explained_text_has_each_passage_read_once(texts_read):
+    classifier = PromptClassifier(preset="fast").fit(TICKETS.text, TICKETS.label)
+    texts_read.clear()
+    (why,) = classifier.explain([f"{WALK * 10}My parcel never came. {WALK}"])
+    assert why.passage in texts_read
+    assert len(texts_read) == len(set(texts_read))
+
+
+def test_the_deciding_sentences_of_long_examples_are_found(tmp_path):
+    PromptClassifier(preset="fast").fit(buried(TICKETS.text), TICKETS.label).save(tmp_path)
+    assert PromptClassifier.load(tmp_path).score(buried(LATER.text), LATER.label) >= 0.8
+
+
+def test_examples_that_grow_long_or_short_equal_a_fresh_fit(texts_read):
+    short = TICKETS.groupby("label").head(1)
+    longer = TICKETS.groupby("label").tail(2)
+    long_texts = buried(longer.text)
+    new = buried(LATER.text[:3])
+    first = PromptClassifier(preset="fast").fit(short.text, short.label)
+    whole = PromptClassifier(preset="fast").fit([*short.text, *long_texts], [*short.label, *longer.label])
+    grown = PromptClassifier(preset="fast").fit(short.text, short.label).add(long_texts, longer.label)
+    same(grown, whole, new)
+    texts_read.clear()
+    grown.remove(long_texts)
+    assert set(texts_read).isdisjoint(short.text)
+    same(grown, first, new)

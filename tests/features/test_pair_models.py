@@ -5,6 +5,8 @@ import pytest
 import torch
 import transformers
 from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.core.recipe import RECIPE
+from scipy.special import softmax
 from sentence_transformers import CrossEncoder
 
 from samples import LABELS, NEW, TEXTS, TRUTH, same
@@ -32,11 +34,15 @@ def test_a_pair_gets_the_models_own_labels_and_its_states_can_be_learnt_from(mod
     same(PromptClassifier.load(tmp_path), classifier, pairs)
 
 
-def test_a_single_text_is_judged_against_each_class(model_folder):
+def test_a_single_text_is_judged_against_each_class_less_the_bias_that_the_names_show(model_folder):
     folder = model_folder("nli")
-    entailed = np.array([chances(folder, NEW[0], f"This example is {name}.")[2] for name in ("food", "sky")])
-    classifier = PromptClassifier(folder).fit(classes=["food", "sky"])
-    np.testing.assert_allclose(classifier.predict_proba(NEW)[0], entailed / entailed.sum(), atol=1e-6)
+    names = ["food", "sky"]
+    text, *named = (
+        np.log([chances(folder, text, f"This example is {name}.")[2] for name in names]) for text in [NEW[0], *names]
+    )
+    classifier = PromptClassifier(folder).fit(classes=names)
+    expected = softmax(text - RECIPE.name_bias * np.mean(named, axis=0))
+    np.testing.assert_allclose(classifier.predict_proba(NEW)[0], expected, atol=1e-6)
     assert classifier.add(TEXTS, LABELS).score(NEW, TRUTH) == 1
 
 

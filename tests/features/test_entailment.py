@@ -1,0 +1,89 @@
+"""An entailment model beside a sentence encoder, against plain transformers and sentence-transformers."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from openprompt_lleinc import PromptClassifier
+from openprompt_lleinc.features import entailment, presets
+from sentence_transformers import SentenceTransformer, models
+
+from samples import LABELS, NEW, TEXTS, TRUTH, same
+
+CODEBOOK = {"food": "some bread", "sky": "a cloud", "sport": None}
+
+
+@pytest.fixture(scope="module")
+def folders(model_folder, tmp_path_factory):
+    encoder = tmp_path_factory.mktemp("encoder")
+    body = models.Transformer(str(model_folder("sentence")))
+    SentenceTransformer(modules=[body, models.Pooling(16, "mean")]).save(str(encoder))
+    return [str(encoder), str(model_folder("nli"))]
+
+
+@pytest.fixture
+def preset(folders, model_folder, monkeypatch):
+    monkeypatch.setitem(presets.PRESETS, "best", {"en": [str(model_folder("roberta")), folders[0]]})
+    monkeypatch.setitem(presets.ENTAILMENT_MODELS, "en", folders[1])
+
+
+def log_odds(folder, text, hypothesis):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).eval()
+    with torch.no_grad():
+        inputs = transformers.AutoTokenizer.from_pretrained(folder)(text, hypothesis, return_tensors="pt")
+        return float(model(**inputs).logits[0].double().softmax(dim=0)[2].logit())
+
+
+def stored_scores(classifier):
+    return classifier.snapshot_.store.features.views[-1].numpy()
+
+
+def test_each_class_is_judged_by_its_name_and_description(folders):
+    classifier = PromptClassifier(folders).fit(TEXTS, LABELS, classes=CODEBOOK)
+    entries = ["food (some bread)", "sky (a cloud)", "sport"]
+    expected = [log_odds(folders[1], TEXTS[0], f"This example is {entry}.") for entry in entries]
+    np.testing.assert_allclose(stored_scores(classifier)[0], expected, atol=1e-5)
+
+
+def test_only_the_classes_nearest_to_a_text_are_read(folders, monkeypatch):
+    monkeypatch.setattr(entailment, "SHORTLIST", 2)
+    names = ["bread", "cloud", "goal", "good"]
+    classifier = PromptClassifier(folders).fit(TEXTS[:1], ["bread"], classes=names)
+    text, *classes = SentenceTransformer(folders[0]).encode([TEXTS[0], *names], normalize_embeddings=True)
+    read = {
+        index: log_odds(folders[1], TEXTS[0], f"This example is {names[index]}.")
+        for index in np.argsort(classes @ text)[-2:]
+    }
+    expected = [read.get(index, min(read.values())) for index in range(len(names))]
+    np.testing.assert_allclose(stored_scores(classifier)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [3, 25])
+def test_a_codebook_that_no_prompt_could_list_is_still_read(folders, count):
+    codebook = {f"class {letter}": f"{letter} bread " * 150 for letter in "abcdefghijklmnopqrstuvwxy"[:count]}
+    classifier = PromptClassifier(folders).fit(TEXTS[:1], ["class a"], classes=codebook)
+    assert stored_scores(classifier).shape == (1, count)
+    assert len(set(stored_scores(classifier)[0])) > 1
+
+
+@pytest.mark.usefixtures("preset")
+def test_a_preset_joins_it_only_for_descriptions_and_removing_them_equals_a_fresh_fit(folders):
+    plain = PromptClassifier(language="en").fit(TEXTS, LABELS)
+    described = PromptClassifier(language="en").fit(TEXTS, LABELS, classes={"other": "good"})
+    assert folders[1] in described.snapshot_.featurizer.names
+    assert folders[1] not in plain.snapshot_.featurizer.names
+    with pytest.warns(UserWarning, match="words have changed"):
+        same(described.remove(classes=["other"]), plain)
+
+
+@pytest.mark.usefixtures("preset")
+def test_it_is_saved_added_to_and_explained_like_any_model(tmp_path):
+    PromptClassifier(language="en").fit(TEXTS[:10], LABELS[:10], classes=CODEBOOK).save(tmp_path)
+    whole = PromptClassifier(language="en").fit(TEXTS, LABELS, classes=CODEBOOK)
+    loaded = PromptClassifier.load(tmp_path)
+    same(loaded.add(TEXTS[10:], LABELS[10:]), whole)
+    same(PromptClassifier(**loaded.get_params()).fit(TEXTS, LABELS, classes=CODEBOOK), whole)
+    assert whole.set_params(early=False).predict(NEW).tolist() == TRUTH
+    np.testing.assert_allclose(whole.predict_proba(NEW)[:1], whole.predict_proba(NEW[:1]), atol=1e-4)
+    for why in whole.explain(NEW, top=None):
+        assert sum(example.share for example in why.examples) + why.label_words == pytest.approx(1)
