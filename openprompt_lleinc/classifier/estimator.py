@@ -274,7 +274,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         settings = self.decision_settings(task)
         choice = ModelChoice.of(self.get_params())
         texts = refitting.deciding_texts(rows)
-        featurizer = presets.choose(choice, texts, task.question, task.words, self.cache, self.device_map)
+        has_every_class = task.has_every_class(rows)
+        featurizer = presets.choose(
+            choice, texts, task.question, task.words, has_every_class, self.cache, self.device_map
+        )
         store = refitting.reusable_store(earlier, featurizer)
         setup = Setup(task, featurizer, store, self.method, columns, choice.entries())
         with self._lock:
@@ -519,7 +522,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """Replace the snapshot by a fit to exactly these rows, as the labelling loop does."""
         task = setup.task.for_rows(rows)
         self.decision_settings(task)
-        self.snapshot_ = fitting.fit(refitting.suited(setup, task, rows), rows, self.progress)
+        self.snapshot_ = fitting.fit(refitting.suited(setup, task, rows, self.progress), rows, self.progress)
 
     def remove(self, texts: Texts | None = None, classes: Sequence[Label] | None = None) -> "PromptClassifier":
         """Remove these texts, and all examples of these classes, and return this classifier.

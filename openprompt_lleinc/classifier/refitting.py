@@ -42,33 +42,37 @@ def deciding_texts(rows: Sequence[Row]) -> list[Parts]:
     return [row.key for row in rows if row.label is not None] or [row.key for row in rows]
 
 
-def suited(setup: Setup, task: Task, rows: Sequence[Row]) -> Setup:
+def suited(setup: Setup, task: Task, rows: Sequence[Row], progress: bool) -> Setup:
     """The setup for this task. It keeps its models and views, unless these rows or words ask for others."""
     featurizer = setup.featurizer
     choice = ModelChoice.of({"model": [checkpoint.name for checkpoint in featurizer.checkpoints], **setup.choice})
     texts = deciding_texts(rows)
-    before = Needs.of(choice, deciding_texts(setup.store.rows), task.question, setup.task.words)
-    after = Needs.of(choice, texts, task.question, task.words)
+    has_every_class = task.has_every_class(rows)
+    held = setup.store.rows
+    before = Needs.of(choice, deciding_texts(held), task.question, setup.task.words, setup.task.has_every_class(held))
+    after = Needs.of(choice, texts, task.question, task.words, has_every_class)
     if after == before._replace(has_pairs=after.has_pairs):
         return replace(setup, task=task)
 
-    chosen = presets.choose(choice, texts, task.question, task.words, featurizer.cache, featurizer.device_map)
-    is_same_reading = replace(chosen, blocks=featurizer.blocks, wording=featurizer.wording) == featurizer
-    if is_same_reading and featurizer.asking(task.question, task.words) is featurizer and setup.store.rows:
-        return replace(setup, task=task, featurizer=chosen, store=_in_blocks_of(chosen, setup))
-    if chosen.checkpoints != featurizer.checkpoints:
-        cause = "examples' language has" if before.language != after.language else "classes' words have"
-        note(f"The {cause} changed, so every text is encoded again, with {chosen.names}.")
-    return replace(setup, task=task, featurizer=chosen, store=ExampleStore())
+    chosen = presets.choose(
+        choice, texts, task.question, task.words, has_every_class, featurizer.cache, featurizer.device_map
+    )
+    if after.language != before.language and chosen.checkpoints != featurizer.checkpoints:
+        note(f"The examples' language has changed, so every text is encoded again, with {chosen.names}.")
+    return replace(setup, task=task, featurizer=chosen, store=_carried_over(setup, chosen, progress))
 
 
-def _in_blocks_of(featurizer: JoinedFeaturizer, setup: Setup) -> ExampleStore:
-    """The setup's store, for a featurizer that differs only in its blocks. Only the new ones are read."""
-    states = dict(zip(setup.featurizer.blocks, setup.store.features.views))
-    new_blocks = [index for index, block in enumerate(featurizer.blocks) if block not in states]
-    fresh = featurizer.encode([row.key for row in setup.store.rows], new_blocks)
-    states |= {featurizer.blocks[index]: fresh[index] for index in new_blocks}
-    return ExampleStore(setup.store.rows, Features([states[block] for block in featurizer.blocks]))
+def _carried_over(setup: Setup, featurizer: JoinedFeaturizer, progress: bool) -> ExampleStore:
+    """The setup's store for another featurizer. Only the blocks whose states would differ are read again."""
+    rows = setup.store.rows
+    if not rows:
+        return ExampleStore()
+    known = dict(zip(setup.featurizer.block_sources, setup.store.features.views))
+    sources = featurizer.block_sources
+    new_blocks = [index for index, source in enumerate(sources) if source not in known]
+    fresh = featurizer.states([row.key for row in rows], progress, new_blocks).views if new_blocks else []
+    known |= {sources[index]: states for index, states in zip(new_blocks, fresh)}
+    return ExampleStore(rows, Features([known[source] for source in sources]))
 
 
 def without(setup: Setup, texts: Sequence[Text], classes: Sequence[Label]) -> tuple[Setup, list[Row]]:

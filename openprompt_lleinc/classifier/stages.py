@@ -18,7 +18,8 @@ from .task import Task
 
 # An early stage answers when its best class leads the next by this much.
 SENTENCE_MARGIN = 0.95  # This margin holds while only sentence encoders have read the text.
-PROMPT_MARGIN = 0.6  # Afterwards, this one is multiplied by the share of the templates that have not read it.
+PROMPT_MARGIN = 0.6  # Afterwards, this one is multiplied by the share of the work that is still to be done.
+_NEVER = 2.0  # No lead is so large.
 
 
 class Stage(NamedTuple):
@@ -51,10 +52,14 @@ class StageFitter:
         return Stage(blocks, self._head(blocks))
 
     def early_stages(self, last: Head) -> list[Stage]:
-        """There are none while the examples are too few to tell how sure a stage may be."""
+        """With tags, or too few examples to tell how sure a stage may be, none answers early.
+
+        The sentence encoders then still get a stage, which searches long texts, so that no larger model has to.
+        """
+        plan = list(_early_blocks(self.featurizer, last.view_weights.tolist()))
         if self.task.has_tags or not last.is_calibrated:
-            return []
-        plan = _early_blocks(self.featurizer, last.view_weights.tolist())
+            searching = [blocks for blocks, margin in plan if margin == SENTENCE_MARGIN and len(last.novelty.usual)]
+            return [Stage(blocks, self._head(blocks, last.guesses), _NEVER) for blocks in searching]
         stages = [Stage(blocks, self._head(blocks, last.guesses), margin) for blocks, margin in plan]
         # Where a prompt cannot list the classes, it adds less, and the examples are enough to tell how much.
         if self.featurizer.takes_options and len(self.task.classes) > MOST_OPTIONS:
@@ -85,16 +90,25 @@ class StageFitter:
 
 
 def _early_blocks(featurizer: JoinedFeaturizer, view_weights: Sequence[float]) -> Iterator[tuple[list[int], float]]:
-    """Each early stage's blocks and margin: sentence encoders first, then the templates from the weightiest down."""
+    """Each early stage's blocks and margin.
+
+    Sentence encoders come first, then the other models from the smallest up, and a model's weightiest template first.
+    """
+
+    def size_of(blocks: list[int]) -> int:
+        plm = featurizer.featurizers[featurizer.blocks[blocks[0]].model].model.plm
+        return sum(weights.numel() for weights in plm.parameters())
 
     def weight_of(blocks: list[int]) -> float:
         return sum(view_weights[index] for index in featurizer.views_among(blocks))
 
     used = [index for index, block in enumerate(featurizer.blocks) if block.is_sentence or not block.is_windowed]
-    passes = featurizer.passes([index for index in range(len(featurizer.blocks)) if index not in used]).values()
-    for done, following in enumerate(sorted(passes, key=weight_of, reverse=True)):
+    unused = [index for index in range(len(featurizer.blocks)) if index not in used]
+    passes = sorted(featurizer.passes(unused).values(), key=lambda blocks: (size_of(blocks), -weight_of(blocks)))
+    sizes = list(map(size_of, passes))
+    for done, following in enumerate(passes):
         if any(featurizer.blocks[index].is_windowed for index in used):  # Words and letters alone answer nothing.
-            yield used, PROMPT_MARGIN * (1 - done / len(passes)) if done else SENTENCE_MARGIN
+            yield used, PROMPT_MARGIN * sum(sizes[done:]) / sum(sizes) if done else SENTENCE_MARGIN
         used = sorted(used + following)
 
 

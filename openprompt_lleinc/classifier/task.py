@@ -80,6 +80,10 @@ class Task:
     def table_classes(self) -> list[Label]:
         return [self.classes[index] for index in self.table_order]
 
+    def has_every_class(self, rows: Sequence[Row]) -> bool:
+        """Whether each class has an example among these rows."""
+        return {label for row in rows if row.label is not None for label in labels_in(row.label)} >= set(self.classes)
+
     def column_of(self, label: Label) -> int:
         """A class's position, by any spelling of its name."""
         columns = {key: self.classes.index(name) for key, name in spellings(self.classes).items()}

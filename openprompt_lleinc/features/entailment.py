@@ -15,6 +15,11 @@ from .wording import described
 LOADER = "entailment"
 SHORTLIST = 5  # Each class that is read costs a pass through the model.
 _MOST_CHARACTERS = 600  # A hypothesis of this length leaves a text its 256 tokens.
+_CATCH_ALL_NAMES = {
+    *("other", "others", "misc", "miscellaneous", "irrelevant", "unrelated", "not applicable"),
+    *("none", "neither", "none of these", "none of the above", "something else", "anything else", "everything else"),
+    *("sonstiges", "sonstige", "andere", "autre", "autres", "otro", "otros", "outro", "outros", "altro", "overig"),
+}
 LOADERS[LOADER] = Loader(lambda name: False, LOADERS[pair.LOADER].load)  # It is chosen by the models beside it.
 
 
@@ -31,17 +36,18 @@ class EntailmentFeaturizer(PairFeaturizer):
     ) -> tuple[list[Tensor], int]:
         """As ``encode_texts``, given the sentence encoder's (texts, classes) ``cosines``.
 
-        A view is the mean over the hypotheses that were read. A score is the log-odds of entailment, and a class
-        that was not read gets the lowest.
+        A view is the mean over the hypotheses that were read. A score is the log-odds of entailment. A class that was
+        not read gets the lowest, and a catch-all class gets the log-odds against the likeliest other one.
         """
         tokenizer = self.model.tokenizer
         pattern = self.templates[0]
         hypotheses = self.hypotheses([described(words)[:_MOST_CHARACTERS] for words in self.wording.class_words])
         fixed = self.tokens_beside_text(pattern, hypotheses)
-        fitting, count = shortened(
-            texts, tokenizer, pattern, fixed, min(max_length + fixed, int(self.longest(self.model)))
-        )
-        shortlists = cosines.topk(min(SHORTLIST, len(hypotheses))).indices
+        length = min(max_length + fixed, int(self.longest(self.model)))
+        fitting, count = shortened(texts, tokenizer, pattern, fixed, length)
+        is_catch_all = self._catch_alls()
+        candidates = cosines.masked_fill(is_catch_all, -torch.inf)
+        shortlists = candidates.topk(min(SHORTLIST, int((~is_catch_all).sum()))).indices
         rows = [
             self.row(rendered(pattern, text, tokenizer), hypotheses[index])
             for text, shortlist in zip(fitting, shortlists.tolist())
@@ -52,11 +58,16 @@ class EntailmentFeaturizer(PairFeaturizer):
             by_text = states.unflatten(0, shortlists.shape)
             if view == SCORES:
                 log_odds = self._log_odds(by_text)
-                lowest = log_odds.amin(dim=1, keepdim=True).expand(-1, len(hypotheses))
-                found.append(lowest.scatter(1, shortlists, log_odds))
+                lowest, highest = log_odds.aminmax(dim=1, keepdim=True)
+                found.append(torch.where(is_catch_all, -highest, lowest).scatter(1, shortlists, log_odds))
             else:
                 found.append(by_text.mean(dim=1))
         return found, count
+
+    def _catch_alls(self) -> Tensor:
+        """(classes,), those that stand for what the others leave. If all have such names, none is taken for that."""
+        is_named_so = torch.tensor([words[0].casefold() in _CATCH_ALL_NAMES for words in self.wording.class_words])
+        return is_named_so & ~is_named_so.all()
 
     def _log_odds(self, log_probabilities: Tensor) -> Tensor:
         """From those of the model's own labels, which are the last dimension."""

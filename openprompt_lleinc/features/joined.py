@@ -1,7 +1,7 @@
 """Several models' featurizers as one, for plain texts."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -80,7 +80,8 @@ class JoinedFeaturizer:
 
     @property
     def takes_options(self) -> bool:
-        return any(block.view == SCORES or "{options}" in block.template for block in self.blocks)
+        blocks = [block for block in self.blocks if not self._reads_class_words(block)]
+        return any(block.view == SCORES or "{options}" in block.template for block in blocks)
 
     def asking(self, question: str | None, words: Sequence[Sequence[str]] | None) -> "JoinedFeaturizer":
         """The featurizer for this question and these classes. It is this one, unless its prompts would change."""
@@ -93,12 +94,27 @@ class JoinedFeaturizer:
 
     def with_wording(self, wording: Wording, words: Sequence[Sequence[str]] | None) -> "JoinedFeaturizer":
         """With all the classes' words too, if its states depend on them."""
-        has_entailment = any(checkpoint.loader == entailment.LOADER for checkpoint in self.checkpoints)
-        if has_entailment or self.has_view(PASSAGE):
+        if any(map(self._reads_class_words, self.blocks)):
             wording = wording._replace(
                 class_words=tuple(tuple(class_words) for class_words in words or [] if class_words)
             )
         return self if wording == self.wording else replace(self, wording=wording)
+
+    def _reads_class_words(self, block: Block) -> bool:
+        if block.view == LEXICAL:
+            return False
+        return block.view == PASSAGE or self.checkpoints[block.model].loader == entailment.LOADER
+
+    @property
+    def block_sources(self) -> list[Hashable]:
+        """For each block, all that its states may depend on. Equal sources give equal states in any featurizer."""
+        sources: list[Hashable] = []
+        cutting = (self.max_length, self.max_windows, *(self.checkpoints[model] for model in self._windowing_models))
+        for block in self.blocks:
+            checkpoint = None if block.view == LEXICAL else self.checkpoints[block.model]
+            wording = self.wording if self._reads_class_words(block) else self.wording._replace(class_words=())
+            sources.append((checkpoint, block.template, block.view, wording, cutting))
+        return sources
 
     def has_view(self, view: Output) -> bool:
         return any(block.view == view for block in self.blocks)
@@ -150,37 +166,46 @@ class JoinedFeaturizer:
         templates = [kind.template(model, filled(text, self.wording, model.tokenizer, needs_mask)) for text in texts]
         return kind(model, templates, cache=cache, wording=self.wording)
 
+    def template_number(self, block: int) -> int:
+        """The place of a block's template among those of its model."""
+        model, template, _ = self.blocks[block]
+        return self.templates(model).index(template)
+
     def passes(self, blocks: Sequence[int]) -> dict[tuple[int, int], list[int]]:
         """These blocks, by the model and the template whose one forward pass gives them."""
         passes: dict[tuple[int, int], list[int]] = {}
         for index in blocks:
-            model, template, _ = self.blocks[index]
             if self.blocks[index].is_windowed:
-                passes.setdefault((model, self.templates(model).index(template)), []).append(index)
+                passes.setdefault((self.blocks[index].model, self.template_number(index)), []).append(index)
         return passes
+
+    @property
+    def _windowing_models(self) -> list[int]:
+        """Those that set where windows end. An entailment model may come and go, and must not move them."""
+        return [model for model, checkpoint in enumerate(self.checkpoints) if checkpoint.loader != entailment.LOADER]
 
     @cached_property
     def windows(self) -> Windows:
         """An instruction's wording comes on top of the length, so it takes no room from the text. A pair is not cut."""
         frames = []
-        for index, featurizer in enumerate(self.featurizers):
-            for template in self.templates(index):
+        for model in self._windowing_models:
+            for template in self.templates(model):
                 frame = re.sub(r"\{\w+\}", "", template)
-                if has_wording(template) and SCORES not in featurizer.VIEWS:
+                if has_wording(template) and SCORES not in self.featurizers[model].VIEWS:
                     frame += f" {self.wording.question} {self.wording.options}"
                 frames.append(frame)
-        tokenizers = [featurizer.model.tokenizer for featurizer in self.featurizers]
+        tokenizers = [self.featurizers[model].model.tokenizer for model in self._windowing_models]
         return Windows(tokenizers, frames, self.max_length, 1 if self.has_pairs else self.max_windows)
 
     def encode(self, texts: Sequence[Parts], blocks: Sequence[int], chunk: Chunk | None = None) -> dict[int, Tensor]:
         """The texts' states in these blocks. The chunk that they are from counts the shortened ones."""
         return reading.read(self, texts, blocks, chunk or Chunk())
 
-    def states(self, texts: Sequence[Parts], progress: bool) -> Features:
-        """The texts' states in every block, without label words."""
+    def states(self, texts: Sequence[Parts], progress: bool, blocks: Sequence[int] = ()) -> Features:
+        """The texts' states in these blocks, or in all, without label words."""
         if not texts:
             return self.probe()[:0]
-        blocks = range(len(self.blocks))
+        blocks = blocks or range(len(self.blocks))
         parts = []
         shortened = 0
         for chunk in in_chunks(len(texts), progress):

@@ -35,7 +35,7 @@ PRESETS = {
     "balanced": {"en": ["google/flan-t5-base", _MPNET], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL},
     "best": {"en": ["google/flan-t5-large", _MPNET], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL},
 }
-# Beside a sentence encoder, these read the classes' descriptions in every preset but the fast one.
+# Beside a sentence encoder, these read the classes' words in every preset but the fast one, where much rests on those.
 ENTAILMENT_MODELS = {
     "en": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     SEVERAL: "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
@@ -77,7 +77,7 @@ def _preset_names(choice: ModelChoice, needs: Needs, has_question: bool) -> list
         return names[:1]
     if preset == "fast":
         return names if choice.templates or has_question else names[-1:]  # Only those need a prompted model.
-    if needs.has_descriptions and needs.language in ENTAILMENT_MODELS:
+    if needs.leans_on_words and needs.language in ENTAILMENT_MODELS:
         return [*names, ENTAILMENT_MODELS[needs.language]]
     return names
 
@@ -137,15 +137,16 @@ def choose(
     texts: Sequence[Parts],
     question: str | None,
     words: list[list[str]] | None,
+    has_every_class: bool,
     cache: str | Path | None = None,
     device_map: DeviceMap = None,
 ) -> JoinedFeaturizer:
-    """The featurizer that this choice asks for, given the texts, the question and the classes' words."""
+    """The featurizer that this choice asks for, given what :class:`Needs` is worked out from."""
     if question is not None and not (isinstance(question, str) and question.strip()):
         raise ValueError(f"question must be some text, such as 'Is this a complaint?', not {question!r:.60}.")
     refuse_unknown([choice.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
     templates = choice.templates or []
-    needs = Needs.of(choice, texts, question, words)
+    needs = Needs.of(choice, texts, question, words, has_every_class)
     for template in templates:
         check_literal(template, needs.has_pairs)
     _note_language(choice, language_sample(texts, question, words))

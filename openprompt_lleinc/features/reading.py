@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .joined import JoinedFeaturizer
 
 PASSAGE_SIZE = 60  # This is a short sentence's number of characters.
-_PASSAGE_SHARPNESS = 20  # A passage whose cosine is lower by 0.1 counts a seventh as much.
+_PASSAGE_SHARPNESS = 30  # A passage whose cosine is lower by 0.1 counts a twentieth as much.
 
 
 def read(joined: "JoinedFeaturizer", texts: Sequence[Parts], blocks: Sequence[int], chunk: Chunk) -> dict[int, Tensor]:

@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 
 from ..core.features import Features
-from ..encoding.views import SCORES
+from ..encoding.views import PASSAGE, SCORES
 from .chunks import in_chunks
 from .entailment import EntailmentFeaturizer
 from .featurizer import Featurizer
 from .joined import JoinedFeaturizer
-
-_BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
+from .wording import are_bare_answers, described
 
 
 class _Source(NamedTuple):
@@ -44,7 +43,7 @@ def with_word_scores(joined: JoinedFeaturizer, states: Mapping[int, Tensor], wor
 def _scores(joined: JoinedFeaturizer, source: _Source, states: Mapping[int, Tensor], words: list[list[str]]) -> Tensor:
     if source.holds_scores:
         return torch.stack([states[block] for block in source.blocks]).mean(dim=0)
-    vectors = {template: states[blocks[0]] for (_, template), blocks in joined.passes(source.blocks).items()}
+    vectors = {joined.template_number(block): states[block] for block in source.blocks}
     return source.featurizer.word_scores(vectors, words, joined.max_length)
 
 
@@ -82,15 +81,14 @@ def _ends(class_words: list[str]) -> list[str]:
 
 def word_kinds(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[str | None]:
     """The kind of each source of label-word scores, by which the recipe scales it; ``None`` if it means nothing."""
-    answers = {answer.lower() for answer in joined.wording.answers}
+    wording = joined.wording
+    are_bare = are_bare_answers(wording.answers or list(map(described, wording.class_words)))
     kinds: list[str | None] = []
     for featurizer, _, holds_scores in _sources(joined, blocks):
-        if holds_scores:
-            kinds.append(featurizer.SCORES_KIND)
-        elif answers and answers <= _BARE_ANSWERS and not featurizer.IS_PROMPTED:
-            kinds.append(None)  # Yes and no mean nothing to a model that has not read the question.
+        if are_bare and (isinstance(featurizer, EntailmentFeaturizer) or not (holds_scores or featurizer.IS_PROMPTED)):
+            kinds.append(None)
         else:
-            kinds.append(featurizer.WORD_KIND)
+            kinds.append(featurizer.SCORES_KIND if holds_scores else featurizer.WORD_KIND)
     return kinds
 
 
@@ -105,7 +103,9 @@ def _sources(joined: JoinedFeaturizer, blocks: Iterable[int]) -> Iterator[_Sourc
     for model, featurizer in enumerate(joined.featurizers):
         reads_all_classes = isinstance(featurizer, EntailmentFeaturizer)
         holds_scores = reads_all_classes or (SCORES in featurizer.VIEWS and bool(joined.wording.answers))
-        view = SCORES if holds_scores else featurizer.VIEWS[0]
-        found = [index for index in blocks if joined.blocks[index].model == model and joined.blocks[index].view == view]
-        if found:
-            yield _Source(featurizer, found, holds_scores)
+        for view in (SCORES if holds_scores else featurizer.VIEWS[0], PASSAGE):
+            found = [
+                index for index in blocks if joined.blocks[index].model == model and joined.blocks[index].view == view
+            ]
+            if found:
+                yield _Source(featurizer, found, holds_scores)

@@ -10,6 +10,7 @@ from ..compat.syntax import control_tokens, defused
 
 MOST_OPTIONS = 20
 MOST_CHARACTERS = 800  # Beside a text of 256 tokens, these fit the 512 tokens that FLAN-T5 was trained on.
+_BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
 _PLACES = re.compile(r"\{(question|options)\}")
 # The default question, by whether the texts are pairs and whether options follow it.
 _QUESTIONS = {
@@ -72,6 +73,11 @@ class Wording(NamedTuple):
 def class_names(words: Sequence[Sequence[str]] | None) -> tuple[str, ...]:
     """The first label word of each class that has any."""
     return tuple(_on_one_line(class_words[0]) for class_words in words or [] if class_words)
+
+
+def are_bare_answers(entries: Sequence[str]) -> bool:
+    """Whether the classes are only yes, no and the like, which mean nothing to a model that has not read the question."""
+    return bool(entries) and {entry.lower() for entry in entries} <= _BARE_ANSWERS
 
 
 def described(class_words: Sequence[str]) -> str:

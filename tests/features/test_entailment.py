@@ -72,8 +72,24 @@ def test_a_preset_joins_it_only_for_descriptions_and_removing_them_equals_a_fres
     described = PromptClassifier(language="en").fit(TEXTS, LABELS, classes={"other": "good"})
     assert folders[1] in described.snapshot_.featurizer.names
     assert folders[1] not in plain.snapshot_.featurizer.names
-    with pytest.warns(UserWarning, match="words have changed"):
-        same(described.remove(classes=["other"]), plain)
+    same(described.remove(classes=["other"]), plain)
+
+
+@pytest.mark.usefixtures("preset")
+def test_it_reads_the_names_until_every_class_has_an_example(folders, request):
+    classifier = PromptClassifier(language="en").fit(TEXTS[:10], LABELS[:10], classes=["sky"])
+    assert folders[1] in classifier.snapshot_.featurizer.names
+    whole = PromptClassifier(language="en").fit(TEXTS, LABELS, classes=["sky"])
+    seen = request.getfixturevalue("prompts_seen")
+    classifier.add(TEXTS[10:], LABELS[10:])
+    assert len(seen) < len(TEXTS)  # Each of two templates reads only the five new texts.
+    same(classifier, whole)
+
+
+def test_a_catch_all_class_gets_the_odds_that_no_other_holds(folders):
+    classifier = PromptClassifier(folders).fit(TEXTS[:1], ["food"], classes=["Other", "sky"])
+    food, sky = (log_odds(folders[1], TEXTS[0], f"This example is {name}.") for name in ("food", "sky"))
+    np.testing.assert_allclose(stored_scores(classifier)[0], [-max(food, sky), food, sky], atol=1e-5)
 
 
 @pytest.mark.usefixtures("preset")
