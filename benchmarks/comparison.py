@@ -5,6 +5,7 @@ The figures are balanced accuracies. With tags, that is the mean over the tags.
 
 import argparse
 import warnings
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -49,7 +50,7 @@ def balanced_accuracy(test, answers, classes):
     return 100 * sum(by_tag) / len(by_tag)
 
 
-def episodes(args, task):
+def episodes(args, method, task):
     about, pool, test = read_task(args, task)
     classes = sorted(about["descriptions"])
     targets = targets_of(pool, classes)
@@ -58,11 +59,12 @@ def episodes(args, task):
         has_choice = setting.each or 0 < setting.random < pool.is_random.sum()
         for seed in range(args.draws if has_choice else 1):
             rows = draw_rows(targets, torch.tensor(pool.is_random.tolist()), setting, seed)
-            for method in args.methods if rows is not None else []:
-                answers = answers_of(args, method, about, pool.iloc[rows.tolist()], test, seed)
-                if answers is not None:
-                    score = balanced_accuracy(test, answers, classes)
-                    yield {"task": task, "method": method, "setting": name, "seed": seed, "score": score}
+            if rows is None:
+                continue
+            answers = answers_of(args, method, about, pool.iloc[rows.tolist()], test, seed)
+            if answers is not None:
+                score = balanced_accuracy(test, answers, classes)
+                yield {"task": task, "method": method, "setting": name, "seed": seed, "score": score}
 
 
 def main():
@@ -83,8 +85,11 @@ def main():
     add_arguments(parser)
     args = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
-    with remembering():
-        scores = pd.DataFrame(episode for task in args.tasks for episode in episodes(args, task))
+    records = []
+    for method, task in product(args.methods, args.tasks):
+        with remembering():
+            records += episodes(args, method, task)
+    scores = pd.DataFrame(records)
     if args.out:
         scores.to_csv(args.out, index=False)
     table = scores.pivot_table("score", ["method", "setting"], "task", sort=False)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..core.decision import Decision
+from ..core.features import Features
 from ..features.chunks import Chunk, Parts
 from ..features.joined import JoinedFeaturizer
 from ..features.windows import excerpt, passages, pieces_of
@@ -43,11 +44,8 @@ class PassageReader(NamedTuple):
             return cls(featurizer, words, None)
         return cls(featurizer, words, max(_SHORTEST_PASSAGE, len(typical[0])))
 
-    def _read(self, texts: Sequence[Parts], stage: Stage, chunk: Chunk) -> tuple[Tensor, Tensor]:
-        """The texts' logits and their novelty."""
-        features = with_word_scores(self.featurizer, self.featurizer.encode(texts, stage.blocks, chunk), self.words)
-        logits = stage.head.logits(features)
-        return logits, stage.head.novelty.of(features.views, logits)
+    def _features(self, texts: Sequence[Parts], stage: Stage, chunk: Chunk) -> Features:
+        return with_word_scores(self.featurizer, self.featurizer.encode(texts, stage.blocks, chunk), self.words)
 
     def may_hide_passage(self, text: Parts, stage: Stage) -> bool:
         """Whether a text is so much longer than the examples that only a part of it may be like them."""
@@ -67,7 +65,8 @@ class PassageReader(NamedTuple):
             else:
                 shorter_rows.append(row)
         if shorter_rows:
-            _, novelties = self._read([texts[row] for row in shorter_rows], stage, chunk)
+            features = self._features([texts[row] for row in shorter_rows], stage, chunk)
+            novelties = stage.head.novelty.of(features.views, stage.head.logits(features))
             for row, novelty in zip(shorter_rows, novelties.tolist()):
                 if novelty > stage.search_novelty:
                     excerpts[row] = self._excerpt(texts[row], stage, decision, novelty, chunk)
@@ -78,11 +77,16 @@ class PassageReader(NamedTuple):
         windows, is_cut = self.featurizer.windows.of(text[0])
         chunk.cut += is_cut
         spans = passages(text[0][: windows[-1][1]], self.size or len(text[0]))
-        logits, novelty = self._read([(piece,) for piece in pieces_of(text[0], spans)], stage, chunk)
-        if not decision.has_tags:
-            # A class without examples knows no novelty, so its passages count by how surely they are its own.
-            chances, classes = logits.softmax(dim=1).max(dim=1)
-            novelty = novelty.where(stage.head.labelled.is_scored[classes], 1 - chances)
+        features = self._features([(piece,) for piece in pieces_of(text[0], spans)], stage, chunk)
+        logits = stage.head.logits(features)
+        novelty = stage.head.novelty.of(features.views, logits)
+        if not (decision.has_tags or stage.head.labelled.is_scored.all()):
+            # A class without examples knows no novelty, and wins whatever is unlike the others' examples. So its
+            # passages count by how surely the label words alone make them its own.
+            calibration = stage.head.calibration
+            by_words = (calibration.sharpness * calibration.word_scores(features.words)).softmax(dim=1)
+            classes = logits.argmax(dim=1)
+            novelty = novelty.where(stage.head.labelled.is_scored[classes], 1 - by_words[range(len(classes)), classes])
         if novelty.min() >= whole_novelty:
             return Excerpt(text)
         is_kept = (novelty <= _FAMILIAR).index_fill(0, novelty.argmin(), True) | (novelty.min() == 1)
@@ -102,5 +106,5 @@ class PassageReader(NamedTuple):
             pieces = pieces_of(text, self.featurizer.windows.of(text)[0])
         if not (pieces and chosen.any()):
             return None
-        logits, _ = self._read([(piece,) for piece in pieces], stage, chunk)
+        logits = stage.head.logits(self._features([(piece,) for piece in pieces], stage, chunk))
         return pieces[int(decision.choose(logits).probabilities[:, chosen].sum(dim=1).argmax())]

@@ -108,8 +108,10 @@ def _blocks(choice: ModelChoice, models: list[LanguageModel], needs: Needs, has_
     blocks = []
     for index, kind in enumerate(kinds):
         is_meant = kind.IS_PROMPTED or not any(other.IS_PROMPTED for other in kinds)
-        defaults = kind.default_templates(needs.language, needs.has_pairs, has_question)
-        used = dict.fromkeys(templates) if templates and is_meant and kind is not EntailmentFeaturizer else defaults
+        if templates and is_meant and kind is not EntailmentFeaturizer:
+            used = list(dict.fromkeys(templates))
+        else:
+            used = kind.default_templates(needs.language, needs.has_pairs, has_question)
         blocks += [Block(index, template, view) for template in used for view in kind.VIEWS]
     if needs.has_passages:
         blocks += [block._replace(view=PASSAGE) for block in blocks if block.is_sentence][:1]

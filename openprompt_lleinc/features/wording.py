@@ -76,7 +76,7 @@ def class_names(words: Sequence[Sequence[str]] | None) -> tuple[str, ...]:
 
 
 def are_bare_answers(entries: Sequence[str]) -> bool:
-    """Whether the classes are only yes, no and the like, which mean nothing to a model that has not read the question."""
+    """Whether the classes are only yes, no and the like, which mean nothing without the question."""
     return bool(entries) and {entry.lower() for entry in entries} <= _BARE_ANSWERS
 
 

@@ -95,7 +95,7 @@ def test_shares_are_those_of_ridge_regression_and_sum_to_one(make):
     assert short.confidence == pytest.approx(classifier.predict_proba(NEW[:1]).max())
 
     snapshot, scorer = classifier.snapshot_, classifier.snapshot_.head.scorer
-    query = scorer.scaled(snapshot.featurizer.states([NEW[:1]], progress=False).views)
+    query = scorer.scaled(snapshot.featurizer.states([(NEW[0],)], progress=False).views)
     each_example = kernel_ridge_scores(scorer, scorer.rows, torch.eye(len(TEXTS)), query)[0, :5]
     amounts = each_example * scorer.tensors["values"][:5, snapshot.task.classes.index(LABELS[0])].numpy()
     shares = {each.text: each.share for each in whole.examples}

@@ -42,6 +42,7 @@ def models(model_folder, monkeypatch):
     choices = {code: [str(model_folder(kind))] for code, kind in (("en", "roberta"), ("zh", "bert"), ("mul", "gpt2"))}
     monkeypatch.setitem(presets.PRESETS, "best", choices)
     monkeypatch.setitem(presets.CLOZE_PRESETS, "best", {})
+    monkeypatch.setattr(presets, "ENTAILMENT_MODELS", {})
     return {code: names[0] for code, names in choices.items()}
 
 
