@@ -38,7 +38,9 @@ def answers_of(args, method, about, train, test, seed):
     if isinstance(test.label.iloc[0], list) and not len(train):
         options["tags"] = True
     classifier = classifier_for(args, method, early=not args.no_early, **options)
-    classifier.fit(texts_of(train), train.label.tolist(), classes=classes if args.described else list(classes))
+    # Without examples, one unlabelled pair shows that the texts are pairs. So few get no guessed label.
+    further = texts_of(test.head(1)) if "text_b" in test and not len(train) else None
+    classifier.fit(texts_of(train), train.label.tolist(), further, classes=classes if args.described else list(classes))
     return classifier.predict(texts_of(test))
 
 

@@ -37,7 +37,7 @@ class EntailmentFeaturizer(PairFeaturizer):
         """As ``encode_texts``, given the sentence encoder's (texts, classes) ``cosines``.
 
         A view is the mean over the hypotheses that were read. A score is the log-odds of entailment. A class that was
-        not read gets the lowest, and a catch-all class gets the log-odds against the likeliest other one.
+        not read gets the lowest, and a catch-all class gets even odds, so that it wins where no other holds.
         """
         tokenizer = self.model.tokenizer
         pattern = self.templates[0]
@@ -58,8 +58,8 @@ class EntailmentFeaturizer(PairFeaturizer):
             by_text = states.unflatten(0, shortlists.shape)
             if view == SCORES:
                 log_odds = self._log_odds(by_text)
-                lowest, highest = log_odds.aminmax(dim=1, keepdim=True)
-                found.append(torch.where(is_catch_all, -highest, lowest).scatter(1, shortlists, log_odds))
+                lowest = log_odds.amin(dim=1, keepdim=True)
+                found.append(torch.where(is_catch_all, 0.0, lowest).scatter(1, shortlists, log_odds))
             else:
                 found.append(by_text.mean(dim=1))
         return found, count

@@ -80,7 +80,7 @@ class JoinedFeaturizer:
 
     @property
     def takes_options(self) -> bool:
-        blocks = [block for block in self.blocks if not self._reads_class_words(block)]
+        blocks = [block for index, block in enumerate(self.blocks) if not self.is_entailment(index)]
         return any(block.view == SCORES or "{options}" in block.template for block in blocks)
 
     def asking(self, question: str | None, words: Sequence[Sequence[str]] | None) -> "JoinedFeaturizer":
@@ -94,25 +94,27 @@ class JoinedFeaturizer:
 
     def with_wording(self, wording: Wording, words: Sequence[Sequence[str]] | None) -> "JoinedFeaturizer":
         """With all the classes' words too, if its states depend on them."""
-        if any(map(self._reads_class_words, self.blocks)):
+        if any(map(self._reads_class_words, range(len(self.blocks)))):
             wording = wording._replace(
                 class_words=tuple(tuple(class_words) for class_words in words or [] if class_words)
             )
         return self if wording == self.wording else replace(self, wording=wording)
 
-    def _reads_class_words(self, block: Block) -> bool:
-        if block.view == LEXICAL:
-            return False
-        return block.view == PASSAGE or self.checkpoints[block.model].loader == entailment.LOADER
+    def is_entailment(self, block: int) -> bool:
+        model = self.blocks[block].model
+        return model != NO_MODEL and self.checkpoints[model].loader == entailment.LOADER
+
+    def _reads_class_words(self, block: int) -> bool:
+        return self.blocks[block].view == PASSAGE or self.is_entailment(block)
 
     @property
     def block_sources(self) -> list[Hashable]:
         """For each block, all that its states may depend on. Equal sources give equal states in any featurizer."""
         sources: list[Hashable] = []
         cutting = (self.max_length, self.max_windows, *(self.checkpoints[model] for model in self._windowing_models))
-        for block in self.blocks:
+        for index, block in enumerate(self.blocks):
             checkpoint = None if block.view == LEXICAL else self.checkpoints[block.model]
-            wording = self.wording if self._reads_class_words(block) else self.wording._replace(class_words=())
+            wording = self.wording if self._reads_class_words(index) else self.wording._replace(class_words=())
             sources.append((checkpoint, block.template, block.view, wording, cutting))
         return sources
 

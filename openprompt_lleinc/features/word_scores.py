@@ -59,14 +59,19 @@ def usual_word_scores(joined: JoinedFeaturizer, words: list[list[str]], blocks: 
     """(sources * classes,), the mean scores of the classes' own names and descriptions, each read as a text.
 
     Those texts are in the user's language and speak for all classes alike, so what they favour is the models' bias.
-    They make no pairs, for which the result is ``None``.
+    They make no pairs, for which the result is ``None``. An entailment model judges each class by itself, and would
+    only recognise its own hypotheses in them, so its scores count as 0.
     """
     if joined.has_pairs:
         return None
     texts = [(word,) for class_words in words for word in _ends(class_words)]
+    judging = [block for block in blocks if joined.is_entailment(block)]
+    others = [block for block in blocks if block not in judging]
     totals = []
     for chunk in in_chunks(len(texts), progress=False):
-        states = joined.encode([texts[position] for position in chunk.positions], blocks, joined.read_words)
+        states = joined.encode([texts[position] for position in chunk.positions], others, joined.read_words)
+        zeros = torch.zeros(len(chunk.positions), len(joined.wording.class_words))
+        states |= {block: zeros for block in judging if joined.blocks[block].view == SCORES}
         scores = with_word_scores(joined, states, words).words
         if scores is None:
             return None
