@@ -501,7 +501,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def add(self, texts: Texts, labels: Labels) -> "PromptClassifier":
         """Add examples, of old or new classes, and return this classifier. The result equals a fresh fit.
 
-        Only the new texts are encoded, unless they change the language or a list of classes in the prompt.
+        Only the new texts are encoded, unless they change the models, the views or the classes that those read.
 
         Raises:
             ValueError: As for :meth:`fit`. The classifier is then unchanged.

@@ -77,7 +77,8 @@ class PassageReader(NamedTuple):
         windows, is_cut = self.featurizer.windows.of(text[0])
         chunk.cut += is_cut
         spans = passages(text[0][: windows[-1][1]], self.size or len(text[0]))
-        features = self._features([(piece,) for piece in pieces_of(text[0], spans)], stage, chunk)
+        searched = Chunk()  # The states of all the passages of all a chunk's texts could take gigabytes.
+        features = self._features([(piece,) for piece in pieces_of(text[0], spans)], stage, searched)
         logits = stage.head.logits(features)
         novelty = stage.head.novelty.of(features.views, logits)
         if not (decision.has_tags or stage.head.labelled.is_scored.all()):
@@ -93,7 +94,9 @@ class PassageReader(NamedTuple):
         if decision.has_tags:  # Each tag may rest on a passage of its own.
             is_kept |= decision.choose(logits).chosen.any(dim=1) & (novelty <= HIGH_NOVELTY)
         kept = list(compress(spans, is_kept))
-        return Excerpt((excerpt(text[0], kept),), pieces_of(text[0], kept))
+        pieces = pieces_of(text[0], kept)
+        chunk.keep(searched, [(piece,) for piece in pieces])
+        return Excerpt((excerpt(text[0], kept),), pieces)
 
     def deciding(self, stage: Stage, decision: Decision, chunk: Chunk, read: Excerpt, chosen: Tensor) -> str | None:
         """The passage or window that speaks most for the ``chosen`` classes, if the text was read in several.

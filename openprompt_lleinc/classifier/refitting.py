@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.features import Features
 from ..core.store import ExampleStore, Row
-from ..features import presets
+from ..features import LEXICAL, presets
 from ..features.choice import ModelChoice
 from ..features.chunks import Parts
 from ..features.joined import JoinedFeaturizer
@@ -39,7 +39,8 @@ def reusable_store(earlier: Setup | None, featurizer: JoinedFeaturizer) -> Examp
 
 def deciding_texts(rows: Sequence[Row]) -> list[Parts]:
     """The texts by which the models are chosen: the examples, or without any, the unlabelled ones."""
-    return [row.key for row in rows if row.label is not None] or [row.key for row in rows]
+    keys = [row.key for row in rows if row.label is not None] or [row.key for row in rows]
+    return list(dict.fromkeys(keys))  # A store keeps a repeated row once, and must come to the same choice.
 
 
 def suited(setup: Setup, task: Task, rows: Sequence[Row], progress: bool) -> Setup:
@@ -57,6 +58,8 @@ def suited(setup: Setup, task: Task, rows: Sequence[Row], progress: bool) -> Set
     chosen = presets.choose(
         choice, texts, task.question, task.words, has_every_class, featurizer.cache, featurizer.device_map
     )
+    if not chosen.has_view(LEXICAL):  # A preset's models count as named ones once they have moved.
+        chosen = chosen.with_blocks([block for block in featurizer.blocks if block.view == LEXICAL])
     if after.language != before.language and chosen.checkpoints != featurizer.checkpoints:
         note(f"The examples' language has changed, so every text is encoded again, with {chosen.names}.")
     return replace(setup, task=task, featurizer=chosen, store=_carried_over(setup, chosen, progress))

@@ -35,6 +35,10 @@ class Stage(NamedTuple):
     margin: float = 0.0
     search_novelty: float = 0.8
 
+    @property
+    def may_answer(self) -> bool:
+        return self.margin < _NEVER
+
 
 @dataclass(frozen=True)
 class StageFitter:

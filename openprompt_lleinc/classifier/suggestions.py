@@ -11,7 +11,7 @@ from torch import Tensor
 from ..core.decision import Choice, Decision
 from ..core.selection import most_informative
 from ..core.store import ExampleStore, Row
-from ..features.chunks import Chunk, Parts
+from ..features.chunks import Parts, in_chunks
 from ..features.word_scores import scored_states
 from ..messages import note
 from ..tables.values import Label, Text
@@ -73,9 +73,10 @@ def encoded(
     reader = snapshot.reader
     unsearched = [row.key for row in rows if row.key not in excerpts]
     unsearched = [text for text in unsearched if reader.may_hide_passage(text, snapshot.last_stage)]
-    if unsearched:
-        found = reader.focus(unsearched, snapshot.stages(early=True)[0], decision, Chunk())
-        excerpts.update((text, excerpt.text) for text, excerpt in zip(unsearched, found))
+    for chunk in in_chunks(len(unsearched), progress=False):
+        texts = [unsearched[position] for position in chunk.positions]
+        found = reader.focus(texts, snapshot.stages(early=True)[0], decision, chunk)
+        excerpts.update((text, excerpt.text) for text, excerpt in zip(texts, found))
     rows = [row._replace(key=excerpts.get(row.key, row.key)) for row in rows]
     return known.with_rows(rows, partial(snapshot.featurizer.states, progress=progress))
 

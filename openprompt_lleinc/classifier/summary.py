@@ -57,7 +57,7 @@ class Summary:
 
     @property
     def has_early_stages(self) -> bool:
-        return bool(self._snapshot.early_stages)
+        return any(stage.may_answer for stage in self._snapshot.early_stages)
 
     @property
     def reads_windows(self) -> bool:

@@ -1,7 +1,7 @@
 """Going through many texts a few at a time, with a progress bar."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -26,6 +26,11 @@ class Chunk:
     shortened: int = 0
     cut: int = 0
     states: defaultdict[int, dict[Parts, Tensor]] = field(default_factory=lambda: defaultdict(dict))
+
+    def keep(self, other: "Chunk", texts: Sequence[Parts]) -> None:
+        """Copy what another chunk has read of these texts."""
+        for block, known in other.states.items():
+            self.states[block].update({text: known[text].clone() for text in texts if text in known})
 
 
 def in_chunks(count: int, progress: bool) -> Iterator[Chunk]:

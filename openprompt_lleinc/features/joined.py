@@ -118,6 +118,9 @@ class JoinedFeaturizer:
             sources.append((checkpoint, block.template, block.view, wording, cutting))
         return sources
 
+    def with_blocks(self, further: Sequence[Block]) -> "JoinedFeaturizer":
+        return replace(self, blocks=tuple(sorted([*self.blocks, *further], key=lambda block: block.view == SCORES)))
+
     def has_view(self, view: Output) -> bool:
         return any(block.view == view for block in self.blocks)
 

@@ -91,7 +91,7 @@ def passages(text: str, size: int) -> list[Span]:
             found.append((start, _word_start(text, start + size, start + size // 2)))
             start = _word_start(text, start + size // 2, start + size // 4)
         found.append((start, end))
-    return found
+    return [(start, end) for start, end in found if text[start:end].strip()]
 
 
 def pieces_of(text: str, spans: Iterable[Span]) -> list[str]:

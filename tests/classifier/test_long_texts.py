@@ -120,3 +120,15 @@ def test_examples_that_grow_long_or_short_equal_a_fresh_fit(texts_read):
     grown.remove(long_texts)
     assert set(texts_read).isdisjoint(short.text)
     same(grown, first, new)
+
+
+def test_a_run_of_spaces_is_no_passage():
+    text = f"My parcel {' ' * 200} never came."
+    assert all(text[start:end].strip() for start, end in passages(text, 20))
+
+
+def test_a_repeated_long_example_counts_once_in_the_choice_of_views():
+    texts = [*TICKETS.text[:2], *buried(TICKETS.text[2:3]) * 2, TICKETS.text[3]]
+    labels = ["billing", "delivery", "billing", "billing", "delivery"]
+    grown = PromptClassifier(preset="fast").fit(texts[:4], labels[:4]).add(texts[4:], labels[4:])
+    same(grown, PromptClassifier(preset="fast").fit(texts, labels), LATER.text)

@@ -103,3 +103,11 @@ def test_it_is_saved_added_to_and_explained_like_any_model(tmp_path):
     np.testing.assert_allclose(whole.predict_proba(NEW)[:1], whole.predict_proba(NEW[:1]), atol=1e-4)
     for why in whole.explain(NEW, top=None):
         assert sum(example.share for example in why.examples) + why.label_words == pytest.approx(1)
+
+
+@pytest.mark.usefixtures("preset")
+def test_a_preset_whose_model_has_moved_keeps_its_lexical_view(model_folder, tmp_path):
+    PromptClassifier(language="en").fit(TEXTS[:10], LABELS[:10], classes=["sky"]).save(tmp_path)
+    moved = PromptClassifier.load(tmp_path, model=model_folder("roberta"))
+    blocks = moved.snapshot_.featurizer.blocks
+    assert moved.add(TEXTS[10:], LABELS[10:]).snapshot_.featurizer.blocks == blocks
