@@ -56,7 +56,7 @@ LOADERS[LOADER] = Loader(_recognises, _load)
 class PairFeaturizer(Featurizer):
     """A pair is read as it is. A single text is read once for each option, with a hypothesis that names it."""
 
-    VIEWS = (View(), View("upper"), SCORES)
+    VIEWS: Sequence[View | Output] = (View(), View("upper"), SCORES)
     TEMPLATES = {("en", False): ["{text}"], ("en", True): ["{text} {text_b}"]}
     IS_PROMPTED = False
     SCORES_KIND = "entailment"
