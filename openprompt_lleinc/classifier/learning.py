@@ -61,15 +61,17 @@ def _curve(snapshot: Snapshot, settings: DecisionSettings) -> list[Point]:
     by_fold = examples.folds.argsort(stable=True)
     repeats = min(_REPEATS, math.ceil(_MOST_JUDGED / len(examples)))
 
+    def score_of(parts: int, part: int) -> float:
+        """A head may be large, so each is let go before the next is fitted."""
+        is_fitted = (examples.folds % parts == part) | (examples.folds < 0)
+        others = examples[by_fold[~is_fitted[by_fold]][:_MOST_JUDGED]]
+        smaller = fit_head(examples[is_fitted], head_settings)
+        chosen = settings.answering_all.decision(smaller, task.classes).choose(smaller.logits(others.features))
+        return _score(chosen.chosen, others.targets, is_judged, task.has_tags)
+
     curve = []
     for parts in (parts for parts in _PARTS if parts <= fewest_folds):
-        scores = []
-        for part in range(min(parts, repeats)):
-            is_fitted = (examples.folds % parts == part) | (examples.folds < 0)
-            others = examples[by_fold[~is_fitted[by_fold]][:_MOST_JUDGED]]
-            smaller = fit_head(examples[is_fitted], head_settings)
-            chosen = settings.answering_all.decision(smaller, task.classes).choose(smaller.logits(others.features))
-            scores.append(_score(chosen.chosen, others.targets, is_judged, task.has_tags))
+        scores = [score_of(parts, part) for part in range(min(parts, repeats))]
         curve.append(Point(round(len(examples) / parts), fmean(scores)))
     logits, targets = head.judged
     chosen = settings.answering_all.decision(head, task.classes).choose(logits)
