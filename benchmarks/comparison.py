@@ -24,13 +24,13 @@ def answers_of(args, method, about, train, test, seed):
     if method in PEERS and isinstance(test.label.iloc[0], list):
         return None
     if method == "zero-shot":
-        return None if len(train) else zero_shot_answers(args.entailment_model, about["descriptions"], test)
+        return None if len(train) else zero_shot_answers(args.entailment_model, about["descriptions"], test, args.dtype)
     if method in PEERS and train.label.nunique() < 2:
         return None
     if method == "tfidf":
         return tfidf_answers(train, test)
     if method == "setfit":
-        return setfit_answers(train, test, seed, args.max_steps)[0]
+        return setfit_answers(train, test, seed, args.max_steps, args.dtype)[0]
 
     descriptions = about["descriptions"]
     classes = {name: None if name in args.undescribed else descriptions[name] for name in descriptions}

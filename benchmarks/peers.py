@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pandas as pd
+import torch
 from draws import MPNET, SHOTS, arguments, draw, read, score, seconds
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -15,13 +16,14 @@ from sklearn.pipeline import make_pipeline
 from transformers import pipeline
 
 
-def setfit_answers(train, test, seed, max_steps):
-    """The answers, the seconds of training, and the texts answered in a second."""
+def setfit_answers(train, test, seed, max_steps, dtype=None):
+    """The answers, the seconds of training, and the texts answered in a second. bfloat16 means mixed precision."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
     model = SetFitModel.from_pretrained(MPNET)
-    with tempfile.TemporaryDirectory() as scratch:
+    mixed_precision = torch.autocast("cpu", enabled=dtype == "bfloat16", cache_enabled=False)
+    with tempfile.TemporaryDirectory() as scratch, mixed_precision:
         options = TrainingArguments(scratch, max_steps=max_steps, seed=seed, save_strategy="no", report_to="none")
         training = seconds(Trainer(model, options, train_dataset=Dataset.from_pandas(train[["text", "label"]])).train)
     start = time.perf_counter()
@@ -29,11 +31,11 @@ def setfit_answers(train, test, seed, max_steps):
     return answers, training, len(test) / (time.perf_counter() - start)
 
 
-def zero_shot_answers(model, descriptions, test):
+def zero_shot_answers(model, descriptions, test, dtype=None):
     """A class is offered by its name and any description, in the pipeline's own hypothesis."""
     names = {f"{name} ({description})" if description else name: name for name, description in descriptions.items()}
     texts = test.text.sort_values(key=lambda texts: texts.str.len())  # This spares the batches most padding.
-    classify = pipeline("zero-shot-classification", model, dtype="float32")
+    classify = pipeline("zero-shot-classification", model, dtype=dtype or "float32")
     answers = classify(texts.tolist(), list(names), batch_size=8)
     return pd.Series([names[answer["labels"][0]] for answer in answers], texts.index)[test.index]
 
