@@ -53,9 +53,8 @@ class StoredTask:
     def fit(self, rows, recipe=RECIPE, unlabelled=None):
         """The head for the examples at these positions."""
         examples = Examples.of(self.features[rows], self.targets[rows], self.about["tags"])
-        usual_words = None if examples.sizes.all() else self.usual_words
         settings = HeadSettings(
-            view_models=self.about["models"], word_kinds=self.about["word_kinds"], usual_words=usual_words
+            view_models=self.about["models"], word_kinds=self.about["word_kinds"], usual_words=self.usual_words
         )
         return fit_head(examples, settings, unlabelled, recipe=recipe)
 

@@ -93,7 +93,7 @@ def long_texts(args, classifier, seed):
     """The examples are Banking77's short requests, and the test requests stand among news."""
     pool, test = read(args, "banking77")
     train = draw(pool, 8, seed)
-    test = test[50 * seed : 50 * seed + 50]
+    test = test.iloc[np.arange(50 * seed, 50 * seed + 50) % len(test)]
     random = np.random.default_rng(seed)
     yield "alone", 100 * classifier.fit(train.text, train.label).score(test.text, test.label)
     for words in (30, 60, 130, 300, 1000):

@@ -23,6 +23,7 @@ from ..core.decision import DEFAULT_BALANCE, Decision
 from ..core.scorer import METHODS
 from ..core.store import Origin, Row
 from ..features import LEXICAL, DeviceMap, presets
+from ..features.agreement import as_saved
 from ..features.choice import ModelChoice
 from ..features.chunks import Parts
 from ..messages import refuse_unknown
@@ -273,11 +274,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         note_unused_words(task.classes, self.label_words)
         settings = self.decision_settings(task)
         choice = ModelChoice.of(self.get_params())
-        texts = refitting.deciding_texts(rows)
-        has_every_class = task.has_every_class(rows)
-        featurizer = presets.choose(
-            choice, texts, task.question, task.words, has_every_class, self.cache, self.device_map
-        )
+        needs = refitting.needs_of(choice, task, rows)
+        refitting.note_language(choice, task, rows)
+        featurizer = presets.choose(choice, needs, task.question, task.words, self.cache, self.device_map)
         store = refitting.reusable_store(earlier, featurizer)
         setup = Setup(task, featurizer, store, self.method, columns, choice.entries())
         with self._lock:
@@ -623,7 +622,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         saved = storage.read(Path(folder))
         store = saved.setup.store
         featurizer = presets.relocated(saved.setup.featurizer, model, device_map, dtype)
-        featurizer = featurizer.as_saved([row.key for row in store.rows], store.features)
+        featurizer = as_saved(featurizer, [row.key for row in store.rows], store.features)
         choice = saved.setup.choice if model is None else presets.with_saved_models(saved.setup.choice)
         setup = replace(saved.setup, featurizer=featurizer, choice=choice)
         snapshot = opened(saved, setup, Path(folder))

@@ -12,7 +12,7 @@ from ..core.decision import Decision
 from ..core.features import Features
 from ..features.chunks import Chunk, Parts
 from ..features.joined import JoinedFeaturizer
-from ..features.windows import excerpt, passages, pieces_of
+from ..features.windows import excerpt, pieces_of
 from ..features.word_scores import with_word_scores
 from .stages import Stage
 from .tally import HIGH_NOVELTY
@@ -74,9 +74,8 @@ class PassageReader(NamedTuple):
 
     def _excerpt(self, text: Parts, stage: Stage, decision: Decision, whole_novelty: float, chunk: Chunk) -> Excerpt:
         """The passages that resemble the examples, which the rest would drown out; unless none beats the whole text."""
-        windows, is_cut = self.featurizer.windows.of(text[0])
+        spans, is_cut = self.featurizer.windows.passages(text[0], self.size or len(text[0]))
         chunk.cut += is_cut
-        spans = passages(text[0][: windows[-1][1]], self.size or len(text[0]))
         searched = Chunk()  # The states of all the passages of all a chunk's texts could take gigabytes.
         features = self._features([(piece,) for piece in pieces_of(text[0], spans)], stage, searched)
         logits = stage.head.logits(features)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..features import tolerance
+from ..features.agreement import agrees
 from ..features.word_scores import scored_states
 from ..messages import note
 from .snapshot import Setup
@@ -22,9 +23,9 @@ def first_word_scores(setup: Setup) -> Tensor:
 def check_names(setup: Setup, word_scores: Tensor) -> None:
     """Raise a ``ValueError`` if a class without an example gets the very scores that another class gets."""
     classes = setup.task.classes
-    labels = {row.label for row in setup.store.rows}
-    if setup.task.has_tags or labels.issuperset(classes):
+    if setup.task.has_tags or setup.task.has_every_class(setup.store.rows):
         return
+    labels = {row.label for row in setup.store.rows}
     _, kinds, counts = word_scores.view(-1, len(classes)).T.unique(dim=0, return_inverse=True, return_counts=True)
     for label, equals in zip(classes, counts[kinds]):
         if label not in labels and equals > 1:
@@ -50,7 +51,7 @@ def note_unreadable(setup: Setup) -> None:
 def check_models(setup: Setup, word_scores: list[list[float]]) -> None:
     """Load the models, and raise a ``ValueError`` unless they still give the stored states and scores."""
     examples = setup.store.labelled
-    gives_states = setup.featurizer.agrees([row.key for row in examples.rows[:2]], examples.features)
+    gives_states = agrees(setup.featurizer, [row.key for row in examples.rows[:2]], examples.features)
     if not (gives_states and _gives_word_scores(setup, torch.tensor(word_scores))):
         raise ValueError(
             f"The model ({setup.featurizer.names}) has changed since this classifier was fitted: it no longer "

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..core.features import Features
 from ..core.store import ExampleStore, Row
 from ..features import LEXICAL, presets
+from ..features.agreement import agrees
 from ..features.choice import ModelChoice
 from ..features.chunks import Parts
 from ..features.joined import JoinedFeaturizer
-from ..features.needs import Needs
+from ..features.needs import Needs, language_sample
 from ..messages import note, refuse_unknown
 from ..saved.index import NewerFormat
 from ..tables.values import Label, Text, label_key, text_key
@@ -34,48 +36,54 @@ def reusable_store(earlier: Setup | None, featurizer: JoinedFeaturizer) -> Examp
     if not earlier or earlier.featurizer != featurizer or not earlier.store.rows:
         return ExampleStore()
     first_texts = [row.key for row in earlier.store.rows[:2]]
-    return earlier.store if featurizer.agrees(first_texts, earlier.store.features) else ExampleStore()
+    return earlier.store if agrees(featurizer, first_texts, earlier.store.features) else ExampleStore()
 
 
-def deciding_texts(rows: Sequence[Row]) -> list[Parts]:
+def _deciding_texts(rows: Sequence[Row]) -> list[Parts]:
     """The texts by which the models are chosen: the examples, or without any, the unlabelled ones."""
     keys = [row.key for row in rows if row.label is not None] or [row.key for row in rows]
     return list(dict.fromkeys(keys))  # A store keeps a repeated row once, and must come to the same choice.
+
+
+def needs_of(choice: ModelChoice, task: Task, rows: Sequence[Row]) -> Needs:
+    return Needs.of(choice, _deciding_texts(rows), task.question, task.words, task.has_every_class(rows))
+
+
+def note_language(choice: ModelChoice, task: Task, rows: Sequence[Row]) -> None:
+    presets.note_language(choice, language_sample(_deciding_texts(rows), task.question, task.words))
 
 
 def suited(setup: Setup, task: Task, rows: Sequence[Row], progress: bool) -> Setup:
     """The setup for this task. It keeps its models and views, unless these rows or words ask for others."""
     featurizer = setup.featurizer
     choice = ModelChoice.of({"model": [checkpoint.name for checkpoint in featurizer.checkpoints], **setup.choice})
-    texts = deciding_texts(rows)
-    has_every_class = task.has_every_class(rows)
-    held = setup.store.rows
-    before = Needs.of(choice, deciding_texts(held), task.question, setup.task.words, setup.task.has_every_class(held))
-    after = Needs.of(choice, texts, task.question, task.words, has_every_class)
+    before = needs_of(choice, setup.task, setup.store.rows)
+    after = needs_of(choice, task, rows)
     if after == before._replace(has_pairs=after.has_pairs):
         return replace(setup, task=task)
 
-    chosen = presets.choose(
-        choice, texts, task.question, task.words, has_every_class, featurizer.cache, featurizer.device_map
-    )
-    if not chosen.has_view(LEXICAL):  # A preset's models count as named ones once they have moved.
-        chosen = chosen.with_blocks([block for block in featurizer.blocks if block.view == LEXICAL])
+    if featurizer.has_view(LEXICAL):  # A preset's models count as named ones once they have moved.
+        after = after._replace(has_lexical_view=True)
+    chosen = presets.choose(choice, after, task.question, task.words, featurizer.cache, featurizer.device_map)
     if after.language != before.language and chosen.checkpoints != featurizer.checkpoints:
+        note_language(choice, task, rows)
         note(f"The examples' language has changed, so every text is encoded again, with {chosen.names}.")
-    return replace(setup, task=task, featurizer=chosen, store=_carried_over(setup, chosen, progress))
+    return replace(setup, task=task, featurizer=chosen, store=_carried_over(setup, rows, chosen, progress))
 
 
-def _carried_over(setup: Setup, featurizer: JoinedFeaturizer, progress: bool) -> ExampleStore:
-    """The setup's store for another featurizer. Only the blocks whose states would differ are read again."""
-    rows = setup.store.rows
-    if not rows:
+def _carried_over(setup: Setup, rows: Sequence[Row], featurizer: JoinedFeaturizer, progress: bool) -> ExampleStore:
+    """Those of the rows that the setup stores, for another featurizer. Only blocks that would differ are read again."""
+    stored_keys = {row.key for row in setup.store.rows}
+    stored_rows = [row for row in rows if row.key in stored_keys]
+    if not stored_rows:
         return ExampleStore()
-    known = dict(zip(setup.featurizer.block_sources, setup.store.features.views))
+    store = setup.store.with_rows(stored_rows, partial(setup.featurizer.states, progress=progress))
+    known = dict(zip(setup.featurizer.block_sources, store.features.views))
     sources = featurizer.block_sources
     new_blocks = [index for index, source in enumerate(sources) if source not in known]
-    fresh = featurizer.states([row.key for row in rows], progress, new_blocks).views if new_blocks else []
+    fresh = featurizer.states([row.key for row in store.rows], progress, new_blocks).views if new_blocks else []
     known |= {sources[index]: states for index, states in zip(new_blocks, fresh)}
-    return ExampleStore(rows, Features([known[source] for source in sources]))
+    return ExampleStore(store.rows, Features([known[source] for source in sources]))
 
 
 def without(setup: Setup, texts: Sequence[Text], classes: Sequence[Label]) -> tuple[Setup, list[Row]]:

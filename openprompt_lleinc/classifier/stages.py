@@ -60,10 +60,11 @@ class StageFitter:
 
         The sentence encoders then still get a stage, which searches long texts, so that no larger model has to.
         """
-        plan = list(_early_blocks(self.featurizer, last.view_weights.tolist()))
         if self.task.has_tags or not last.is_calibrated:
-            searching = [blocks for blocks, margin in plan if margin == SENTENCE_MARGIN and len(last.novelty.usual)]
-            return [Stage(blocks, self._head(blocks, last.guesses), _NEVER) for blocks in searching]
+            searching = _sentence_blocks(self.featurizer)
+            is_needed = searching and len(searching) < len(self.featurizer.blocks) and len(last.novelty.usual)
+            return [Stage(searching, self._head(searching, last.guesses), _NEVER)] if is_needed else []
+        plan = _early_blocks(self.featurizer, last.view_weights.tolist())
         stages = [Stage(blocks, self._head(blocks, last.guesses), margin) for blocks, margin in plan]
         # Where a prompt cannot list the classes, it adds less, and the examples are enough to tell how much.
         if self.featurizer.takes_options and len(self.task.classes) > MOST_OPTIONS:
@@ -78,7 +79,7 @@ class StageFitter:
         features = scored_states(self.featurizer, labelled.features, self.task.words, blocks)
         examples = Examples(features, self.task.targets(labelled.rows), self.groups, self.task.has_tags)
         usual_words = None
-        if self.task.words and not examples.sizes.all():  # Once every class has an example, those show the bias.
+        if self.task.words and not examples.sizes.all():  # Otherwise the head has no use for them.
             usual_words = usual_word_scores(self.featurizer, self.task.words, blocks)
         settings = HeadSettings(
             self.method, view_models=models, word_kinds=kinds, usual_words=usual_words, misspelt=self.misspelt
@@ -91,6 +92,13 @@ class StageFitter:
             return fit_head(examples, settings)
         unlabelled = scored_states(self.featurizer, self.store.unlabelled.features, self.task.words, blocks)
         return fit_head(examples, settings, unlabelled, guesses)
+
+
+def _sentence_blocks(featurizer: JoinedFeaturizer) -> list[int]:
+    """The blocks that need no model but a sentence encoder; or none, if there is no such encoder."""
+    if not any(block.is_sentence for block in featurizer.blocks):
+        return []
+    return [index for index, block in enumerate(featurizer.blocks) if block.is_sentence or not block.is_windowed]
 
 
 def _early_blocks(featurizer: JoinedFeaturizer, view_weights: Sequence[float]) -> Iterator[tuple[list[int], float]]:

@@ -13,8 +13,9 @@ from ..core.head import Head, prefixed, section
 from ..core.scorer import METHODS
 from ..core.store import ExampleStore, Origin, Row
 from ..features import LEXICAL, OUTPUTS, View
+from ..features.blocks import Block
 from ..features.choice import CHOOSING
-from ..features.joined import Block, JoinedFeaturizer
+from ..features.joined import JoinedFeaturizer
 from ..features.models import LOADERS, Checkpoint
 from ..features.modernbert import RAW
 from ..features.templates import check_literal

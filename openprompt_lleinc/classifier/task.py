@@ -50,6 +50,8 @@ class Task:
         tag_columns: Sequence[Label],
         tags: bool,
     ) -> "Task":
+        if question is not None and not (isinstance(question, str) and question.strip()):
+            raise ValueError(f"question must be some text, such as 'Is this a complaint?', not {question!r:.60}.")
         classes = classes_of(rows, declared)
         words = _words_of(rows, classes, declared, label_words)
         return cls(classes, tags or has_tags(rows), words, question, label_words, declared, tag_columns, tags)

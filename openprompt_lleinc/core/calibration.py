@@ -85,7 +85,7 @@ class Calibration(NamedTuple):
 def _word_centres(examples: Examples, sources: int, usual_words: Tensor | None, recipe: Recipe) -> Tensor:
     """(sources, classes), the scores that say nothing. A tag's are its mean over the examples and one usual text."""
     centres = examples.targets.new_zeros(sources, examples.targets.shape[1])
-    if usual_words is not None:
+    if usual_words is not None and not examples.sizes.all():  # Once every class has an example, those show the bias.
         usual = usual_words.view_as(centres)
         centres = recipe.name_bias * (usual - usual.mean(dim=1, keepdim=True))
     words = examples.features.words

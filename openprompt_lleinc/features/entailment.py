@@ -25,6 +25,7 @@ LOADERS[LOADER] = Loader(lambda name: False, LOADERS[pair.LOADER].load)  # It is
 
 class EntailmentFeaturizer(PairFeaturizer):
     VIEWS = (View("upper", "mean"), SCORES)
+    JUDGES_CLASSES = True
     SCORES_KIND = "descriptions"
 
     @classmethod
@@ -37,7 +38,7 @@ class EntailmentFeaturizer(PairFeaturizer):
         """As ``encode_texts``, given the sentence encoder's (texts, classes) ``cosines``.
 
         A view is the mean over the hypotheses that were read. A score is the log-odds of entailment. A class that was
-        not read gets the lowest, and a catch-all class gets even odds, so that it wins where no other holds.
+        not read gets the lowest, and a catch-all class those of a blind guess, so that it wins where no other holds.
         """
         tokenizer = self.model.tokenizer
         pattern = self.templates[0]
@@ -58,8 +59,9 @@ class EntailmentFeaturizer(PairFeaturizer):
             by_text = states.unflatten(0, shortlists.shape)
             if view == SCORES:
                 log_odds = self._log_odds(by_text)
+                by_chance = self._log_odds(torch.zeros(by_text.shape[-1]))
                 lowest = log_odds.amin(dim=1, keepdim=True)
-                found.append(torch.where(is_catch_all, 0.0, lowest).scatter(1, shortlists, log_odds))
+                found.append(torch.where(is_catch_all, by_chance, lowest).scatter(1, shortlists, log_odds))
             else:
                 found.append(by_text.mean(dim=1))
         return found, count

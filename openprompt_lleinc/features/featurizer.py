@@ -36,6 +36,7 @@ class Featurizer:
         ASKING: What follows the text in a further default template, if the user has a question.
         IS_PROMPTED: Whether the user's templates are meant for it, when it is joined with other kinds.
         SHORTENS_TEXTS: Whether it may be given more tokens than it can read, and then leaves out the end.
+        JUDGES_CLASSES: Whether it reads each class's words beside the text, by itself, to score that class.
         WORD_KIND: What :meth:`word_scores` gives. The recipe has a scale for each kind.
         SCORES_KIND: Likewise, what its ``SCORES`` are, if it has that view.
         wording: What the prompt says of the task.
@@ -46,6 +47,7 @@ class Featurizer:
     ASKING = ""
     IS_PROMPTED = True
     SHORTENS_TEXTS = False
+    JUDGES_CLASSES = False
     WORD_KIND = "vocabulary"
     SCORES_KIND = "options"
     ENCODER = Encoder

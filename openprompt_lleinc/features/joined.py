@@ -5,47 +5,26 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..compat.loading import DeviceMap
 from ..core.features import Features
-from ..encoding.cache import StateCache, same_states
+from ..encoding.cache import StateCache
 from ..encoding.devices import device_of
-from ..encoding.views import EMBEDDING, LEXICAL, PASSAGE, SCORES, Output, View
+from ..encoding.views import LEXICAL, PASSAGE, SCORES, Output, View
 from ..limits import BLOCKS, TOKENS
 from ..messages import note_shortened
 from . import entailment, reading
+from .blocks import NO_MODEL, Block
 from .chunks import Chunk, Parts, in_chunks
 from .featurizer import Featurizer
 from .instruction import instructed, is_chat, preamble_of
 from .models import Checkpoint, LanguageModel, shared_model
-from .modernbert import RAW
-from .sentence import SENTENCE
 from .templates import filled, has_mask, has_second_text
 from .windows import Windows
 from .wording import Wording, has_wording
-
-NO_MODEL = -1
-
-
-class Block(NamedTuple):
-    """One view of a text, in one of the models and under one template. The lexical view has ``NO_MODEL``."""
-
-    model: int
-    template: str
-    view: View | Output
-
-    @property
-    def is_sentence(self) -> bool:
-        return self.view in (SENTENCE, EMBEDDING)
-
-    @property
-    def is_windowed(self) -> bool:
-        """Whether a forward pass gives it for each of a text's windows."""
-        return self.view not in (LEXICAL, PASSAGE)
 
 
 @dataclass(frozen=True)
@@ -117,9 +96,6 @@ class JoinedFeaturizer:
             wording = self.wording if self._reads_class_words(index) else self.wording._replace(class_words=())
             sources.append((checkpoint, block.template, block.view, wording, cutting))
         return sources
-
-    def with_blocks(self, further: Sequence[Block]) -> "JoinedFeaturizer":
-        return replace(self, blocks=tuple(sorted([*self.blocks, *further], key=lambda block: block.view == SCORES)))
 
     def has_view(self, view: Output) -> bool:
         return any(block.view == view for block in self.blocks)
@@ -223,19 +199,3 @@ class JoinedFeaturizer:
         """The states of one fixed text, for a classifier that has none of its own."""
         text = ("Thank you.", "Thank you.") if self.has_pairs else ("Thank you.",)
         return self.states([text], progress=False)
-
-    def as_saved(self, texts: Sequence[Parts], states: Features) -> "JoinedFeaturizer":
-        """This featurizer; or, if the states show ModernBERT's last layer as transformers 4.57 gave it, that one."""
-        are_modern = [featurizer.model.is_plain_modernbert for featurizer in self.featurizers]
-        if not any(are_modern) or self.agrees(texts, states):
-            return self
-        raw = (
-            checkpoint._replace(loader=RAW) if is_modern else checkpoint
-            for checkpoint, is_modern in zip(self.checkpoints, are_modern)
-        )
-        return replace(self, checkpoints=tuple(raw))
-
-    def agrees(self, texts: Sequence[Parts], states: Features) -> bool:
-        """Whether the models still give the first two texts their states, up to another device's rounding."""
-        fresh = self.encode(texts[:2], range(len(self.blocks))) if texts else {}
-        return all(same_states(new, states.views[block][:2], self.is_full_precision) for block, new in fresh.items())

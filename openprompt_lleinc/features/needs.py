@@ -16,6 +16,7 @@ class Needs(NamedTuple):
     """While these stay the same, so do the models and the views that a choice comes to.
 
     Attributes:
+        language: ``en``, ``zh`` or ``SEVERAL``.
         leans_on_words: Whether a class has a description, or has nothing but its words to be known by.
         has_passages: Whether the examples are long, and the classes have words by which to find their passages.
     """
@@ -25,6 +26,7 @@ class Needs(NamedTuple):
     has_words: bool
     leans_on_words: bool
     has_passages: bool
+    has_lexical_view: bool
 
     @classmethod
     def of(
@@ -46,6 +48,7 @@ class Needs(NamedTuple):
             has_words=bool(words),
             leans_on_words=has_descriptions or names_must_tell,
             has_passages=are_long and bool(words) and not has_pairs and choice.max_windows != 1,
+            has_lexical_view=not choice.model,
         )
 
 

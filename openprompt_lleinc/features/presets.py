@@ -10,15 +10,15 @@ from ..compat.loading import DeviceMap
 from ..encoding.views import LEXICAL, PASSAGE, SCORES
 from ..messages import note, refuse_unknown
 from . import entailment, pair, sentence_transformer
+from .blocks import NO_MODEL, Block
 from .choice import ModelChoice, language_code, model_names
 from .chunks import Parts
-from .entailment import EntailmentFeaturizer
 from .featurizer import Featurizer
 from .instruction import instructed, is_instruction_tuned
-from .joined import NO_MODEL, Block, JoinedFeaturizer
+from .joined import JoinedFeaturizer
 from .language import SEVERAL, detect_language
 from .models import Checkpoint, LanguageModel, loader_for, shared_model
-from .needs import Needs, language_sample
+from .needs import Needs
 from .templates import check_literal, has_mask
 from .wording import has_wording
 
@@ -55,7 +55,7 @@ def student_for(language: str | None, texts: Sequence[Parts]) -> str:
     return STUDENTS.get(language_code(language) if language else detect_language(texts), STUDENTS[SEVERAL])
 
 
-def _note_language(choice: ModelChoice, texts: Sequence[Parts]) -> None:
+def note_language(choice: ModelChoice, texts: Sequence[Parts]) -> None:
     """Tell of any language but English and Chinese, if a preset had to find it out."""
     if choice.language is not None or choice.model:
         return
@@ -73,12 +73,15 @@ def _preset_names(choice: ModelChoice, needs: Needs, has_question: bool) -> list
     preset = choice.preset or DEFAULT_PRESET
     by_language = PRESETS[preset] | (CLOZE_PRESETS[preset] if choice.is_cloze else {})
     names = by_language.get(needs.language) or by_language[SEVERAL]
+    needs_entailment = needs.leans_on_words and needs.language in ENTAILMENT_MODELS and preset != "fast"
+    if needs.has_pairs and needs.language == "en":  # FLAN-T5 reads the descriptions, and does better alone on pairs.
+        needs_entailment = False
+    if needs_entailment:
+        return [*names, ENTAILMENT_MODELS[needs.language]]
     if needs.has_pairs:  # A sentence encoder says little about how two texts relate.
         return names[:1]
-    if preset == "fast":
-        return names if choice.templates or has_question else names[-1:]  # Only those need a prompted model.
-    if needs.leans_on_words and needs.language in ENTAILMENT_MODELS:
-        return [*names, ENTAILMENT_MODELS[needs.language]]
+    if preset == "fast" and not (choice.templates or has_question):  # Only those need a prompted model.
+        return names[-1:]
     return names
 
 
@@ -87,7 +90,9 @@ def _models(choice: ModelChoice, names: list[str], needs: Needs, device_map: Dev
     # Only a model that is loaded as a language model has a mask.
     if all(loaders) and any(map(has_mask, choice.templates or [])):
         loaders = [None] * len(names)
-    if needs.has_words and not needs.has_pairs and sentence_transformer.LOADER in loaders:
+    # A pair model that the user has named reads a pair as its premise and its hypothesis.
+    reads_pairs_as_given = needs.has_pairs and bool(choice.model)
+    if needs.has_words and sentence_transformer.LOADER in loaders and not reads_pairs_as_given:
         loaders = [entailment.LOADER if loader == pair.LOADER else loader for loader in loaders]
     checkpoints = (Checkpoint(name, None, choice.dtype, loader) for name, loader in zip(names, loaders))
     return [shared_model(checkpoint, device_map) for checkpoint in checkpoints]
@@ -108,14 +113,14 @@ def _blocks(choice: ModelChoice, models: list[LanguageModel], needs: Needs, has_
     blocks = []
     for index, kind in enumerate(kinds):
         is_meant = kind.IS_PROMPTED or not any(other.IS_PROMPTED for other in kinds)
-        if templates and is_meant and kind is not EntailmentFeaturizer:
+        if templates and is_meant and not kind.JUDGES_CLASSES:
             used = list(dict.fromkeys(templates))
         else:
             used = kind.default_templates(needs.language, needs.has_pairs, has_question)
         blocks += [Block(index, template, view) for template in used for view in kind.VIEWS]
     if needs.has_passages:
         blocks += [block._replace(view=PASSAGE) for block in blocks if block.is_sentence][:1]
-    if not choice.model:
+    if needs.has_lexical_view:
         blocks.append(Block(NO_MODEL, "{text} {text_b}" if needs.has_pairs else "{text}", LEXICAL))
     return sorted(blocks, key=lambda block: block.view == SCORES)
 
@@ -136,22 +141,17 @@ def _windows(choice: ModelChoice, models: list[LanguageModel], pairs: bool) -> t
 
 def choose(
     choice: ModelChoice,
-    texts: Sequence[Parts],
+    needs: Needs,
     question: str | None,
     words: list[list[str]] | None,
-    has_every_class: bool,
     cache: str | Path | None = None,
     device_map: DeviceMap = None,
 ) -> JoinedFeaturizer:
-    """The featurizer that this choice asks for, given what :class:`Needs` is worked out from."""
-    if question is not None and not (isinstance(question, str) and question.strip()):
-        raise ValueError(f"question must be some text, such as 'Is this a complaint?', not {question!r:.60}.")
+    """The featurizer that this choice asks for."""
     refuse_unknown([choice.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
     templates = choice.templates or []
-    needs = Needs.of(choice, texts, question, words, has_every_class)
     for template in templates:
         check_literal(template, needs.has_pairs)
-    _note_language(choice, language_sample(texts, question, words))
     models = _models(choice, choice.model or _preset_names(choice, needs, bool(question)), needs, device_map)
     blocks = _blocks(choice, models, needs, bool(question))
     if question and not any("{question}" in block.template for block in blocks):

@@ -12,7 +12,7 @@ from .chunks import Chunk, Parts
 from .entailment import EntailmentFeaturizer
 from .lexical import lexical_states
 from .templates import clipped
-from .windows import passages, pieces_of
+from .windows import pieces_of
 
 if TYPE_CHECKING:
     from .joined import JoinedFeaturizer
@@ -58,9 +58,8 @@ def _by_windows(
 
 def _nearest_passages(joined: "JoinedFeaturizer", text: str, chunk: Chunk) -> Tensor:
     """The sentence encoder's vector for the passages nearest to any class's words, which a mean would drown."""
-    windows, _ = joined.windows.of(text)
-    pieces = pieces_of(text, passages(text[: windows[-1][1]], PASSAGE_SIZE))
-    vectors, cosines = _embedded(joined, [(piece,) for piece in pieces], chunk)
+    spans, _ = joined.windows.passages(text, PASSAGE_SIZE)
+    vectors, cosines = _embedded(joined, [(piece,) for piece in pieces_of(text, spans)], chunk)
     return (_PASSAGE_SHARPNESS * cosines.amax(dim=1)).softmax(dim=0) @ vectors
 
 

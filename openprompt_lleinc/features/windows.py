@@ -82,6 +82,11 @@ class Windows:
         spans = windows(start, self._tokens_in, self._room)
         return list(islice(spans, self.most)), any(spans) or start != text
 
+    def passages(self, text: str, size: int) -> tuple[list[Span], bool]:
+        """The passages of about ``size`` characters in a text's windows, and whether those leave some of it out."""
+        spans, is_cut = self.of(text)
+        return passages(text[: spans[-1][1]], size), is_cut
+
 
 def passages(text: str, size: int) -> list[Span]:
     """Spans of about ``size`` characters. Those within a long sentence overlap by half."""

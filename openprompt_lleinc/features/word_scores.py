@@ -9,7 +9,6 @@ from torch import Tensor
 from ..core.features import Features
 from ..encoding.views import PASSAGE, SCORES
 from .chunks import in_chunks
-from .entailment import EntailmentFeaturizer
 from .featurizer import Featurizer
 from .joined import JoinedFeaturizer
 from .wording import are_bare_answers, described
@@ -90,7 +89,8 @@ def word_kinds(joined: JoinedFeaturizer, blocks: Iterable[int]) -> list[str | No
     are_bare = are_bare_answers(wording.answers or list(map(described, wording.class_words)))
     kinds: list[str | None] = []
     for featurizer, _, holds_scores in _sources(joined, blocks):
-        if are_bare and (isinstance(featurizer, EntailmentFeaturizer) or not (holds_scores or featurizer.IS_PROMPTED)):
+        reads_question = not featurizer.JUDGES_CLASSES and (holds_scores or featurizer.IS_PROMPTED)
+        if are_bare and not reads_question:
             kinds.append(None)
         else:
             kinds.append(featurizer.SCORES_KIND if holds_scores else featurizer.WORD_KIND)
@@ -106,8 +106,7 @@ def drops_descriptions(joined: JoinedFeaturizer, words: Sequence[Sequence[str]] 
 
 def _sources(joined: JoinedFeaturizer, blocks: Iterable[int]) -> Iterator[_Source]:
     for model, featurizer in enumerate(joined.featurizers):
-        reads_all_classes = isinstance(featurizer, EntailmentFeaturizer)
-        holds_scores = reads_all_classes or (SCORES in featurizer.VIEWS and bool(joined.wording.answers))
+        holds_scores = featurizer.JUDGES_CLASSES or (SCORES in featurizer.VIEWS and bool(joined.wording.answers))
         for view in (SCORES if holds_scores else featurizer.VIEWS[0], PASSAGE):
             found = [
                 index for index in blocks if joined.blocks[index].model == model and joined.blocks[index].view == view

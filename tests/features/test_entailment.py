@@ -86,10 +86,10 @@ def test_it_reads_the_names_until_every_class_has_an_example(folders, request):
     same(classifier, whole)
 
 
-def test_a_catch_all_class_gets_even_odds(folders):
+def test_a_catch_all_class_gets_the_odds_of_a_guess_among_the_models_three_labels(folders):
     classifier = PromptClassifier(folders).fit(TEXTS[:1], ["food"], classes=["Other", "sky"])
     food, sky = (log_odds(folders[1], TEXTS[0], f"This example is {name}.") for name in ("food", "sky"))
-    np.testing.assert_allclose(stored_scores(classifier)[0], [0, food, sky], atol=1e-5)
+    np.testing.assert_allclose(stored_scores(classifier)[0], [np.log(1 / 2), food, sky], atol=1e-5)
 
 
 @pytest.mark.usefixtures("preset")
