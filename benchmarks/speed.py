@@ -1,5 +1,6 @@
 """Speed and memory, each as a ratio measured in this run. Run nothing else meanwhile."""
 
+import json
 import multiprocessing
 import subprocess
 import sys
@@ -68,8 +69,7 @@ def encoding(args, rounds=4):
 
     lengths = np.array([int(row["attention_mask"].sum()) for row in loader(rows).tensor_dataset])
     width, layers = config.hidden_size, config.num_hidden_layers
-    # The last layer needs every token's key and value, but all else only at the mask.
-    products = ((layers - 1) * 12 + 2) * width**2 * lengths + 10 * width**2 + (layers - 1) * 2 * width * lengths**2
+    products = layers * (12 * width**2 * lengths + 2 * width * lengths**2)
     short, taken = int(lengths.max()) + 1, Counter()
     ours(rows[:16]), stock(rows[:4], 256)
     for turn in range(rounds):
@@ -133,13 +133,15 @@ def lengths(args):
 
 
 def memory(args):
-    """The default preset, fitted at 8 shots and asked about 64 texts."""
-    print(f"The default preset's peak memory: {alone(_fit_and_predict, *read(args, 'complaints'))[1]:.1f} GB")
+    """The default preset with a codebook, and so with all its models, fitted at 8 shots and asked about 64 texts."""
+    about = json.loads((args.data / "complaints/task.json").read_text("utf-8"))
+    print(f"The default preset's peak memory: {alone(_fit_and_predict, about, *read(args, 'complaints'))[1]:.1f} GB")
 
 
-def _fit_and_predict(pool, test):
+def _fit_and_predict(about, pool, test):
     train = draw(pool, 8, 0)
-    PromptClassifier(progress=False).fit(train.text, train.label).predict(test.text[:64])
+    classifier = PromptClassifier(question=about["question"], progress=False)
+    classifier.fit(train.text, train.label, classes=about["descriptions"]).predict(test.text[:64])
 
 
 def early(args):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def read_views(plm: PreTrainedModel, template: "Template", batch: Prompt, views: Sequence[View]) -> list[torch.Tensor]:
     """Run a trimmed batch through the template and the backbone, in the caller's mode and with gradients."""
-    stacks = run_stacks(plm, template, batch, only_masks=all(view.pooling == "mask" for view in views))
+    stacks = run_stacks(plm, template, batch)
     return [pooled(view, stacks) for view in views]
 
 
@@ -34,7 +34,7 @@ def pooled(view: View, stacks: tuple[Stack, Stack]) -> torch.Tensor:
 
 
 def run_stacks(
-    plm: PreTrainedModel, template: "Template", batch: Prompt, only_masks: bool = False, encoded: Stack | None = None
+    plm: PreTrainedModel, template: "Template", batch: Prompt, encoded: Stack | None = None
 ) -> tuple[Stack, Stack]:
     """The states at the tokens and at the masks. ``encoded`` is the first of an earlier pass, which T5 can reuse."""
     batch = {key: values.to(device_of(plm)) for key, values in batch.items()}
@@ -58,7 +58,7 @@ def run_stacks(
         at_tokens = Stack(outputs.encoder_hidden_states, outputs.encoder_last_hidden_state, tokens)
         at_masks = Stack(outputs.decoder_hidden_states, outputs.last_hidden_state, masks)
     elif can_pack(plm):
-        layers, places = packed_layers(plm, inputs, masks if only_masks else None)
+        layers, places = packed_layers(plm, inputs)
         at_tokens, at_masks = (Stack(layers, layers[-1], positions, places) for positions in (tokens, masks))
     else:
         outputs = _call(plm.base_model, inputs)

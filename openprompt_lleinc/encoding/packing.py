@@ -67,18 +67,14 @@ def attend(projections: Sequence[Tensor], runs: list[Run], heads: int, attention
     return torch.cat(contexts)
 
 
-def packed_layers(plm: PreTrainedModel, inputs: Prompt, masks: Tensor | None) -> tuple[list[Tensor], Tensor]:
-    """The model's ``hidden_states``, each as (tokens, width), and the (batch, length) index of every token in them.
-
-    With ``masks``, the (batch, length) positions that will be read, the last layer is right only there.
-    """
+def packed_layers(plm: PreTrainedModel, inputs: Prompt) -> tuple[list[Tensor], Tensor]:
+    """The model's ``hidden_states``, each as (tokens, width), and the (batch, length) index of every token in them."""
     body = plm.base_model
     embedded = body.embeddings(**{key: inputs.get(key) for key in ("input_ids", "token_type_ids", "inputs_embeds")})
     states, places, runs = packed(embedded, inputs["attention_mask"] > 0)
-    read = None if masks is None else places[:, -masks.shape[1] :][masks]  # A soft prefix comes at the front.
     layers = [states]
     for layer in body.encoder.layer:
-        layers.append(_layer(layer, layers[-1], runs, read if layer is body.encoder.layer[-1] else None))
+        layers.append(_layer(layer, layers[-1], runs))
     return layers, places
 
 
@@ -87,19 +83,9 @@ def _filler(tokens: int) -> int:
     return -tokens % 2 ** max(0, tokens.bit_length() - 6)
 
 
-def _layer(layer: "BertLayer", states: Tensor, runs: list[Run], rows: Tensor | None) -> Tensor:
-    """The layer's output at ``rows``, or at all. Keys and values are needed at all rows in either case."""
-
-    def pick(values: Tensor) -> Tensor:
-        return values if rows is None else values[rows]
-
-    def spread(values: Tensor) -> Tensor:
-        return values if rows is None else values.new_zeros(states.shape).index_copy_(0, rows, values)
-
+def _layer(layer: "BertLayer", states: Tensor, runs: list[Run]) -> Tensor:
     heads = layer.attention.self
-    projections = spread(heads.query(pick(states))), heads.key(states), heads.value(states)
+    projections = heads.query(states), heads.key(states), heads.value(states)
     attention = partial(scaled_dot_product_attention, dropout_p=heads.dropout.p if heads.training else 0.0)
-    attended = layer.attention.output(
-        pick(attend(projections, runs, heads.num_attention_heads, attention)), pick(states)
-    )
-    return spread(layer.output(layer.intermediate(attended), attended))
+    attended = layer.attention.output(attend(projections, runs, heads.num_attention_heads, attention), states)
+    return layer.output(layer.intermediate(attended), attended)

@@ -36,8 +36,6 @@ def folded_layers(decoder: "T5Stack", tokens: Tensor, encoded: Tensor, attended:
 
 
 def _attend_to_itself(attention: "T5Attention", states: Tensor, bias: Tensor) -> Tensor:
-    if states.shape[1] == 1:  # One step has only itself to attend to.
-        return attention.o(attention.v(states))
     projections = attention.q, attention.k, attention.v
     query, key, value = (layer(states).unflatten(2, (attention.n_heads, -1)).transpose(1, 2) for layer in projections)
     weights = (query @ key.mT + bias).float().softmax(dim=-1).to(value.dtype)
