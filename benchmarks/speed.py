@@ -27,6 +27,8 @@ from openprompt_lleinc.core.features import Features
 from openprompt_lleinc.core.fitting import HeadSettings, fit_head
 from openprompt_lleinc.encoding.devices import best_device
 from openprompt_lleinc.encoding.matmul import fastest_products
+from openprompt_lleinc.features.entailment import EntailmentFeaturizer
+from openprompt_lleinc.features.presets import ENTAILMENT_MODELS
 from presets import accuracy
 from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.neighbors import KNeighborsClassifier
@@ -104,6 +106,27 @@ def instructions(args, rounds=3):
             f"flan-t5-large, {name} prompts of {lengths.mean():.0f} tokens: {len(texts) / taken['ours']:.1f} a second,",
             f"{products * taken['product'] / taken['ours']:.0%} of {2e-9 / taken['product']:.0f} GFLOPS",
         )
+
+
+def entailment(args, rounds=3):
+    """The English entailment model's arithmetic on texts and descriptions. Attention has its two terms for distances."""
+    about = json.loads((args.data / "complaints/task.json").read_text("utf-8"))
+    classifier = PromptClassifier(ENTAILMENT_MODELS["en"], progress=False).fit([], [], classes=about["descriptions"])
+    (featurizer,) = classifier.snapshot_.featurizer.featurizers
+    hypotheses = featurizer.hypotheses(featurizer.wording.answers)
+    rows = [featurizer.row(text, entry) for text in read(args, "complaints")[1].text[:72] for entry in hypotheses]
+    lengths = np.array([len(row["input_ids"]) for row in rows])
+    config = featurizer.model.plm.config
+    width = config.hidden_size
+    products = config.num_hidden_layers * (12 * width**2 * lengths + 4 * width * lengths**2).sum()
+    taken = Counter()
+    for turn in range(rounds):
+        taken["product"] += product_seconds(featurizer.model.plm.device) / rounds
+        taken["ours"] += seconds(featurizer.encode, rows[turn::rounds], 0, EntailmentFeaturizer.VIEWS)
+    print(
+        f"The entailment model, pairs of {lengths.mean():.0f} tokens: {len(rows) / taken['ours']:.1f} a second,",
+        f"{products * taken['product'] / taken['ours']:.0%} of {2e-9 / taken['product']:.0f} GFLOPS",
+    )
 
 
 def single(args):
@@ -246,7 +269,7 @@ def examples(args):
 
 
 def main():
-    measures = encoding, instructions, single, lengths, memory, early, estimator, rows, counting, examples
+    measures = encoding, instructions, entailment, single, lengths, memory, early, estimator, rows, counting, examples
     parts = {part.__name__: part for part in measures}
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
