@@ -109,7 +109,7 @@ def instructions(args, rounds=3):
 
 
 def entailment(args, rounds=3):
-    """The English entailment model's arithmetic on texts and descriptions. Attention has its two terms for distances."""
+    """The English entailment model's arithmetic on texts and descriptions. Its terms for distances count too."""
     about = json.loads((args.data / "complaints/task.json").read_text("utf-8"))
     classifier = PromptClassifier(ENTAILMENT_MODELS["en"], progress=False).fit([], [], classes=about["descriptions"])
     (featurizer,) = classifier.snapshot_.featurizer.featurizers

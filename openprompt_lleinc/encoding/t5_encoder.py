@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
-from torch.nn.functional import gelu, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import PreTrainedModel
 
 from .batching import Prompt
 from .packing import attend, is_stock, packed
 
 if TYPE_CHECKING:
-    from transformers.models.t5.modeling_t5 import T5DenseActDense, T5DenseGatedActDense, T5Stack
+    from transformers.models.t5.modeling_t5 import T5Stack
 
 
 def is_plain_t5(plm: PreTrainedModel, stack: torch.nn.Module) -> bool:
@@ -44,12 +44,5 @@ def packed_encoder_layers(encoder: "T5Stack", inputs: Prompt) -> tuple[list[Tens
         normed = attending.layer_norm(layers[-1])
         projections = [heads.q(normed), heads.k(normed), heads.v(normed)]
         states = layers[-1] + heads.o(attend(projections, runs, heads.n_heads, attention))
-        layers.append(states + _feed_forward(feeding.DenseReluDense, feeding.layer_norm(states)))
+        layers.append(states + feeding.DenseReluDense(feeding.layer_norm(states)))
     return [*layers[:-1], encoder.final_layer_norm(layers[-1])], places
-
-
-def _feed_forward(dense: "T5DenseActDense | T5DenseGatedActDense", states: Tensor) -> Tensor:
-    """transformers computes FLAN-T5's activation in eight passes over the memory, where torch needs one."""
-    if not (hasattr(dense, "wi_0") and type(dense.act).__name__ == "NewGELUActivation"):
-        return dense(states)
-    return dense.wo(gelu(dense.wi_0(states), approximate="tanh") * dense.wi_1(states))
