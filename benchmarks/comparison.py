@@ -1,6 +1,6 @@
 """The presets beside other tools on the real tasks, with the same examples and test rows, as a user would run each.
 
-The figures are balanced accuracies. With tags, that is the mean over the tags.
+The figures are balanced accuracies, unless --macro-f1 is given. With tags, they are the mean over the tags.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from draws import remembering, texts_of
 from peers import setfit_answers, tfidf_answers, zero_shot_answers
 from presets import classifier_for
 from real_rows import SETTINGS, SHORT_TASKS, add_arguments, draw_rows, read_task, targets_of
-from sklearn.metrics import balanced_accuracy_score, recall_score
+from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score
 
 PEERS = ("setfit", "tfidf", "zero-shot")
 
@@ -40,7 +40,9 @@ def answers_of(args, method, about, train, test, seed):
     classifier = classifier_for(args, method, early=not args.no_early, **options)
     # Without examples, one unlabelled pair shows that the texts are pairs. So few get no guessed label.
     further = texts_of(test.head(1)) if "text_b" in test and not len(train) else None
-    classifier.fit(texts_of(train), train.label.tolist(), further, classes=classes if args.described else list(classes))
+    if not args.described:
+        classes = None if args.undeclared else list(classes)
+    classifier.fit(texts_of(train), train.label.tolist(), further, classes=classes)
     return classifier.predict(texts_of(test))
 
 
@@ -50,6 +52,11 @@ def balanced_accuracy(test, answers, classes):
     columns = zip(targets_of(test, classes).T, targets_of(test.assign(label=answers), classes).T)
     by_tag = [balanced_accuracy_score(truth, given, sample_weight=test.weight) for truth, given in columns]
     return 100 * sum(by_tag) / len(by_tag)
+
+
+def macro_f1(test, answers, classes):
+    """In the task's own mix of classes."""
+    return 100 * f1_score(test.label, answers, labels=test.label.unique(), average="macro", sample_weight=test.weight)
 
 
 def episodes(args, method, task):
@@ -65,7 +72,7 @@ def episodes(args, method, task):
                 continue
             answers = answers_of(args, method, about, pool.iloc[rows.tolist()], test, seed)
             if answers is not None:
-                score = balanced_accuracy(test, answers, classes)
+                score = (macro_f1 if args.macro_f1 else balanced_accuracy)(test, answers, classes)
                 yield {"task": task, "method": method, "setting": name, "seed": seed, "score": score}
 
 
@@ -77,6 +84,8 @@ def main():
     parser.add_argument("--settings", nargs="+", default=["none", "2 of each", "8 of each", "128 at random"])
     parser.add_argument("--described", action="store_true", help="with the question and the descriptions")
     parser.add_argument("--undescribed", nargs="+", default=[], help="classes that are to lose their descriptions")
+    parser.add_argument("--undeclared", action="store_true", help="the classifier knows only its examples' classes")
+    parser.add_argument("--macro-f1", action="store_true")
     parser.add_argument("--no-early", action="store_true")
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--max-steps", type=int, default=-1, help="of SetFit's training")
