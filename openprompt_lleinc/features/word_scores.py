@@ -13,6 +13,9 @@ from .featurizer import Featurizer
 from .joined import JoinedFeaturizer
 from .wording import are_bare_answers, described
 
+# Passages are picked for their cosines to the words, so those vary far more by chance than a whole text's do.
+_PASSAGE_SCALE = 0.25
+
 
 class _Source(NamedTuple):
     """A model, and the blocks that give its label-word scores. Those hold either the scores or states to score."""
@@ -43,7 +46,8 @@ def _scores(joined: JoinedFeaturizer, source: _Source, states: Mapping[int, Tens
     if source.holds_scores:
         return torch.stack([states[block] for block in source.blocks]).mean(dim=0)
     vectors = {joined.template_number(block): states[block] for block in source.blocks}
-    return source.featurizer.word_scores(vectors, words, joined.max_length)
+    scores = source.featurizer.word_scores(vectors, words, joined.max_length)
+    return _PASSAGE_SCALE * scores if joined.blocks[source.blocks[0]].view == PASSAGE else scores
 
 
 def scored_states(
