@@ -46,7 +46,7 @@ def _deciding_texts(rows: Sequence[Row]) -> list[Parts]:
 
 
 def needs_of(choice: ModelChoice, task: Task, rows: Sequence[Row]) -> Needs:
-    return Needs.of(choice, _deciding_texts(rows), task.question, task.words, task.has_every_class(rows))
+    return Needs.of(choice, _deciding_texts(rows), task.question, task.words, task.leans_on_words(rows))
 
 
 def note_language(choice: ModelChoice, task: Task, rows: Sequence[Row]) -> None:
@@ -62,8 +62,8 @@ def suited(setup: Setup, task: Task, rows: Sequence[Row], progress: bool) -> Set
     if after == before._replace(has_pairs=after.has_pairs):
         return replace(setup, task=task)
 
-    if featurizer.has_view(LEXICAL):  # A preset's models count as named ones once they have moved.
-        after = after._replace(has_lexical_view=True)
+    if featurizer.has_view(LEXICAL):  # Only a preset has that view, and its models are named once they have moved.
+        after = after._replace(is_preset=True)
     chosen = presets.choose(choice, after, task.question, task.words, featurizer.cache, featurizer.device_map)
     if after.language != before.language and chosen.checkpoints != featurizer.checkpoints:
         note_language(choice, task, rows)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..core.examples import check_classes
 from ..core.store import Row
+from ..features.wording import are_bare_answers, class_names
 from ..messages import refuse_unknown
 from ..tables.values import Label, label_key, labels_in, spellings
 from .label_words import GivenWords, words_for
@@ -85,6 +86,13 @@ class Task:
     def has_every_class(self, rows: Sequence[Row]) -> bool:
         """Whether each class has an example among these rows."""
         return {label for row in rows if row.label is not None for label in labels_in(row.label)} >= set(self.classes)
+
+    def leans_on_words(self, rows: Sequence[Row]) -> bool:
+        """Whether a class has a description, or has no example among these rows and a name that says something."""
+        if not self.words:
+            return False
+        names_must_tell = not self.has_every_class(rows) and not are_bare_answers(class_names(self.words))
+        return any(self.declared.values()) or names_must_tell
 
     def column_of(self, label: Label) -> int:
         """A class's position, by any spelling of its name."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from .choice import ModelChoice
 from .chunks import Parts
 from .templates import has_second_text
-from .wording import are_bare_answers, class_names
 
 _LONG_EXAMPLE = 400  # A text of more characters has several sentences, of which one may decide.
 
@@ -17,8 +16,9 @@ class Needs(NamedTuple):
 
     Attributes:
         language: ``en``, ``zh`` or ``SEVERAL``.
-        leans_on_words: Whether a class has a description, or has nothing but its words to be known by.
+        leans_on_words: Whether the classes' words matter enough for an entailment model to read them.
         has_passages: Whether the examples are long, and the classes have words by which to find their passages.
+        is_preset: Whether a preset chose the models, wherever they are now.
     """
 
     language: str
@@ -26,7 +26,7 @@ class Needs(NamedTuple):
     has_words: bool
     leans_on_words: bool
     has_passages: bool
-    has_lexical_view: bool
+    is_preset: bool
 
     @classmethod
     def of(
@@ -35,20 +35,17 @@ class Needs(NamedTuple):
         texts: Sequence[Parts],
         question: str | None,
         words: list[list[str]] | None,
-        has_every_class: bool,
+        leans_on_words: bool,
     ) -> "Needs":
-        """``has_every_class`` says whether each class has an example."""
         has_pairs = len(texts[0]) > 1 if texts else any(map(has_second_text, choice.templates or []))
         are_long = bool(texts) and median_high(len(text[0]) for text in texts) > _LONG_EXAMPLE
-        has_descriptions = any(len(class_words) > 1 for class_words in words or [])
-        names_must_tell = bool(words) and not has_every_class and not are_bare_answers(class_names(words))
         return cls(
             language=choice.language_for(language_sample(texts, question, words)),
             has_pairs=has_pairs,
             has_words=bool(words),
-            leans_on_words=has_descriptions or names_must_tell,
+            leans_on_words=leans_on_words,
             has_passages=are_long and bool(words) and not has_pairs and choice.max_windows != 1,
-            has_lexical_view=not choice.model,
+            is_preset=not choice.model,
         )
 
 

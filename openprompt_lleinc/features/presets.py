@@ -91,7 +91,7 @@ def _models(choice: ModelChoice, names: list[str], needs: Needs, device_map: Dev
     if all(loaders) and any(map(has_mask, choice.templates or [])):
         loaders = [None] * len(names)
     # A pair model that the user has named reads a pair as its premise and its hypothesis.
-    reads_pairs_as_given = needs.has_pairs and bool(choice.model)
+    reads_pairs_as_given = needs.has_pairs and not needs.is_preset
     if needs.has_words and sentence_transformer.LOADER in loaders and not reads_pairs_as_given:
         loaders = [entailment.LOADER if loader == pair.LOADER else loader for loader in loaders]
     checkpoints = (Checkpoint(name, None, choice.dtype, loader) for name, loader in zip(names, loaders))
@@ -120,7 +120,7 @@ def _blocks(choice: ModelChoice, models: list[LanguageModel], needs: Needs, has_
         blocks += [Block(index, template, view) for template in used for view in kind.VIEWS]
     if needs.has_passages:
         blocks += [block._replace(view=PASSAGE) for block in blocks if block.is_sentence][:1]
-    if needs.has_lexical_view:
+    if needs.is_preset:
         blocks.append(Block(NO_MODEL, "{text} {text_b}" if needs.has_pairs else "{text}", LEXICAL))
     return sorted(blocks, key=lambda block: block.view == SCORES)
 

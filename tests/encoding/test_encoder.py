@@ -106,7 +106,7 @@ def test_packed_prompts_spend_little_on_padding_and_equal_the_plain_path(load, t
     packed = encode(model, loader, views)
     real = sum(int(row["attention_mask"].sum()) + 3 * (template == "soft") for row in loader.tensor_dataset)
     assert real <= tokens[0] < real * 33 / 32
-    assert tokens[1:] == [tokens[0] if pooling == "mean" else len(ROWS)]
+    assert tokens[1:] == tokens[:1]
     monkeypatch.setattr(packing, "_BODIES", ())
     close(packed, encode(model, loader, views))
     assert tokens[-1] > tokens[0]

@@ -6,6 +6,7 @@ import torch
 import transformers
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.features import entailment, presets
+from openprompt_lleinc.features.language import SEVERAL
 from sentence_transformers import SentenceTransformer, models
 
 from samples import LABELS, NEW, TEXTS, TRUTH, same
@@ -111,3 +112,36 @@ def test_a_preset_whose_model_has_moved_keeps_its_lexical_view(model_folder, tmp
     moved = PromptClassifier.load(tmp_path, model=model_folder("roberta"))
     blocks = moved.snapshot_.featurizer.blocks
     assert moved.add(TEXTS[10:], LABELS[10:]).snapshot_.featurizer.blocks == blocks
+
+
+@pytest.mark.usefixtures("preset")
+def test_descriptions_bring_it_in_whatever_the_names_and_label_words_do_not(folders):
+    codes = [sorted(CODEBOOK).index(label) for label in LABELS]
+    coded = PromptClassifier(language="en").fit(TEXTS, codes, classes={0: "some bread", 1: "a cloud", 2: "a goal"})
+    worded = PromptClassifier(language="en", label_words={"food": ["food", "bread"]}).fit(TEXTS, LABELS)
+    assert folders[1] in coded.snapshot_.featurizer.names
+    assert folders[1] not in worded.snapshot_.featurizer.names
+
+
+@pytest.fixture
+def pairs(folders, model_folder, monkeypatch):
+    """Both languages get the same tiny models."""
+    names = [str(model_folder("roberta")), folders[0]]
+    monkeypatch.setitem(presets.PRESETS, "best", {"en": names, SEVERAL: names})
+    monkeypatch.setattr(presets, "ENTAILMENT_MODELS", {"en": folders[1], SEVERAL: folders[1]})
+    return [(text, "good") for text in TEXTS]
+
+
+def test_it_reads_a_pair_as_one_text_in_any_language_but_english(folders, pairs):
+    german = PromptClassifier(language="de").fit(pairs, LABELS, classes=CODEBOOK)
+    english = PromptClassifier(language="en").fit(pairs, LABELS, classes=CODEBOOK)
+    expected = log_odds(folders[1], f"{TEXTS[0]} good", "This example is food (some bread).")
+    assert stored_scores(german)[0, 0] == pytest.approx(expected, abs=1e-5)
+    assert folders[1] not in english.snapshot_.featurizer.names
+
+
+def test_a_preset_whose_model_has_moved_reads_pairs_as_before(pairs, model_folder, tmp_path):
+    PromptClassifier(language="de").fit(pairs[:10], LABELS[:10], classes=["sky"]).save(tmp_path)
+    moved = PromptClassifier.load(tmp_path, model=model_folder("roberta"))
+    checkpoints = moved.snapshot_.featurizer.checkpoints
+    assert moved.add(pairs[10:], LABELS[10:]).snapshot_.featurizer.checkpoints == checkpoints
