@@ -87,7 +87,17 @@ def encoding(args, rounds=4):
     print(f"Useful arithmetic, against matrix products at {rate:.0f} GFLOPS: {share:.0%}")
 
 
-def instructions(args, rounds=3):
+def against_products(featurizer, rows, views, products, rounds=3):
+    """The rate at which the rows are encoded, and the share of the machine's that their multiply-adds come to."""
+    taken = Counter()
+    for turn in range(rounds):
+        taken["product"] += product_seconds(featurizer.model.plm.device) / rounds
+        taken["ours"] += seconds(featurizer.encode, rows[turn::rounds], 0, views)
+    share = products * taken["product"] / taken["ours"]
+    return f"{len(rows) / taken['ours']:.1f} a second, {share:.0%} of {2e-9 / taken['product']:.0f} GFLOPS"
+
+
+def instructions(args):
     """flan-t5-large's arithmetic on short and long texts. The decoder's one step counts too."""
     pool, test = read(args, "complaints")
     classifier = PromptClassifier("google/flan-t5-large", progress=False).fit([], [], classes=sorted(set(pool.label)))
@@ -95,20 +105,15 @@ def instructions(args, rounds=3):
     config, long = featurizer.model.plm.config, [" ".join(test.text[row : row + 9]) for row in range(0, 162, 9)]
     for name, texts in (("short", test.text[:96].tolist()), ("long", long)):
         rows = featurizer.tokenized([(text,) for text in texts], 0, 256)[0]
-        lengths, taken = np.array([int(row["attention_mask"].sum()) for row in rows]), Counter()
+        lengths = np.array([int(row["attention_mask"].sum()) for row in rows])
         layer = 4 * config.d_model**2 + 3 * config.d_model * config.d_ff
         decoder = layer + 2 * config.d_model**2
         products = config.num_layers * (layer * lengths + 2 * config.d_model * lengths**2 + decoder).sum()
-        for turn in range(rounds):
-            taken["product"] += product_seconds(featurizer.model.plm.device) / rounds
-            taken["ours"] += seconds(featurizer.encode, rows[turn::rounds], 0, featurizer.VIEWS)
-        print(
-            f"flan-t5-large, {name} prompts of {lengths.mean():.0f} tokens: {len(texts) / taken['ours']:.1f} a second,",
-            f"{products * taken['product'] / taken['ours']:.0%} of {2e-9 / taken['product']:.0f} GFLOPS",
-        )
+        rate = against_products(featurizer, rows, featurizer.VIEWS, products)
+        print(f"flan-t5-large, {name} prompts of {lengths.mean():.0f} tokens: {rate}")
 
 
-def entailment(args, rounds=3):
+def entailment(args):
     """The English entailment model's arithmetic on texts and descriptions. Its terms for distances count too."""
     about = json.loads((args.data / "complaints/task.json").read_text("utf-8"))
     classifier = PromptClassifier(ENTAILMENT_MODELS["en"], progress=False).fit([], [], classes=about["descriptions"])
@@ -119,14 +124,8 @@ def entailment(args, rounds=3):
     config = featurizer.model.plm.config
     width = config.hidden_size
     products = config.num_hidden_layers * (12 * width**2 * lengths + 4 * width * lengths**2).sum()
-    taken = Counter()
-    for turn in range(rounds):
-        taken["product"] += product_seconds(featurizer.model.plm.device) / rounds
-        taken["ours"] += seconds(featurizer.encode, rows[turn::rounds], 0, EntailmentFeaturizer.VIEWS)
-    print(
-        f"The entailment model, pairs of {lengths.mean():.0f} tokens: {len(rows) / taken['ours']:.1f} a second,",
-        f"{products * taken['product'] / taken['ours']:.0%} of {2e-9 / taken['product']:.0f} GFLOPS",
-    )
+    rate = against_products(featurizer, rows, EntailmentFeaturizer.VIEWS, products)
+    print(f"The entailment model, pairs of {lengths.mean():.0f} tokens: {rate}")
 
 
 def single(args):

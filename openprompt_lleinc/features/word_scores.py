@@ -14,7 +14,7 @@ from .joined import JoinedFeaturizer
 from .wording import are_bare_answers, described
 
 # Passages are picked for their cosines to the words, so those vary far more by chance than a whole text's do.
-_PASSAGE_SCALE = 0.25
+_PASSAGE_SCALE = 0.4
 
 
 class _Source(NamedTuple):
