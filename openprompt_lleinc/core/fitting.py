@@ -17,7 +17,7 @@ from .novelty import Novelty
 from .papers import prototypes, reembedding  # noqa: F401 (Importing a method registers it.)
 from .recipe import RECIPE, Recipe
 from .scorer import METHODS, Scorer, Start
-from .unlabelled import debiased_logits, guess
+from .unlabelled import guess, seeming_bias
 from .view_weights import weigh_views
 
 
@@ -124,13 +124,15 @@ def _with_guesses(head: Head, unlabelled: Features, settings: HeadSettings, reci
     """The head, fitted to the guessed rows too. Its mix, its estimate and its novelty stay those of the labelled ones.
 
     Guessed labels always look right, and their mix is the head's own opinion, so they can set neither how sure it is
-    nor how it leans. On the unlabelled rows, its logits get back the spread and the mean that they had.
+    nor how it leans. Its logits get back the spread and the mean that they had, less the seeming bias. Those are
+    taken over the examples too, since the unlabelled rows may be few or all of one class.
     """
     examples = head.labelled.extended(unlabelled[guesses[:, 0]], guesses[:, 1])
     scorer, calibration, _ = _fit_scores(examples, settings, head.view_weights, recipe)
     extended = replace(head, guesses=guesses, examples=examples, scorer=scorer, calibration=calibration)
-    before = debiased_logits(head, unlabelled)
-    after = extended.logits(unlabelled)
+    rows = head.labelled.features + unlabelled
+    before = head.logits(rows) - seeming_bias(head, unlabelled)
+    after = extended.logits(rows)
     factor = _spread(before) / _spread(after) if _spread(after) else 1.0
     bias = factor * (calibration.bias - after.mean(dim=0)) + before.mean(dim=0)
     return replace(extended, calibration=calibration._replace(sharpness=factor * calibration.sharpness, bias=bias))

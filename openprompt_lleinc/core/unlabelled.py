@@ -27,19 +27,22 @@ def guess(head: Head, unlabelled: Features, refitted: Callable[[Tensor], Head], 
     candidates = unlabelled[offered]
     guesses = NO_GUESSES
     for number in range(1, ROUNDS + 1):
-        logits = refitted(guesses).logits(candidates) if len(guesses) else debiased_logits(head, candidates)
+        if len(guesses):
+            logits = refitted(guesses).logits(candidates)
+        else:
+            logits = head.logits(candidates) - seeming_bias(head, candidates)
         rows, labels = _surest(logits, recipe.guess_share * (number / ROUNDS))
         guesses = torch.stack([offered[rows], labels], dim=1)
     return guesses
 
 
-def debiased_logits(head: Head, unlabelled: Features) -> Tensor:
-    """The rows' logits, less their mean as far as that is the head's bias rather than the rows' true mix.
+def seeming_bias(head: Head, unlabelled: Features) -> Tensor:
+    """(classes,), the rows' mean logits, as far as those show the head's bias rather than the rows' true mix.
 
     With no example it is all taken for bias, and each example for every class makes that less likely.
     """
     logits = head.logits(unlabelled)
-    return logits - logits.mean(dim=0) / (1 + len(head.labelled) / logits.shape[1])
+    return logits.mean(dim=0) / (1 + len(head.labelled) / logits.shape[1])
 
 
 def why_none_joined(head: Head, unlabelled: Features) -> str:

@@ -73,3 +73,17 @@ def test_lopsided_or_foreign_rows_are_set_aside():
         head = fitted_head(examples, labels, pool)
         assert not len(head.guesses)
         assert reason in unlabelled.why_none_joined(head, pool)
+
+
+@pytest.mark.parametrize("counts", [[4, 0], [2, 2]])
+def test_a_handful_of_unlabelled_rows_moves_the_probabilities_little(counts):
+    test, _ = blobs([100, 100], 99)
+    changes = []
+    for seed in range(8):
+        (examples, labels), (pool, _) = blobs([8, 8], seed, distance=5), blobs(counts, 10 + seed, distance=5)
+        plain = fitted_head(examples, labels)
+        extended = fitted_head(examples, labels, pool)
+        assert len(extended.guesses)
+        moved = plain.logits(test).softmax(dim=1) - extended.logits(test).softmax(dim=1)
+        changes.append(float(moved.abs().mean()))
+    assert np.mean(changes) < 0.075
