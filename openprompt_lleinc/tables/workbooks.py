@@ -34,7 +34,7 @@ def first_sheet(path: Path) -> pd.DataFrame:
             rows.append(row[: max((i + 1 for i, cell in enumerate(row) if cell is not None), default=0)])
             widest = max(widest, len(rows[-1]))
             CELLS.check(len(rows) * widest, path)
-        table = pd.DataFrame([list(map(_as_typed, row)) for row in rows], dtype=object)
+    table = pd.DataFrame([[*map(_as_typed, row), *[None] * (widest - len(row))] for row in rows], dtype=object)
     for column in table.columns:
         table[column] = _with_plain_dates(table[column])
     return table.loc[: table.last_valid_index()]

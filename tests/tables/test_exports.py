@@ -71,7 +71,7 @@ def test_a_column_for_each_tag(spelling):
     ("header", "given"), [(["Labels", "Labels"], None), (["Code 1", "Code 2"], ["Code 1", "Code 2"])]
 )
 def test_several_columns_of_names(header, given):
-    pd.DataFrame([[text, *tags] for text, tags in zip(TEXTS, TAGS)]).to_csv(
+    pd.DataFrame([dict(enumerate([text, *tags])) for text, tags in zip(TEXTS, TAGS)]).to_csv(
         "a.csv", header=["text", *header], index=False
     )
     assert read("a.csv", labels=given) == list(zip(TEXTS, TAGS))
