@@ -1,11 +1,12 @@
 """What the folders and state dicts of earlier releases must keep.
 
 Never regenerate a fixture, or the `.expected.json` beside it: they stand for what users have saved, and for what
-release 0.4.0 made of it. All of their texts are model-written.
+the release under `recorded_by` made of it. All of their texts are model-written.
 """
 
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 import safetensors.torch
 from openprompt.data_utils import InputExample
@@ -18,10 +19,15 @@ EXPLAINED = [
     "format-3/question",  # Two models, a question, and an early stage.
     "format-3/exponential",  # The exponential kernel, classes of 12, 6 and 6, guessed rows, and a precision.
     "format-3/tags",  # The tags' names are their label words.
+    "format-4/codebook",  # A preset with the lexical view, descriptions, a class mix, an added row and unlabelled ones.
+    "format-4/entailment",  # Six classes, so there is a shortlist. Four have no example, and one is a catch-all.
+    "format-4/long-examples",  # The passage view.
+    "format-4/tags",  # Tags as lists, and an example without any.
 ]
-CONVERTED = [
+UNCHANGED = [
     *EXPLAINED,
     "format-3/proto",  # With label words. Its encoder has 16 dimensions in place of 128, to keep the file small.
+    "format-4/proto",  # Likewise, with 8 dimensions.
 ]
 REFITTED_WITH_EXAMPLES = [
     "format-1",
@@ -33,19 +39,6 @@ REFITTED_WITH_EXAMPLES = [
 ]
 REFITTED = [*REFITTED_WITH_EXAMPLES, "format-3/names"]
 
-SETTINGS = [
-    "model",
-    "templates",
-    "method",
-    "label_words",
-    "question",
-    "threshold",
-    "max_novelty",
-    "precision",
-    "early",
-    "max_length",
-    "max_windows",
-]
 OBVIOUS = {
     "billing": "I was billed twice, so please refund the payment.",
     "delivery": "The courier has not delivered my parcel.",
@@ -110,13 +103,13 @@ def expected(name):
 # Every folder
 
 
-@pytest.mark.parametrize("name", CONVERTED + REFITTED)
+@pytest.mark.parametrize("name", UNCHANGED + REFITTED)
 def test_the_classes_and_settings_are_kept(classifier, expected):
     assert classifier.classes_.tolist() == expected["classes"]
-    assert {setting: getattr(classifier, setting) for setting in SETTINGS} == expected["settings"]
+    assert {setting: getattr(classifier, setting) for setting in expected["settings"]} == expected["settings"]
 
 
-@pytest.mark.parametrize("name", CONVERTED + REFITTED)
+@pytest.mark.parametrize("name", UNCHANGED + REFITTED)
 def test_the_unlabelled_texts_are_kept(classifier, expected):
     if expected["unlabelled"]:
         assert sorted(classifier.suggest(count=99)) == sorted(expected["unlabelled"])
@@ -125,26 +118,26 @@ def test_the_unlabelled_texts_are_kept(classifier, expected):
             classifier.suggest()
 
 
-# Folders that are converted, and keep their numbers
+# Folders whose numbers are unchanged
 
 
-@pytest.mark.parametrize("name", CONVERTED)
-def test_a_converted_folder_keeps_its_examples_and_estimate(classifier, expected):
+@pytest.mark.parametrize("name", UNCHANGED)
+def test_an_unchanged_folder_keeps_its_examples_and_estimate(classifier, expected):
     audit = classifier.audit()
     assert len(audit) == len(expected["examples"])
     assert dict(zip(audit["text"], audit["label"])) == expected["examples"]
     assert classifier.estimate_.overall.accuracy == pytest.approx(expected["accuracy"], abs=TOLERANCE)
 
 
-@pytest.mark.parametrize("name", CONVERTED)
-def test_a_converted_folder_keeps_its_answers(classifier, expected):
+@pytest.mark.parametrize("name", UNCHANGED)
+def test_an_unchanged_folder_keeps_its_answers(classifier, expected):
     answers = dict(zip(TEXTS, map(asdict, classifier.classify(TEXTS))))
     assert_matches(answers, expected["answers"])
-    assert classifier.predict(TEXTS).tolist() == expected["predict"]
+    assert np.array(classifier.predict(TEXTS), dtype=object).tolist() == expected["predict"]
 
 
 @pytest.mark.parametrize("name", EXPLAINED)
-def test_a_converted_folder_keeps_its_explanations(classifier, expected):
+def test_an_unchanged_folder_keeps_its_explanations(classifier, expected):
     """Release 0.4.0 listed the three largest shares even if they were negative, so all are asked for here."""
     explanations = dict(zip(TEXTS, map(asdict, classifier.explain(TEXTS, top=None))))
     for explanation in explanations.values():
@@ -153,14 +146,14 @@ def test_a_converted_folder_keeps_its_explanations(classifier, expected):
     assert_matches(explanations, expected["explanations"])
 
 
-@pytest.mark.parametrize("name", CONVERTED)
-def test_a_converted_folder_keeps_its_answer_to_a_long_text(classifier, expected):
+@pytest.mark.parametrize("name", UNCHANGED)
+def test_an_unchanged_folder_keeps_its_answer_to_a_long_text(classifier, expected):
     (answer,) = classifier.classify([long_text(OBVIOUS["delivery"])])
     assert_matches(asdict(answer), expected["long_answer"])
 
 
 @pytest.mark.parametrize("name", EXPLAINED)
-def test_a_converted_folder_keeps_its_explanation_of_a_long_text(classifier, expected):
+def test_an_unchanged_folder_keeps_its_explanation_of_a_long_text(classifier, expected):
     (explanation,) = classifier.explain([long_text(OBVIOUS["delivery"])])
     assert_matches(asdict(explanation), expected["long_explanation"])
 
@@ -230,9 +223,10 @@ def test_a_folder_with_one_window_answers_by_the_start_of_a_long_text(classifier
 # A verbalizer's state dict, which is refitted
 
 
-def test_a_released_state_dict_keeps_its_rows_and_gives_the_obvious_answers():
-    """It holds four examples of each class, six unlabelled rows, and the label words' scores of both."""
-    state = safetensors.torch.load_file(FIXTURES / "verbalizer-0.4.0.safetensors")
+@pytest.mark.parametrize("release", ["0.4.0", "0.5.0"])
+def test_a_released_state_dict_keeps_its_rows_and_gives_the_obvious_answers(release):
+    """It holds four examples of each class, some unlabelled rows, and the label words' scores of both."""
+    state = safetensors.torch.load_file(FIXTURES / f"verbalizer-{release}.safetensors")
     kit = tiny.Kit.load("roberta", "distilbert/distilroberta-base", '{"placeholder":"text_a"} This is about {"mask"}.')
     verbalizer = LLEINCVerbalizer(kit.tokenizer, ["billing", "delivery"], label_words=["payment", "delivery"])
     verbalizer.load_state_dict(state, strict=True)
@@ -242,5 +236,5 @@ def test_a_released_state_dict_keeps_its_rows_and_gives_the_obvious_answers():
     assert logits.argmax(dim=1).tolist() == [0, 1]
 
     saved_again = verbalizer.state_dict()
-    for key in ("example_labels", "example_states", "example_scores", "unlabeled_states", "unlabeled_scores"):
+    for key in state.keys() - {"recipe"}:
         assert saved_again[key].equal(state[key]), key
