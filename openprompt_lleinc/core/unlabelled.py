@@ -12,7 +12,8 @@ from .recipe import RECIPE, Recipe
 
 ROUNDS = 3
 MOST_ROWS = 3000  # Each round costs the cube of this.
-_LEAST_TO_CHECK = 50  # Fewer rows cannot show that they are lopsided or from elsewhere.
+# Fewer rows cannot show that they are from elsewhere, and beside examples of every class they change little.
+_LEAST_TO_CHECK = 50
 
 
 def guess(head: Head, unlabelled: Features, refitted: Callable[[Tensor], Head], recipe: Recipe) -> Tensor:
@@ -55,19 +56,23 @@ def _objection(head: Head, unlabelled: Features, recipe: Recipe) -> str | None:
     held_out, targets = head.judged
     right = int((held_out.argmax(dim=1) == targets.argmax(dim=1)).sum())
     classes = targets.shape[1]
-    if len(unlabelled) >= _LEAST_TO_CHECK and head.labelled.sizes.all():
-        rows = unlabelled[_offered(unlabelled)]
-        logits = head.logits(rows)
-        if head.novelty.of(rows.views, logits).mean() > recipe.guess_novelty:
-            return "The unlabelled texts were set aside, since they are unlike the examples."
-        largest_share = logits.argmax(dim=1).bincount().max() / len(rows)
-        is_lopsided = largest_share > 1 / classes + recipe.guess_lead * (1 - 1 / classes)
-        is_safe = right > 0 and right >= recipe.guess_accuracy * len(targets)
-        if is_lopsided and not is_safe:
-            return (
-                "The unlabelled texts were set aside. Most seem to be of one class, so the guesses for the other "
-                "classes would often be wrong."
-            )
+    rows = unlabelled[_offered(unlabelled)]
+    logits = head.logits(rows)
+    has_every_class = bool(head.labelled.sizes.all())
+    are_few = len(rows) < _LEAST_TO_CHECK
+    if has_every_class and not are_few and head.novelty.of(rows.views, logits).mean() > recipe.guess_novelty:
+        return "The unlabelled texts were set aside, since they are unlike the examples."
+
+    # Only examples can show whether such rows are truly lopsided, or the model favours a class.
+    largest_share = logits.argmax(dim=1).bincount().max() / len(rows)
+    is_lopsided = largest_share > 1 / classes + recipe.guess_lead * (1 - 1 / classes)
+    is_accurate = right > 0 and right >= recipe.guess_accuracy * len(targets)
+    is_safe = has_every_class and (are_few or is_accurate)
+    if is_lopsided and not is_safe:
+        return (
+            "The unlabelled texts were set aside. Most seem to be of one class, so the guesses for the other "
+            "classes would often be wrong. If they are not, label a few more examples of each class."
+        )
     # Where mistakes are common, a large class's mistakes would swamp a small class's guesses.
     if right * (classes - 1) < recipe.guess_odds * (len(targets) - right):
         return "No unlabelled text joined the fit, since the examples are too often mistaken."

@@ -87,3 +87,15 @@ def test_a_handful_of_unlabelled_rows_moves_the_probabilities_little(counts):
         moved = plain.logits(test).softmax(dim=1) - extended.logits(test).softmax(dim=1)
         changes.append(float(moved.abs().mean()))
     assert np.mean(changes) < 0.075
+
+
+@pytest.mark.parametrize("sizes", [[0, 0, 0], [6, 6, 0]])
+def test_lopsided_rows_are_set_aside_while_a_class_has_no_example(sizes):
+    def with_words(counts, seed):
+        rows, labels = blobs(counts, seed, distance=6)
+        return Features(rows.views, rows.views[0][:, :3] / 10), labels
+
+    examples, labels = with_words(sizes, 0)
+    examples, settings = Examples.of(examples, one_hot(labels, 3)), HeadSettings(word_kinds=["cosines"])
+    assert len(fit_head(examples, settings, with_words([7, 7, 6], 1)[0]).guesses)
+    assert not len(fit_head(examples, settings, with_words([19, 1, 0], 1)[0]).guesses)
