@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 import torch
@@ -13,7 +13,7 @@ from ..core.decision import Decision
 from ..core.prevalence import Shares, Stratum, estimated_shares, fitted_slope, most_remaining
 from ..features.chunks import Parts
 from ..messages import listed, note
-from ..tables.values import Label, labels_in
+from ..tables.values import Answer, Label, labels_in
 from .cascade import StageResult
 from .snapshot import Snapshot
 
@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     """``is_of_rest`` says that it was drawn only from the texts that were not examples."""
 
     entries: list[Entry]
-    labels: list[Any]
+    labels: list[Answer]
     is_of_rest: bool
 
 
@@ -111,7 +111,7 @@ def _in_order(groups: list[Hashable]) -> list[Hashable]:
     return sorted(groups, key=lambda group: (len(str(group)), str(group)))
 
 
-def _known_entries(snapshot: Snapshot, entries: Sequence[Entry], sample: Sample) -> list[tuple[Entry, Any]]:
+def _known_entries(snapshot: Snapshot, entries: Sequence[Entry], sample: Sample) -> list[tuple[Entry, Answer]]:
     """The rows that a sample of the rest could not have had, since they are examples, with their labels."""
     if not sample.is_of_rest:
         return []
@@ -160,7 +160,7 @@ def _held_out_probabilities(snapshot: Snapshot, decision: Decision) -> dict[Part
     return dict(zip((row.key for row in snapshot.store.labelled.rows), probabilities))
 
 
-def _targets(answers: Sequence[Any], classes: Sequence[Label]) -> Tensor:
+def _targets(answers: Sequence[Answer], classes: Sequence[Label]) -> Tensor:
     marks = [[label in labels_in(answer) for label in classes] for answer in answers]
     return torch.tensor(marks, dtype=torch.float64).view(len(answers), len(classes))
 

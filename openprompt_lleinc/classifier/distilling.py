@@ -23,8 +23,8 @@ from ..student.model import Student
 from ..student.training import train
 from . import cascade
 from .decision_settings import DecisionSettings
-from .distillation import ClassAgreement, Distillation, Export, model_card
 from .snapshot import Snapshot
+from .student_report import ClassAgreement, Distillation, Export, model_card
 
 FEWEST_TEXTS = 20
 ENOUGH_TEXTS = 1000

@@ -70,11 +70,22 @@ class Earlier:
             note(f"Keeping the settings saved in {self.folder}: {listed}. {_AFRESH}")
         return kept
 
-    def kept_classes(self) -> Mapping[Label, str | None]:
-        if self.declared:
-            listed = ", ".join(map(repr, self.declared))
-            note(f"Keeping the classes declared in {self.folder}: {listed:.200}. {_AFRESH}")
-        return self.declared
+    def kept_classes(self, given: Mapping[str, str], rows: Sequence[Row]) -> Mapping[Label, str | None]:
+        """The declared classes, unless others are ``given``. A class that remains keeps its description in any case."""
+        if not given:
+            if self.declared:
+                listed = ", ".join(map(repr, self.declared))
+                note(f"Keeping the classes declared in {self.folder}: {listed:.200}. {_AFRESH}")
+            return self.declared
+
+        remaining = set(map(label_key, [*given, *_classes_in([row for row in rows if row.label is not None])]))
+        dropped = ", ".join(repr(name) for name in self.declared if label_key(name) not in remaining)
+        if dropped:
+            note(f"These declared classes are dropped, as they are not named again: {dropped:.200}.")
+        undescribed = remaining - {label_key(name) for name, text in given.items() if text}
+        kept = {name: text for name, text in self.declared.items() if text and label_key(name) in undescribed}
+        described = set(map(label_key, kept))
+        return kept | {name: text for name, text in given.items() if label_key(name) not in described}
 
     def kept_rows(self, examples: Sequence[Row], unlabelled: Sequence[Row]) -> list[Row]:
         """The rows that stay beside those of a new table: added examples, and unlabelled texts if it brings none."""

@@ -34,7 +34,6 @@ from ..tables.values import UNSURE, Label, Text, public, text_key
 from . import cascade, counting, evaluation, fitting, refitting, storage, suggestions
 from .audit import audit
 from .decision_settings import DecisionSettings
-from .distillation import Distillation
 from .earlier import Earlier, note_overwritten
 from .estimate import Estimate, estimate
 from .inputs import (
@@ -56,6 +55,7 @@ from .model_checks import check_models
 from .opening import opened
 from .predictions import Explanation, Prediction, predictions
 from .snapshot import Setup, Snapshot
+from .student_report import Distillation
 from .summary import Summary
 from .tally import Tally
 from .task import Declared, Task, has_tags
@@ -220,6 +220,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         columns: dict[str, list[str]] | None,
         settings: Mapping[str, Any],
         force: bool = False,
+        is_codebook: bool = False,
     ) -> "PromptClassifier":
         """:meth:`fit` and :meth:`save`, as the command does. Stored states are reused.
 
@@ -229,6 +230,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         Args:
             columns: The names of the table's ``text`` and ``label`` columns, for later commands to look for.
             settings: Those of the constructor's arguments that the user gave.
+            is_codebook: Whether ``classes`` replaces the saved descriptions even of classes that it does not describe.
         """
         examples, further = read_rows(texts, labels, unlabeled)
 
@@ -236,7 +238,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             classifier = cls(**earlier.kept_settings(cls().get_params(), settings), **settings)
             rows = examples + further + earlier.kept_rows(examples, further)
             tag_columns = earlier.tag_columns if has_tags(rows) and not classes else ()
-            declared = declared_classes(rows, classes or earlier.kept_classes(), tag_columns)
+            wanted = classes if is_codebook else earlier.kept_classes(classes, rows)
+            declared = declared_classes(rows, wanted, tag_columns)
             return classifier._fit(rows, declared, tag_columns, columns or earlier.columns, refitting.setup_in(folder))
 
         if not (folder / INDEX).exists():  # Taking the lock now would leave a new folder behind if the fit failed.

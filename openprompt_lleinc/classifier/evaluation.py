@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score, precision_recall_fscore_support
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from ..messages import listed, note
-from ..tables.values import Label, Text, label_key, labels_in, spellings, text_key
+from ..tables.values import Answer, Label, Text, label_key, labels_in, spellings, text_key
 from .predictions import Prediction
 from .shares import Interval, wilson_interval
 from .snapshot import Snapshot
@@ -57,7 +57,7 @@ class Evaluation:
     predictions: list[Prediction] = field(repr=False)
 
 
-def true_labels(snapshot: Snapshot, texts: list[Text], given: list[Any]) -> list[Any]:
+def true_labels(snapshot: Snapshot, texts: list[Text], given: list[Answer]) -> list[Answer]:
     """Labels match classes by their spelling, so a file's ``1`` is a workbook's 1. Notes tell of what is amiss."""
     if not texts:
         raise ValueError("There is nothing to evaluate. Give some texts and their labels.")
@@ -84,7 +84,7 @@ def _indicators(label_lists: Sequence[Sequence[Label]], names: list[Label]) -> c
     return binarizer.fit_transform([[columns[name] for name in labels] for labels in label_lists])
 
 
-def measure(texts: list[Text], labels: list[Any], predictions: list[Prediction], order: list[Label]) -> Evaluation:
+def measure(texts: list[Text], labels: list[Answer], predictions: list[Prediction], order: list[Label]) -> Evaluation:
     """The classes come in this ``order``, and any other labels after them."""
     pairs = list(zip(labels, predictions))
     true_lists = list(map(labels_in, labels))

@@ -159,7 +159,9 @@ def like_classes(names: Sequence[Any], classes: Sequence[Label]) -> list[Any]:
         if kinds == {int} and re.fullmatch(r"-?\d+", number_key(name)):
             return int(number_key(name))
         if isinstance(name, str) and kinds != {str}:
-            raise ValueError(f"The classes are such as {classes[0]!r}, so {name!r} cannot be one.")
+            raise ValueError(
+                f"The classes are such as {classes[0]!r}, so {name!r} cannot be one. Use numbers or names throughout."
+            )
         return key if kinds == {str} and isinstance(name, int | float) else name
 
     return list(map(converted, names))

@@ -3,11 +3,11 @@
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.store import ExampleStore, Origin
 from ..features.chunks import Parts
-from ..tables.values import Label, Text, labels_in, text_key
+from ..tables.values import Answer, Label, Text, labels_in, text_key
 from .estimate import Estimate
 from .estimator import PromptClassifier
 from .finding import Progress
@@ -68,7 +68,7 @@ class Labeller:
         task = self._start.task
         self.classifier.decision_settings(replace(task, classes=sorted({*task.classes, *labels})))
 
-    def refit(self, answers: Sequence[tuple[Text, Any]]) -> None:
+    def refit(self, answers: Sequence[tuple[Text, Answer]]) -> None:
         """Fit to the first examples and these answers. An answer replaces the label that its text had."""
         start = self._start
         now = self.classifier.snapshot_
@@ -89,7 +89,7 @@ class Labeller:
         elif set(rows) != set(now.store.rows):
             self.classifier.refit(now, rows)
 
-    def _pending(self, answers: Sequence[tuple[Text, Any]], asked: Collection[int]) -> list[int]:
+    def _pending(self, answers: Sequence[tuple[Text, Answer]], asked: Collection[int]) -> list[int]:
         """The positions of the texts to choose among in this round."""
         pending = [position for position in self._offered if position not in asked]
         if self._in_order:
@@ -98,7 +98,7 @@ class Labeller:
         pending = [position for position in pending if self._rows[position].key not in answered]
         return pending[: self._size] if self._find is None else pending  # A search cannot leave any text out.
 
-    def next_round(self, answers: Sequence[tuple[Text, Any]], asked: Collection[int]) -> Round:
+    def next_round(self, answers: Sequence[tuple[Text, Answer]], asked: Collection[int]) -> Round:
         """``asked`` has the positions of the texts that were answered or skipped."""
         self.refit(answers)
         snapshot = self.classifier.snapshot_

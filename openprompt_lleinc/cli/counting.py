@@ -12,7 +12,8 @@ import typer
 from ..files import write_text
 from ..messages import listed, note, printable, refuse_unknown
 from ..tables.examples import labelled_rows
-from ..tables.values import Text, is_missing, number_key, text_key
+from ..tables.overwriting import Output
+from ..tables.values import Answer, Text, is_missing, number_key, text_key
 from ..tables.writing import needs_decimal_commas, unescaped, write_table
 from . import sampling
 from .console import show_table, tell
@@ -42,7 +43,7 @@ def count(
 ) -> None:
     check_page_name(html)
     for given in (source.path, sample_source.path):
-        folder.check_output(out, given, _FIGURES, force)
+        folder.check_output(out, Output(given, _FIGURES), force)
     population, unescaping = _population(folder, source, by)
     sample, labels, is_of_rest = _sample(folder, sample_source, by, unescaping)
     from ..classifier.inputs import like_classes
@@ -127,12 +128,14 @@ def _group_cells(table: pd.DataFrame, by: str | None) -> list[Hashable] | None:
 
 
 def _spelt(cell: object) -> str:
-    return number_key(cell) if isinstance(cell, float) else str(cell).strip()
+    if isinstance(cell, float):
+        return number_key(cell)
+    return str(cell).strip().removesuffix(" 00:00:00")  # Some formats keep a date as its midnight.
 
 
 def _sample(
     folder: SavedFolder, source: InputTable, by: str | None, unescaping: dict[tuple[str, ...], Text]
-) -> tuple[_Rows, list[Any], bool]:
+) -> tuple[_Rows, list[Answer], bool]:
     """The labelled rows, their labels, and whether they were drawn from the rows that were not examples."""
     table = source.file.whole()
     columns = source.columns(table, True, folder)

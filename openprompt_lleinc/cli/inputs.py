@@ -14,9 +14,9 @@ from ..saved.index import INDEX, asks_for_tags, check_replaceable, reading_index
 from ..tables.columns import Columns, find_columns
 from ..tables.examples import labelled_rows
 from ..tables.labels import KnownLabels
-from ..tables.overwriting import check_output
+from ..tables.overwriting import Output, check_output
 from ..tables.reading import TableFile
-from ..tables.values import Text, label_key, spellings
+from ..tables.values import Answer, Text, label_key, spellings
 from ..tables.writing import unescaped
 from .console import tell
 
@@ -47,8 +47,8 @@ class SavedFolder:
             has_tags = asks_for_tags(index) or any(isinstance(row["label"], list) for row in index["rows"])
             return KnownLabels(list(index["classes"]), has_tags)
 
-    def check_output(self, out: Path | None, source: Path | None, own_columns: list[str], force: bool) -> None:
-        check_output(out, source, self.columns[0]["label"], own_columns, force)
+    def check_output(self, out: Path | None, output: Output, force: bool) -> None:
+        check_output(out, output, self.columns[0]["label"], force)
 
     def check_writable(self) -> None:
         check_replaceable(self.path)
@@ -66,7 +66,7 @@ class SavedFolder:
         classifier.early = classifier.early and not self.thorough
         return classifier.set_params(**self.decision_settings)
 
-    def load_for(self, labels: list[Any]) -> "PromptClassifier":
+    def load_for(self, labels: list[Answer]) -> "PromptClassifier":
         """The classifier, if it takes labels of this kind."""
         classifier = self.load()
         summary = classifier.summary()
@@ -131,14 +131,16 @@ class InputTable:
         untagged = str(self.untagged) if self.untagged else next(iter(trained.get("untagged", [])), None)
         return replace(columns, separator="" if separator == NO_SEPARATOR else separator, untagged=untagged)
 
-    def examples(self, folder: SavedFolder, untagged: str | None = None) -> tuple[list[Text], list[Any], Columns]:
+    def examples(self, folder: SavedFolder, untagged: str | None = None) -> tuple[list[Text], list[Answer], Columns]:
         """``untagged`` holds if neither the user nor the folder says what becomes of a row without a tag."""
         table = self.file.whole()
         columns = self.columns(table, True, folder)
         _, texts, labels = labelled_rows(table, replace(columns, untagged=columns.untagged or untagged), folder.labels)
         return texts, unescaped(labels, self.file, folder.labels.classes), columns
 
-    def examples_to_fit(self, folder: Path, force: bool, known: KnownLabels) -> tuple[list[Text], list[Any], Columns]:
+    def examples_to_fit(
+        self, folder: Path, force: bool, known: KnownLabels
+    ) -> tuple[list[Text], list[Answer], Columns]:
         """Unless ``force`` is true, the table is read as the last one that was fitted into that folder was."""
         table = self.file.whole()
         source = self if force else self.as_last_fitted(folder, table)

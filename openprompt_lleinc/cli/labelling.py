@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import typer
@@ -18,7 +18,7 @@ from ..saved.locking import locked, version_of
 from ..tables.appending import GrowingTable
 from ..tables.columns import Columns
 from ..tables.reading import TableFile
-from ..tables.values import Label, Text, joined, label_key, labels_in, shown, text_key
+from ..tables.values import Answer, Label, Text, joined, label_key, labels_in, shown, text_key
 from . import sampling
 from .console import tell
 from .inputs import InputTable, SavedFolder
@@ -32,7 +32,6 @@ _TAG_KEYS = "Enter accepts these, a digit adds or drops one, / names any tag, s 
 _ENTER = "enter"
 _COMMANDS = ("s", "u", "q")
 _MOST_CHARACTERS = 2000
-Answer = Label | list[Label]
 
 
 def label(
@@ -105,7 +104,7 @@ class _Session:
         self.keys = PromptSession[str](key_bindings=_bindings())
 
     @property
-    def answers(self) -> list[tuple[Text, Any]]:
+    def answers(self) -> list[tuple[Text, Answer]]:
         return self.train.examples + [
             (question.text, answer) for question, answer in self.history if answer is not None
         ]

@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from ..distributed import is_helper
 from ..messages import note
+from ..tables.overwriting import Output
 from ..tables.values import UNSURE, Text, joined, labels_in
 from ..tables.writing import needs_decimal_commas, write_table
 from .console import sharing, tell
@@ -39,10 +40,10 @@ def predict(
     verbatim: bool,
     force: bool,
 ) -> None:
-    folder.check_output(out, source.path, ["prediction", "confidence"], force)
     if not is_helper():
         tables = source.file.chunks()
         first = next(tables)
+        folder.check_output(out, Output(source.path, ["prediction", "confidence"], list(first.columns)), force)
         columns = source.columns(first, False, folder)
     classifier = folder.load().set_params(progress=False)
     from ..classifier.tally import Tally

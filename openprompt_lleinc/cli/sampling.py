@@ -16,6 +16,7 @@ DRAWN_FROM = "drawn_from"
 ALL = "all"
 REST = "rest"
 _SEARCH = "search"
+_USEFUL = "most useful"
 _MOST_EARLY_SKIPS = 50
 
 
@@ -35,13 +36,13 @@ class Order:
 
     @property
     def source(self) -> str:
-        """What the column ``DRAWN_FROM`` says of these rows. The most useful ones have no such column."""
+        """What the column ``DRAWN_FROM`` says of these rows."""
         if self.is_random:
             return REST if self.is_rest else ALL
-        return "" if self.find is None else _SEARCH
+        return _USEFUL if self.find is None else _SEARCH
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(**{DRAWN_FROM: self.source}) if self.source else table
+        return table.assign(**{DRAWN_FROM: self.source})
 
     def can_join(self, earlier: pd.DataFrame) -> bool:
         """Whether these rows may be added to earlier ones. A random sample takes no others, and joins none."""

@@ -12,8 +12,9 @@ from ..saved.locking import locked
 from ..tables.codebook import read_codebook
 from ..tables.columns import Columns, find_columns
 from ..tables.labels import KnownLabels
+from ..tables.overwriting import Output
 from ..tables.reading import TableFile
-from ..tables.values import Text, joined, labels_in, number_key, shown
+from ..tables.values import Answer, Text, joined, labels_in, number_key, shown
 from ..tables.writing import write_table
 from . import report, sampling
 from .console import show_table, tell
@@ -68,7 +69,9 @@ def fit(
 
     given = {name: value for name, value in settings.items() if value is not None}
     names = columns.names if columns else None
-    classifier = PromptClassifier.fit_into(out, texts, labels, further, classes, names, given, force)
+    classifier = PromptClassifier.fit_into(
+        out, texts, labels, further, classes, names, given, force=force, is_codebook=codebook is not None
+    )
     guessed = classifier.summary().guessed
     if guessed:
         tell(f"{guessed} unlabelled texts joined the examples, with guessed labels. The estimate leaves them out.")
@@ -76,7 +79,7 @@ def fit(
     typer.echo(printable(classifier.summary().learning))
 
 
-def _note_uncoded(labels: list[Any], classes: dict[str, str], codebook: TableFile) -> None:
+def _note_uncoded(labels: list[Answer], classes: dict[str, str], codebook: TableFile) -> None:
     """A misspelt name in either file would split a class in two."""
     coded = set(map(number_key, classes))
     uncoded = sorted({repr(name) for label in labels for name in labels_in(label) if number_key(name) not in coded})
@@ -95,6 +98,9 @@ def add(folder: SavedFolder, source: InputTable) -> None:
         classes = classifier.classes_.tolist()
         classifier.add(texts, like_classes(labels, classes))
         classifier.remember_columns(columns.names).save(folder.path)
+    new_classes = [repr(name) for name in classifier.classes_.tolist() if name not in classes]
+    if new_classes:
+        note(f"These labels are new classes: {listed(new_classes, 5)}. Check that none is a misspelling.")
     tell(f"{len(classifier.summary().examples) - before} of the {len(texts)} rows are new examples.")
     show_estimate(classifier, folder.path)
 
@@ -146,7 +152,7 @@ def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None
 
 
 def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool, force: bool) -> None:
-    folder.check_output(out, None, ["rival", "suspect"], force)
+    folder.check_output(out, Output(None, ["rival", "suspect"]), force)
     table = folder.load().audit()
     table["text"] = table["text"].map(joined)
     if out:
@@ -177,8 +183,9 @@ def suggest(
     force: bool,
 ) -> None:
     folder.check_class(order.find)
-    folder.check_output(out, source.path, [], force)
     table = source.file.whole(any_number=True)
+    output = Output(source.path, [sampling.DRAWN_FROM], list(table.columns), is_for_labelling=True)
+    folder.check_output(out, output, force)
     columns = source.columns(table, False, folder)
     texts = columns.texts(table)
     if order.is_random:

@@ -15,7 +15,7 @@ from .columns import USUAL_NAMES, Columns, find_columns
 from .examples import labelled_rows
 from .labels import KnownLabels
 from .reading import TableFile, format_of
-from .values import Text, is_missing, label_key
+from .values import Answer, Text, is_missing, label_key
 from .writing import escaped, json_line, plain_cell, unescaped
 
 
@@ -47,7 +47,7 @@ class GrowingTable:
                 f"--into {self.path} must be a .csv, .tsv or .jsonl file, since rows are added to its end."
             )
         check_writable(self.path)
-        self.examples: list[tuple[Text, Any]] = []
+        self.examples: list[tuple[Text, Answer]] = []
         if self.path.exists() and self.path.stat().st_size:
             table = file.whole()
             stored = self._stored_columns(table, columns, label, trained)
@@ -89,7 +89,7 @@ class GrowingTable:
             raise ValueError(f"Rows cannot be added to {self.path}, which has stray quotes. Save it as CSV.")
         return replace(found, separator=columns.separator, untagged=columns.untagged)
 
-    def _earlier_examples(self, table: pd.DataFrame, columns: Columns, known: KnownLabels) -> list[tuple[Text, Any]]:
+    def _earlier_examples(self, table: pd.DataFrame, columns: Columns, known: KnownLabels) -> list[tuple[Text, Answer]]:
         answered = table[[not is_missing(cell) for cell in table[columns.labels[0]].tolist()]]
         if not len(answered):
             return []
@@ -108,7 +108,7 @@ class GrowingTable:
         except UnicodeError as error:
             raise ValueError(f"{self.path} is {self._file.encoding} text, which cannot hold {value!r:.60}.") from error
 
-    def append(self, position: int, label: Any) -> None:
+    def append(self, position: int, label: Answer) -> None:
         """The source's row at this position is on the disk, with its label, when this returns."""
         if isinstance(label, list) and label and self.columns.separator and self._kind != "jsonl":
             label = self.columns.separator.join(map(str, label))

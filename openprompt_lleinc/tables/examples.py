@@ -8,7 +8,7 @@ from ..messages import note
 from .columns import Columns
 from .exports import accepted_rows
 from .labels import KnownLabels, read_answers
-from .values import Text, is_missing, labels_in
+from .values import Answer, Text, is_missing, labels_in
 
 
 class _Row(NamedTuple):
@@ -30,7 +30,7 @@ class LabelledRows(NamedTuple):
 
     numbers: list[int]
     texts: list[Text]
-    answers: list[Any]
+    answers: list[Answer]
 
 
 def labelled_rows(table: pd.DataFrame, columns: Columns, known: KnownLabels) -> LabelledRows:
@@ -66,7 +66,7 @@ def labelled_rows(table: pd.DataFrame, columns: Columns, known: KnownLabels) -> 
     return LabelledRows(numbers, texts, _of_one_type(kept))
 
 
-def _of_one_type(answers: list[Any]) -> list[Any]:
+def _of_one_type(answers: list[Answer]) -> list[Answer]:
     """A workbook's column may mix numbers with text. All labels are then text."""
     kinds = {type(label) for answer in answers for label in labels_in(answer)}
     if kinds in ({int}, {bool}, {float}, {int, float}):

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..messages import note
-from .values import Label, is_missing, label_key, labels_in, number_key
+from .values import Answer, Label, is_missing, label_key, labels_in, number_key
 
-_MARKED = {"1", "true", "yes", "y", "x", "✓", "✔"}
-_UNMARKED = {"0", "false", "no", "n"}
+_MARKED = {"1", "true", "yes", "y", "x", "✓", "✔", "checked"}
+_UNMARKED = {"0", "false", "no", "n", "unchecked"}
 _MOST_ODD_MARKS = 0.2  # If more of the cells are no marks, the columns hold names.
 _LIKELY_SEPARATORS = ",;|#"
 _BRACKETED = re.compile(r"\[([^][]*)\]")
@@ -29,7 +29,7 @@ class KnownLabels(NamedTuple):
     has_tags: bool = False
 
 
-def read_answers(cells: pd.DataFrame, separator: str | None, known: KnownLabels) -> list[Any]:
+def read_answers(cells: pd.DataFrame, separator: str | None, known: KnownLabels) -> list[Answer]:
     """Each row's label, or else each row's list of tags. With an empty ``separator``, no cell is taken apart."""
     rows = list(zip(*(column.tolist() for _, column in cells.items())))
     if separator != "" and _are_marks(cells):
@@ -43,7 +43,7 @@ def read_answers(cells: pd.DataFrame, separator: str | None, known: KnownLabels)
             _check_combinations(column, classes, can_split=separator is None, is_quiet=separator == "")
             return column
 
-    answers = [
+    answers: list[Answer] = [
         [tag for value in row for tag in _tags(value, separator, number)] for number, row in zip(cells.index, values)
     ]
     can_split = separator is None and not any(isinstance(value, list | dict) for row in values for value in row)
@@ -62,6 +62,14 @@ def _are_marks(cells: pd.DataFrame) -> bool:
         raise ValueError(
             f"The label columns seem to mark tags with 1 and 0, but row {number} has {cell!r:.40} under {name!r}. "
             "Correct it. If the cells are the tags' names, pass --label-separator none."
+        )
+    values = {number_key(cell) for _, _, cell in filled}
+    is_repeated_in_a_row = len({(number, number_key(cell)) for _, number, cell in filled}) < len(filled)
+    if odd and len(values) <= 2 and is_repeated_in_a_row:
+        marks = " and ".join(map(repr, sorted(values)))
+        raise ValueError(
+            f"The label columns hold only {marks:.80}, so they seem to mark tags. Mark those with 1 and 0. "
+            "If the cells are the tags' names, pass --label-separator none."
         )
     return not odd
 
@@ -101,7 +109,7 @@ def _tags(value: Any, separator: str | None, number: int) -> list[Any]:
     return [tag for tag in labels_in(value) if not is_missing(tag)]
 
 
-def _check_combinations(answers: Sequence[Any], classes: set[str], can_split: bool, is_quiet: bool) -> None:
+def _check_combinations(answers: Sequence[Answer], classes: set[str], can_split: bool, is_quiet: bool) -> None:
     """A name may have a comma in it, but the parts of real combinations turn up in other cells, or as ``classes``.
 
     One such part gets a note. If a part is a label by itself, or two turn up, cells that ``can_split`` are refused.

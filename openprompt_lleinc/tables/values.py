@@ -12,6 +12,7 @@ from ..messages import note
 
 Text = str | tuple[str, str]
 Label = str | int | float | bool
+Answer = Label | list[Label]  # A text's label, or its tags.
 UNSURE = "unsure"
 
 

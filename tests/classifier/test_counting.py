@@ -161,3 +161,21 @@ def test_the_yield_is_shown_in_stretches_that_end_with_the_latest_label():
     assert (
         str(progress) == "Found 13 of 'x' among 33 labelled texts. Each 10 labels found 9, 0, 1, with the latest last."
     )
+
+
+def test_the_most_useful_rows_are_refused_as_a_sample(fit):
+    fit()
+    ROWS[["text"]].to_csv("in.csv", index=False)
+    lleinc("suggest", "saved", "in.csv", "--out", "useful.csv")
+    labelled("useful.csv")
+    assert "not one random sample" in lleinc("count", "saved", "in.csv", "--sample", "useful.csv", status=1).stderr
+
+
+def test_a_date_is_the_same_group_in_parquet_and_in_a_workbook(fit):
+    fit()
+    days = pd.to_datetime(np.resize(["2024-01-01", "2024-02-01"], len(ROWS)))
+    rows = pd.DataFrame({"text": ROWS.text, "label": ROWS.truth, "day": days})
+    rows.to_parquet("in.parquet")
+    lleinc("suggest", "saved", "in.parquet", "--random", "--count", 12, "--out", "sample.xlsx")
+    lleinc("count", "saved", "in.parquet", "--sample", "sample.xlsx", "--by", "day", "--out", "shares.csv")
+    assert set(pd.read_csv("shares.csv").day) == {"2024-01-01", "2024-02-01"}

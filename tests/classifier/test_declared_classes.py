@@ -1,6 +1,7 @@
 """Classes that have a name or a description, and no example."""
 
 import pickle
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from samples import CLEAN, HIDDEN, LABELS, NEW, POOL, TEXTS, TRUTH, same
 from workspace import lleinc
 
 DESCRIBED = {name: f"{word} {word}" for name, word in tiny.WORDS.items()}
+EVEN_POOL = POOL[16:]
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def test_names_alone_classify_explain_and_say_that_they_are_not_calibrated(make)
     (why,) = classifier.explain(NEW[:1])
     assert (why.examples, why.other_examples, why.label_words) == ([], 0, 1)
     assert classifier.estimate_.overall.accuracy is None
-    assert len(classifier.suggest(POOL, 3)) == 3
+    assert len(classifier.suggest(EVEN_POOL, 3)) == 3
     with pytest.raises(ValueError, match="too few examples"):
         classifier.audit()
 
@@ -45,7 +47,7 @@ def test_a_class_without_examples_is_found_beside_those_that_have_some(make):
 
 
 @pytest.mark.parametrize("method", ["lleinc", "proto"])
-@pytest.mark.parametrize("unlabelled", [[], POOL, POOL[:6]])
+@pytest.mark.parametrize("unlabelled", [[], EVEN_POOL, POOL[:6]])
 @pytest.mark.parametrize("count", [0, 3, 10])
 def test_it_is_saved_whole_and_examples_take_over_as_in_a_fresh_fit(make, tmp_path, method, unlabelled, count):
     classifier = make(method=method).fit(TEXTS[:count], LABELS[:count], unlabelled, classes=DESCRIBED)
@@ -59,7 +61,7 @@ def test_it_is_saved_whole_and_examples_take_over_as_in_a_fresh_fit(make, tmp_pa
 
 
 def test_unlabelled_texts_become_guessed_examples_and_never_an_estimate(make):
-    classifier = make().fit([], [], POOL, classes=tiny.CLASSES)
+    classifier = make().fit([], [], EVEN_POOL, classes=tiny.CLASSES)
     guessed = [each for why in classifier.explain(NEW, top=None) for each in why.examples]
     assert {each.label for each in guessed} == set(tiny.CLASSES)
     assert all(each.guessed and HIDDEN[POOL.index(each.text)] == each.label for each in guessed)
@@ -110,7 +112,7 @@ def test_bad_classes(make, options, classes, message):
 def test_the_command(model_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pd.DataFrame({"text": NEW, "label": TRUTH}).to_csv("new.csv", index=False)
-    (tmp_path / "pool.txt").write_text("\n".join(POOL))
+    (tmp_path / "pool.txt").write_text("\n".join(EVEN_POOL))
     (tmp_path / "train.csv").write_text(CLEAN)
     fit = "fit", "--out", "saved", "--model", model_folder("sentence")
     classes = (
@@ -142,7 +144,7 @@ def test_the_command(model_folder, tmp_path, monkeypatch):
 
 def test_the_command_remembers_unlabelled_columns_and_takes_a_number_for_a_class(model_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    pd.DataFrame({"p": POOL, "h": "the", "other": "a"}).to_csv("pool.csv", index=False)
+    pd.DataFrame({"p": EVEN_POOL, "h": "the", "other": "a"}).to_csv("pool.csv", index=False)
     pd.DataFrame({"text": TEXTS[:10], "label": [0] * 5 + [1] * 5}).to_json("train.jsonl", orient="records", lines=True)
     fit = "fit", "--model", model_folder("sentence"), "--class", "0=bread", "--class", "1=goal", "--class", "2=cloud"
     lleinc(*fit, "--out", "pairs", "--unlabeled", "pool.csv", "--text-column", "p", "--text-b-column", "h")
@@ -153,3 +155,23 @@ def test_the_command_remembers_unlabelled_columns_and_takes_a_number_for_a_class
 
 def test_a_series_by_name_holds_descriptions(make):
     same(make().fit(classes=pd.Series(DESCRIBED)), make().fit(classes=DESCRIBED))
+
+
+def test_a_class_that_remains_keeps_its_description_until_a_codebook_replaces_it(fit):
+    def declared():
+        return PromptClassifier.load("saved").snapshot_.task.declared
+
+    fit("train.csv", "--class", "food=bread", "--class", "sky=cloud", "--class", "good=good", "--class", "bad=bad")
+    refitted = fit("train.csv", "--class", "sky=cloud, cloud", "--class", "good")
+    assert declared() == {"food": "bread", "sky": "cloud, cloud", "good": "good"}
+    assert "not named again: 'bad'" in refitted.stderr
+
+    Path("book.csv").write_text("label,description\nsport,goal\n")
+    fit("train.csv", "--codebook", "book.csv")
+    assert declared() == {"sport": "goal"}
+
+
+def test_add_names_a_label_that_is_a_new_class(fit):
+    fit()
+    Path("more.csv").write_text("text,label\nmy bread was good,fod\nmy goal was good,sport\n")
+    assert "new classes: 'fod'." in lleinc("add", "saved", "more.csv").stderr

@@ -83,6 +83,13 @@ def test_one_odd_cell_among_the_marks_is_named():
         read("a.csv", labels=NAMES)
 
 
+@pytest.mark.parametrize("spelling", [{1: "ja", 0: "nein"}, {1: "T", 0: ""}])
+def test_unknown_marks_are_not_taken_for_tags(spelling):
+    MARKS.assign(**{name: MARKS[name].map(spelling) for name in NAMES}).to_csv("a.csv", index=False)
+    with pytest.raises(ValueError, match="seem to mark tags"):
+        read("a.csv", labels=NAMES)
+
+
 def test_quoted_lists_of_one_tag_each_are_tags():
     write_cells([json.dumps([label]) for label in LABELS])
     assert read("a.csv") == [(text, [label]) for text, label in zip(TEXTS, LABELS)]

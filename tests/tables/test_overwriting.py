@@ -114,3 +114,18 @@ def test_an_earlier_tsv_output_with_tabs_and_line_breaks_in_a_text_is_replaced(s
     for _ in range(2):
         lleinc("predict", "saved", "new.csv", "--out", "out.tsv")
     assert csv_rows("out.tsv", delimiter="\t")[1][0] == "my\tbread\nbread"
+
+
+@pytest.mark.parametrize(("command", "column"), [("suggest", "Code 1"), ("predict", "label")])
+def test_an_earlier_output_is_spared_once_someone_has_labelled_it(saved, command, column):
+    for _ in range(2):
+        lleinc(*COMMANDS[command], "--out", "out.csv")
+    pd.read_csv("out.csv").assign(**{column: "food"}).to_csv("out.csv", index=False)
+    assert "add --force" in lleinc(*COMMANDS[command], "--out", "out.csv", status=1).stderr
+    assert pd.read_csv("out.csv")[column].tolist() == ["food"]
+
+
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+def test_a_codebook_is_spared(saved, command):
+    Path("book.csv").write_text("name,description\nfood,bread\n")
+    assert "add --force" in lleinc(*command, "--out", "book.csv", status=1).stderr
