@@ -53,6 +53,8 @@ def why_none_joined(head: Head, unlabelled: Features) -> str:
 
 def _objection(head: Head, unlabelled: Features, recipe: Recipe) -> str | None:
     """Why guesses at these rows would probably do harm, if they would."""
+    if not len(unlabelled):
+        return None
     held_out, targets = head.judged
     right = int((held_out.argmax(dim=1) == targets.argmax(dim=1)).sum())
     classes = targets.shape[1]
