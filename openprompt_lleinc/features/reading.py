@@ -25,12 +25,21 @@ def read(joined: "JoinedFeaturizer", texts: Sequence[Parts], blocks: Sequence[in
     """The texts' states in these blocks. The chunk counts the shortened texts, and keeps what the models have read."""
     found = _by_windows(joined, texts, [block for block in blocks if joined.blocks[block].is_windowed], chunk)
     for block in blocks:
-        if joined.blocks[block].view == LEXICAL:
-            most_tokens = joined.max_length * joined.max_windows
-            found[block] = lexical_states([" ".join(clipped(part, most_tokens) for part in text) for text in texts])
-        elif joined.blocks[block].view == PASSAGE:
-            found[block] = torch.stack([_nearest_passages(joined, text[0], chunk) for text in texts])
+        view = joined.blocks[block].view
+        if view not in (LEXICAL, PASSAGE):
+            continue
+        known = chunk.states[block]
+        unread = [text for text in texts if text not in known]
+        if unread:
+            states = _lexical(joined, unread) if view == LEXICAL else _nearest_passages(joined, unread, chunk)
+            known.update(zip(unread, states))
+        found[block] = torch.stack([known[text] for text in texts])
     return found
+
+
+def _lexical(joined: "JoinedFeaturizer", texts: Sequence[Parts]) -> Tensor:
+    most_tokens = joined.max_length * joined.max_windows
+    return lexical_states([" ".join(clipped(part, most_tokens) for part in text) for text in texts])
 
 
 def _by_windows(
@@ -56,11 +65,14 @@ def _by_windows(
     return {block: shares @ states for block, states in found.items()}
 
 
-def _nearest_passages(joined: "JoinedFeaturizer", text: str, chunk: Chunk) -> Tensor:
-    """The sentence encoder's vector for the passages nearest to any class's words, which a mean would drown."""
-    spans, _ = joined.windows.passages(text, PASSAGE_SIZE)
-    vectors, cosines = _embedded(joined, [(piece,) for piece in pieces_of(text, spans)], chunk)
-    return (_PASSAGE_SHARPNESS * cosines.amax(dim=1)).softmax(dim=0) @ vectors
+def _nearest_passages(joined: "JoinedFeaturizer", texts: Sequence[Parts], chunk: Chunk) -> Tensor:
+    """The sentence encoder's vectors for the passages nearest to any class's words, which a mean would drown."""
+    by_text = [pieces_of(text, joined.windows.passages(text, PASSAGE_SIZE)[0]) for text, *_ in texts]
+    vectors, cosines = _embedded(joined, [(passage,) for passage in chain(*by_text)], chunk)
+    counts = list(map(len, by_text))
+    nearness = _PASSAGE_SHARPNESS * cosines.amax(dim=1)
+    weights = [text_nearness.softmax(dim=0) for text_nearness in nearness.split(counts)]
+    return torch.stack(list(map(torch.matmul, weights, vectors.split(counts))))
 
 
 def _embedded(joined: "JoinedFeaturizer", texts: Sequence[Parts], chunk: Chunk) -> tuple[Tensor, Tensor]:
