@@ -65,9 +65,10 @@ def main():
     parts = {part.__name__: part for part in (quality, times, labelling)}
     parser = arguments(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--model", default="best", help="a preset, a model or MODEL+MODEL")
     args = parser.parse_args()
     for name in args.only:
-        parts[name](classifier_for(args, "best"), args)
+        parts[name](classifier_for(args, args.model), args)
 
 
 def quality(classifier, args):
@@ -101,7 +102,7 @@ def labelling(classifier, args):
     """The wait from a key to the next text in a real terminal, for someone who answers once a second."""
     pool, test = read(args, "banking77")
     train = draw(pool, 8, 0)
-    for name in (MPNET, "best"):
+    for name in (MPNET, args.model):
         with tempfile.TemporaryDirectory() as folder:
             classifier_for(args, name).fit(train.text, train.label).save(folder)
             test[["text"]].to_csv(f"{folder}/in.csv", index=False)

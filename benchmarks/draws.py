@@ -2,11 +2,12 @@
 
 import argparse
 import time
+from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
 import pandas as pd
-from openprompt_lleinc.features.chunks import Chunk
+import torch
 from openprompt_lleinc.features.joined import JoinedFeaturizer
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
@@ -53,10 +54,16 @@ def score(task, test, answers):
 
 def remembering():
     """Within this block, equal featurizers tokenise and look up each text once. Never time anything in it."""
-    stock, memories = JoinedFeaturizer.encode, {}
+    stock = JoinedFeaturizer.encode
+    memories = defaultdict(lambda: defaultdict(dict))
 
     def encode(featurizer, texts, blocks, chunk=None):
-        return stock(featurizer, texts, blocks, memories.setdefault(featurizer, Chunk()))
+        known = memories[featurizer]
+        unread = [text for text in texts if any(text not in known[block] for block in blocks)]
+        if unread:
+            for block, states in stock(featurizer, unread, blocks).items():
+                known[block].update(zip(unread, states))
+        return {block: torch.stack([known[block][text] for text in texts]) for block in blocks}
 
     return mock.patch.object(JoinedFeaturizer, "encode", encode)
 
