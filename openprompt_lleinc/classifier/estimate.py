@@ -105,7 +105,9 @@ def estimate(snapshot: Snapshot, settings: DecisionSettings) -> Estimate:
         answered = float(weights[~decision.is_doubtful(choice)].sum() / weights.sum()) * decision.max_novelty
     micro_f1 = None
     if task.has_tags and targets.any():
-        micro_f1 = float(f1_score(targets, choice.chosen, average="micro", sample_weight=weights.numpy()))
+        micro_f1 = float(
+            f1_score(targets.numpy(), choice.chosen.numpy(), average="micro", sample_weight=weights.numpy())
+        )
     answers = targets.unique(dim=0, return_inverse=True)[1] if task.has_tags else targets.argmax(dim=1)
     return Estimate(
         overall=_share(examples, choice.is_right(targets), weights),

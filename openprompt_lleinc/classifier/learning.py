@@ -80,9 +80,9 @@ def _curve(snapshot: Snapshot, settings: DecisionSettings) -> list[Point]:
 
 def _score(chosen: Tensor, targets: Tensor, is_judged: Tensor, has_tags: bool) -> float:
     if has_tags:
-        return float(f1_score(targets, chosen, average="micro", zero_division=0))
+        return float(f1_score(targets.numpy(), chosen.numpy(), average="micro", zero_division=0))
     classes = (is_judged & targets.any(dim=0)).nonzero()[:, 0].numpy()
-    return float(recall_score(targets, chosen, labels=classes, average="macro"))
+    return float(recall_score(targets.numpy(), chosen.numpy(), labels=classes, average="macro"))
 
 
 def _advice(snapshot: Snapshot, settings: DecisionSettings, curve: list[Point]) -> str:

@@ -32,7 +32,7 @@ BINARISER = MultiLabelBinarizer().fit(MIXES)
 
 
 def test_lists_go_in_and_come_out_and_the_figures_are_scikit_learns(make):
-    classifier = make().fit(TEXTS, TAGS)
+    classifier = make(balance=0).fit(TEXTS, TAGS)
     answers, probabilities = classifier.predict(NEW), classifier.predict_proba(NEW)
     assert sum(answer == tags for answer, tags in zip(answers, TRUTH)) >= 12
     assert (BINARISER.transform(answers) == (probabilities >= 0.5)).all()

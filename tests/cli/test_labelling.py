@@ -122,7 +122,7 @@ def test_it_starts_from_names_alone_and_keeps_the_other_columns_and_inert_text(f
     terminal.child.expect("(?s)No text is left.*2 answers were added.*Saved to saved")
     header, *rows = csv_rows("new/train.csv")
     assert header == ["id", "message", "drawn_from", "label"]
-    assert sorted(rows) == [["007", "'=bread \x1b[2J", "bread"], ["8", "a goal", "bread"]]
+    assert sorted(rows) == [["007", "'=bread \x1b[2J", "most useful", "bread"], ["8", "a goal", "most useful", "bread"]]
     assert saved_rows() == [tuple(row[1:]) for row in rows]
 
 

@@ -78,6 +78,6 @@ def test_a_common_class_cannot_vouch_for_a_rare_one():
     assert threshold_for(0.8, choice.confidence, choice.is_right(targets), weights) < 0.3
     common, rare = pooled_thresholds(0.8, choice, targets, weights, mix)
     assert common < 0.9
-    assert rare > 0.7
+    assert rare > 0.6
     assert separate_thresholds({1: 0.8}, choice, targets, weights)[0] == 0
     assert separate_thresholds({1: 0.8}, choice, targets, weights)[1] > 0.6

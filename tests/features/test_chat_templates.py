@@ -42,7 +42,7 @@ def chat_model(model_folder, tmp_path):
 
 def state_of(model, tokenizer, chat):
     tokens = torch.tensor([tokenizer.encode(chat, add_special_tokens=False)])
-    return model(tokens, output_hidden_states=True).hidden_states[-1][0, -1]
+    return model.base_model(tokens).last_hidden_state[0, -1]
 
 
 @pytest.mark.parametrize("turn", TURNS)

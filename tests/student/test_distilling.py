@@ -14,7 +14,7 @@ from openprompt_lleinc.classifier import distilling
 from openprompt_lleinc.features import presets
 from openprompt_lleinc.student import onnx, training
 from openprompt_lleinc.student.model import Student
-from transformers import PreTrainedTokenizerFast, pipeline
+from transformers import AutoTokenizer, PreTrainedTokenizerFast, pipeline
 
 import tiny
 from samples import LABELS, NEW, TEXTS, TRUTH, table
@@ -187,7 +187,8 @@ def test_a_failed_export_keeps_the_student(fitted, monkeypatch):
 def test_the_card_names_the_base_model_and_its_licence_and_transformers_4_knows_the_tokenizer(fitted, model_folder):
     shutil.copytree(model_folder("bert"), "start")
     Path("start/README.md").write_text("---\nlicense: mit\n---\n")
-    plain = PreTrainedTokenizerFast(tokenizer_file="start/tokenizer.json", cls_token="[CLS]", pad_token="[PAD]")
+    backend = AutoTokenizer.from_pretrained("start").backend_tokenizer
+    plain = PreTrainedTokenizerFast(tokenizer_object=backend, cls_token="[CLS]", pad_token="[PAD]")
     plain.save_pretrained("start")
     fitted.distil(UNLABELLED, "student", student="start")
     card = metadata_load("student/README.md")
