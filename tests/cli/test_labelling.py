@@ -108,7 +108,7 @@ def test_a_key_counts_only_once_its_text_is_on_the_screen(fit):
     text, guesses = terminal.question()
     terminal.press("3\r\r")
     assert terminal.quit() == 0
-    assert csv_rows("new.csv")[1:] == [[text, guesses[2]]]
+    assert csv_rows("new.csv")[1:] == [[text, "most useful", guesses[2]]]
 
 
 def test_it_starts_from_names_alone_and_keeps_the_other_columns_and_inert_text(fit, model_folder):
@@ -123,7 +123,7 @@ def test_it_starts_from_names_alone_and_keeps_the_other_columns_and_inert_text(f
     header, *rows = csv_rows("new/train.csv")
     assert header == ["id", "message", "drawn_from", "label"]
     assert sorted(rows) == [["007", "'=bread \x1b[2J", "most useful", "bread"], ["8", "a goal", "most useful", "bread"]]
-    assert saved_rows() == [tuple(row[1:]) for row in rows]
+    assert saved_rows() == [(text, label) for _, text, _, label in rows]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,8 @@ def test_every_saved_argument_is_kept_unless_it_is_given(fit, make, model_folder
         assert after[key] == before[key]
     refit("--method", "lleinc", "--threshold", 0, "--model", model_folder("bert"), "--class", "food")
     after = read_json("saved/classifier.json")
-    assert after["settings"] == before["settings"] | {"method": "lleinc", "threshold": 0, "declared": [["food", None]]}
+    declared = [["sky", "cloud"], ["food", None]]  # "sky" remains through its examples.
+    assert after["settings"] == before["settings"] | {"method": "lleinc", "threshold": 0, "declared": declared}
     assert after["models"][0]["name"] == str(model_folder("bert"))
 
 

@@ -73,7 +73,7 @@ def test_audit_and_suggest(fit):
     fit()
     pd.DataFrame({"id": range(10), "text": [*NEW, "goal cloud goal cloud"]}).to_csv("pool.csv", index=False)
     lleinc("suggest", "saved", "pool.csv", "--count", 1, "--out", "next.csv")
-    assert csv_rows("next.csv") == [["id", "text"], ["9", "goal cloud goal cloud"]]
+    assert csv_rows("next.csv") == [["id", "text", "drawn_from"], ["9", "goal cloud goal cloud", "most useful"]]
 
 
 def test_pairs_and_remembered_columns(fit, model_folder):

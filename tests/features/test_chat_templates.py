@@ -35,7 +35,8 @@ def chat_model(model_folder, tmp_path):
         model = transformers.AutoModelForCausalLM.from_pretrained(folder)
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
         model.save_pretrained(folder)
-        return folder, tokenizer, model.eval()
+        # The first model's weights may be mapped from the file that has just been overwritten.
+        return folder, tokenizer, transformers.AutoModelForCausalLM.from_pretrained(folder)
 
     return save
 
