@@ -8,7 +8,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
 Share = Callable[..., list[Any]]
 """``share(items, *common)`` gives ``work(part, *common)`` for consecutive, non-empty parts of the items, in order."""
@@ -49,7 +52,7 @@ def serve(work: Callable[..., Any]) -> None:
 
 
 @contextmanager
-def _joined() -> Iterator[Any]:
+def _joined() -> Iterator["ProcessGroup"]:
     from torch import distributed
 
     distributed.init_process_group("gloo")  # This waits half an hour for the other processes.
@@ -60,7 +63,7 @@ def _joined() -> Iterator[Any]:
         distributed.destroy_process_group()
 
 
-def _round(group: Any, work: Callable[..., Any], parts: list[Any] | None) -> list[Any] | None:
+def _round(group: "ProcessGroup", work: Callable[..., Any], parts: list[Any] | None) -> list[Any] | None:
     """Hand out the parts and collect the results, which only the first process gets; ``None`` at the end."""
     from torch import distributed
 

@@ -1,7 +1,7 @@
 """Users' texts and labels, checked and put in one form."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from itertools import compress
 from typing import Any, TypeAlias
 
@@ -122,7 +122,7 @@ def read_answers(
     return [tuple(sorted({next(read) for _ in text_tags})) for text_tags in given]
 
 
-def _check_count(labels: Sequence[Any], count: int) -> None:
+def _check_count(labels: Sized, count: int) -> None:
     if len(labels) != count:
         raise ValueError(f"There are {count} texts but {len(labels)} labels. Give one label for each text.")
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 import typer
@@ -169,7 +169,7 @@ def _note_thin_groups(table: pd.DataFrame) -> None:
         note(f"The sample has no row of {listed(unsampled, 5)}, so there is no share for those.")
 
 
-def _shown(table: pd.DataFrame, by: str | None) -> tuple[list[str], list[list[Any]]]:
+def _shown(table: pd.DataFrame, by: str | None) -> tuple[list[str], list[list[object]]]:
     """The header and the rows of the table that people read."""
     header = ["Class", "Share", "95% interval", "Rows"]
     if "remaining" in table:

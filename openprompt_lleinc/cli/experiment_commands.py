@@ -4,12 +4,16 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..messages import printable
 from .console import reporting, sharing
+
+if TYPE_CHECKING:
+    from ..experiments.resources import Resources
+    from ..experiments.settings import Settings
 
 commands = typer.Typer()
 _ANY_FLAG = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -17,7 +21,7 @@ Config = Annotated[str, typer.Option("--config_yaml", help="A YAML file, or the 
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 
 
-def _settings(config_yaml: str, context: typer.Context) -> Any:
+def _settings(config_yaml: str, context: typer.Context) -> "Settings":
     from ..experiments.settings import find_config, read_yaml
 
     read_yaml(find_config(config_yaml))  # A missing or broken file is named before torch loads.
@@ -27,7 +31,7 @@ def _settings(config_yaml: str, context: typer.Context) -> Any:
 
 
 @contextmanager
-def _resources() -> Iterator[Any]:
+def _resources() -> Iterator["Resources"]:
     """The trials' shared resources, which share out the encoding if there are several processes."""
     from ..experiments.resources import Resources
 

@@ -37,7 +37,7 @@ def headline(result: "Evaluation") -> dict[str, Any]:
     return figures
 
 
-def by_class(result: "Evaluation") -> list[list[Any]]:
+def by_class(result: "Evaluation") -> list[list[object]]:
     """The rows under ``BY_CLASS``."""
     return [
         [

@@ -3,7 +3,6 @@
 import sys
 from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 from .adamw import AdamW
 
@@ -25,7 +24,7 @@ def restore_removed_names() -> None:
     _ensure("transformers.tokenization_utils", SPECIAL_TOKENS_MAP_FILE="special_tokens_map.json")
 
 
-def _ensure(module_name: str, **attributes: Any) -> None:
+def _ensure(module_name: str, **attributes: object) -> None:
     try:
         module = import_module(module_name)
     except ModuleNotFoundError:

@@ -45,7 +45,7 @@ def _batches_follow(model: torch.nn.Module) -> Iterator[None]:
         _model_in_use.reset(token)
 
 
-def _follow_model(stock: Stock, self: InputFeatures, device: Any = "cuda:0") -> Any:
+def _follow_model(stock: Stock, self: InputFeatures, device: torch.device | str = "cuda:0") -> InputFeatures:
     model = _model_in_use.get()
     return stock(self, device if model is None else next(model.parameters()).device)
 
@@ -56,7 +56,11 @@ def _on_any_device(stock: Stock, self: trainer.BaseRunner, *args: Any, **kwargs:
 
 
 def _train_proto_on_any_device(
-    stock: Stock, self: ProtoVerbalizer, model: torch.nn.Module, dataloader: PromptDataLoader, device: Any
+    stock: Stock,
+    self: ProtoVerbalizer,
+    model: torch.nn.Module,
+    dataloader: PromptDataLoader,
+    device: torch.device | str,
 ) -> Any:
     with _batches_follow(model):
         return stock(self, model, dataloader, device)
@@ -69,7 +73,7 @@ def _calibrate_a_copy(
     return stock(self, label_words_probs.clone(), **kwargs)
 
 
-def _without_missing_gpus(stock: Stock, model: torch.nn.Module, config: CfgNode) -> Any:
+def _without_missing_gpus(stock: Stock, model: torch.nn.Module, config: CfgNode) -> torch.nn.Module:
     """``num_gpus`` defaults to 1, so treat it as an upper bound."""
     # Counting devices does not start CUDA, so the stock function can still choose the visible ones.
     available = torch.cuda.device_count()

@@ -27,7 +27,7 @@ def repair() -> None:
         around(template, "process_batch")(_leave_batch_intact)
 
 
-def _raise_on_bad_syntax(stock: Stock, self: prompt_base.Template, text: str) -> Any:
+def _raise_on_bad_syntax(stock: Stock, self: prompt_base.Template, text: str) -> list[dict[str, Any]]:
     """The stock parser prints a traceback and ends the process with status 0."""
     require_text(text)
     try:
@@ -56,7 +56,7 @@ def _forget_the_old_flags(stock: Stock, self: prompt_base.Template) -> None:
     self._had_text = True
 
 
-def _trim_hidden_states(stock: Stock, self: prompt_base.Template, outputs: ModelOutput) -> Any:
+def _trim_hidden_states(stock: Stock, self: prompt_base.Template, outputs: ModelOutput) -> ModelOutput:
     """Drop the soft prefix from the hidden states as well as the logits, so both line up with the mask."""
     outputs = stock(self, outputs)
     if not self.model_is_encoder_decoder and outputs.hidden_states is not None:

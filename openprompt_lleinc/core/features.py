@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -31,7 +30,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.views[0])
 
-    def __getitem__(self, rows: Any) -> "Features":
+    def __getitem__(self, rows: slice | list[int] | Tensor) -> "Features":
         return Features([view[rows] for view in self.views], None if self.words is None else self.words[rows])
 
     def of_classes(self, kept: Tensor) -> "Features":

@@ -19,7 +19,10 @@ class Origin(Enum):
 
 
 class Row(NamedTuple):
-    """Rows with the same ``key`` are the same input to the model. An unlabelled row's ``label`` is ``None``."""
+    """Rows with the same ``key`` are the same input to the model. An unlabelled row's ``label`` is ``None``.
+
+    The fields' types are the door's: a key is a text's parts for the classifier, and a digest for a verbalizer.
+    """
 
     key: Any
     label: Any

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from .devices import cpu_has
 
 
-def fastest_products(device: torch.device) -> AbstractContextManager[Any]:
+def fastest_products(device: torch.device) -> AbstractContextManager[object]:
     """A block for work without gradients."""
     wins = device.type == "cpu" and not torch.is_autocast_enabled("cpu") and _onednn_wins()
     return _OneDnnLinear() if wins else nullcontext()

@@ -18,7 +18,7 @@ from .settings import leaves
 _KNOWN_PACKAGES = ("openprompt", "openprompt_lleinc")
 
 
-def import_all(names: Any, config_folder: Path) -> list[str]:
+def import_all(names: object, config_folder: Path) -> list[str]:
     """Run each file or module, and return the names with the files' paths made absolute."""
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise ValueError(f"imports should be a list of files or modules, such as [my_verbalizers.py], not {names!r}.")

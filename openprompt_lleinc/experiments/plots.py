@@ -5,9 +5,23 @@ from collections import defaultdict
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from ..files import replacing
+from .statistics import Record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class _Point(NamedTuple):
+    x: str
+    mean: float
+    deviation: float
+    metric: str
 
 
 def require_matplotlib() -> None:
@@ -15,7 +29,7 @@ def require_matplotlib() -> None:
         raise ValueError("Plots need matplotlib. Run `pip install matplotlib`, or install this package's `plot` extra.")
 
 
-def _panels(count: int) -> tuple[Any, list[Any]]:
+def _panels(count: int) -> tuple["Figure", list["Axes"]]:
     from matplotlib.figure import Figure
 
     columns = min(count, 4)
@@ -28,23 +42,24 @@ def _literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def _save(figure: Any, panel: Any, path: Path) -> None:
+def _save(figure: "Figure", panel: "Axes", path: Path) -> None:
     figure.legend(*panel.get_legend_handles_labels(), loc="outside right upper", frameon=False)
     with replacing(path) as draft:
         figure.savefig(draft, format="png", dpi=110)
 
 
-def plot_sweep(summary: list[dict[str, Any]], path: Path) -> None:
+def plot_sweep(summary: list[Record], path: Path) -> None:
     """The first metric against the shots, or against the first varied key, with one standard deviation."""
-    panels: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    panels: dict[str, dict[str, list[_Point]]] = defaultdict(lambda: defaultdict(list))
     for record in summary:
-        place: list[tuple[str, Any]] = [*record["vary"].items(), ("shots", record["shots"])]
+        place: list[tuple[str, object]] = [*record["vary"].items(), ("shots", record["shots"])]
         (axis, x), *others = place
         title = ", ".join([str(record["task"]), *(f"{key}={value}" for key, value in others)])
         metric = next(iter(record["mean"]))
-        panels[title][record["method"]].append(
-            (str(x), 100 * record["mean"][metric], 100 * record["std"][metric], metric)
+        point = _Point(
+            x=str(x), mean=100 * record["mean"][metric], deviation=100 * record["std"][metric], metric=metric
         )
+        panels[title][record["method"]].append(point)
     figure, axes = _panels(len(panels))
     for panel, (title, lines) in zip(axes, panels.items()):
         for index, (method, points) in enumerate(lines.items()):
@@ -58,11 +73,12 @@ def plot_sweep(summary: list[dict[str, Any]], path: Path) -> None:
     _save(figure, axes[0], path)
 
 
-def plot_spaces(spaces: dict[str, Any], labels: Any, classes: Sequence[str], path: Path) -> None:
+def plot_spaces(spaces: dict[str, np.ndarray], labels: np.ndarray, classes: Sequence[str], path: Path) -> None:
     """One scatter plot for each (rows, 2) array."""
     figure, axes = _panels(len(spaces))
     for panel, (title, points) in zip(axes, spaces.items()):
         for index, name in enumerate(classes):
-            panel.scatter(*points[labels == index].T, s=9, alpha=0.7, label=_literal(name))
+            xs, ys = points[labels == index].T
+            panel.scatter(xs, ys, s=9, alpha=0.7, label=_literal(name))
         panel.set(title=title, xticks=[], yticks=[])
     _save(figure, axes[0], path)

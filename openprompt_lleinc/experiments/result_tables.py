@@ -108,7 +108,7 @@ def _choices(trials: list[Record]) -> Table:
     return _by_method("Selected settings", caption, ["Setting", "Template", "Seed"], cells)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join("| " + " | ".join(_escaped(cell) for cell in line) + " |\n" for line in lines)
 

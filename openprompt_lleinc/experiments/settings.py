@@ -101,7 +101,7 @@ def flag_value(key: str, words: list[str], current: Any) -> Any:
     return values if isinstance(current, list) or len(values) > 1 else values[0]
 
 
-def _scalar(word: str) -> Any:
+def _scalar(word: str) -> object:
     """A number, a boolean or null if the word is one. Templates and names such as ``No`` stay text."""
     if re.fullmatch(r"[-+]?[\d.]*\d([eE][-+]?\d+)?|true|false|null", word, re.IGNORECASE):
         return yaml.load(word.lower(), _Loader)

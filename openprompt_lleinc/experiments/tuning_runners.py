@@ -174,13 +174,13 @@ class ContrastiveRunner(TrimmedRunner):
 class Repeated:
     """Several passes over some batches, as one epoch."""
 
-    batches: Any
+    batches: "DataLoader[InputFeatures] | BalancedBatches"
     passes: int
 
     def __len__(self) -> int:
         return self.passes * len(self.batches)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[InputFeatures]:
         return (batch for _ in range(self.passes) for batch in self.batches)
 
 
@@ -192,7 +192,7 @@ class BalancedBatches:
 
     def __init__(self, loader: PromptDataLoader) -> None:
         self._count = len(loader.tensor_dataset)
-        self._classes: dict[int, list[Any]] = {}
+        self._classes: dict[int, list[InputFeatures]] = {}
         for row in loader.tensor_dataset:
             self._classes.setdefault(int(row["label"]), []).append(row)
         self._each = max(2, loader.batch_size // len(self._classes))
@@ -200,7 +200,7 @@ class BalancedBatches:
     def __len__(self) -> int:
         return math.ceil(self._count / (self._each * len(self._classes)))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[InputFeatures]:
         shuffled = [[rows[index] for index in torch.randperm(len(rows))] for rows in self._classes.values()]
         for step in range(len(self)):
             yield InputFeatures.collate_fct(

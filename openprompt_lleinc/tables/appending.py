@@ -6,7 +6,6 @@ import io
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -99,10 +98,10 @@ class GrowingTable:
         _, texts, labels = labelled_rows(answered, reading, known)
         return list(zip(texts, unescaped(labels, self._file, known.classes)))
 
-    def _as_stored(self, cell: Any) -> Any:
+    def _as_stored(self, cell: object) -> object:
         return cell if self._verbatim or self._kind == "jsonl" else escaped(cell)
 
-    def check_encodable(self, value: Any) -> None:
+    def check_encodable(self, value: object) -> None:
         try:
             str(value).encode(self._file.encoding)
         except UnicodeError as error:
@@ -128,7 +127,7 @@ class GrowingTable:
             raise OSError(error.errno, f"The answer could not be added to {self.path}: {error.strerror}") from error
         self._sizes.append((len(earlier), self.path.stat().st_size))
 
-    def _lines(self, cells: dict[str, Any], earlier: str) -> str:
+    def _lines(self, cells: dict[str, object], earlier: str) -> str:
         ending = "\r\n" if "\r\n" in earlier or not (earlier or self._kind == "jsonl") else "\n"
         lines = io.StringIO()
         lines.write(ending if earlier and not earlier.endswith(("\n", "\r")) else "")

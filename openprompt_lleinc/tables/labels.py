@@ -74,7 +74,7 @@ def _are_marks(cells: pd.DataFrame) -> bool:
     return not odd
 
 
-def _unwrapped(cell: Any, separator: str | None, classes: Collection[str]) -> Any:
+def _unwrapped(cell: object, separator: str | None, classes: Collection[str]) -> object:
     """The list or the object that a program has printed into a cell; or else that cell."""
     if not isinstance(cell, str) or separator == "" or not cell.lstrip().startswith(("[", "{")):
         return cell
@@ -96,7 +96,7 @@ def _shows_tags(cell: Any, value: Any) -> bool:
     return isinstance(value, list) and (len(value) != 1 or bool(_STARTS_QUOTED.match(cell)))
 
 
-def _tags(value: Any, separator: str | None, number: int) -> list[Any]:
+def _tags(value: object, separator: str | None, number: int) -> list[Label]:
     if isinstance(value, dict):
         if list(value) == ["choices"]:  # Label Studio writes this.
             value = value["choices"]

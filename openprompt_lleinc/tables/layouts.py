@@ -17,7 +17,7 @@ _MOST_CHARACTERS = 10_000
 _WRAPPERS = ("data", "rows", "records", "examples")
 
 
-def _all_are(kind: type, values: Any) -> bool:
+def _all_are(kind: type, values: object) -> bool:
     return isinstance(values, list) and all(isinstance(value, kind) for value in values)
 
 

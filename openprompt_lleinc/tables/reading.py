@@ -238,7 +238,7 @@ class TableFile:
             yield from _frames(enumerate(map(record, chain(first, lines)), 1), ["text"])
 
 
-def _parsed(content: str) -> Any:
+def _parsed(content: str) -> object:
     """JSON may spell out half of an emoji, as in a text that was cut short. No other format can hold that."""
     value = json.loads(content)
     if "\\ud" not in content.lower():

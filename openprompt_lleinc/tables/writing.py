@@ -16,6 +16,7 @@ from pyarrow.parquet import write_table as write_parquet
 from ..files import replacing
 from ..messages import note, printable
 from .reading import TableFile, format_of
+from .values import Label
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?%?\s*")
@@ -67,19 +68,21 @@ def escaped(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def unescaped(labels: list[Any], file: TableFile, classes: Sequence[Any] = ()) -> list[Any]:
+def unescaped(answers: list[Any], file: TableFile, classes: Sequence[Label] = ()) -> list[Any]:
     """A file's labels without the escape that :func:`escaped` gave them, unless a class is spelt with it."""
 
-    def plain(label: Any) -> Any:
-        if isinstance(label, list):
-            return list(map(plain, label))
-        is_escaped = isinstance(label, str) and escaped(label[1:]) == label != label[1:]
-        return label[1:] if is_escaped and label not in classes else label
+    def plain(label: Label) -> Label:
+        if not isinstance(label, str) or label in classes:
+            return label
+        bare = label.removeprefix("'")
+        return bare if escaped(bare) == label else label
 
-    return list(map(plain, labels)) if file.kind in ("csv", "tsv") else labels
+    if file.kind not in ("csv", "tsv"):
+        return answers
+    return [list(map(plain, answer)) if isinstance(answer, list) else plain(answer) for answer in answers]
 
 
-def json_line(cells: dict[str, Any]) -> str:
+def json_line(cells: dict[str, object]) -> str:
     """NaN stands for a key that the record lacked, and so is left out."""
     record = {key: cell for key, cell in cells.items() if not (isinstance(cell, float) and math.isnan(cell))}
     return json.dumps(
@@ -87,7 +90,7 @@ def json_line(cells: dict[str, Any]) -> str:
     )
 
 
-def _rows(frame: pd.DataFrame) -> Iterable[tuple[Any, ...]]:
+def _rows(frame: pd.DataFrame) -> Iterable[tuple[object, ...]]:
     return zip(*(column.tolist() for _, column in frame.items()))
 
 

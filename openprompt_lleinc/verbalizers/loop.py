@@ -35,7 +35,7 @@ def _start_pass(loader: PromptDataLoader) -> Any:
     return _STOCK_ITER(loader)
 
 
-def _note_step(optimizer: Optimizer, *_: Any) -> None:
+def _note_step(optimizer: Optimizer, *_: object) -> None:
     for loop in _loops:
         loop.note_step(optimizer)
 

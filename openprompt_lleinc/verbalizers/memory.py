@@ -34,8 +34,8 @@ class Memory:
 
     def __init__(self) -> None:
         self.loop = Loop()
-        self._model: weakref.ref[Any] | None = None
-        self._readers: list[weakref.ref[Any]] = []
+        self._model: weakref.ref[PromptForClassification] | None = None
+        self._readers: list[weakref.ref[torch.nn.Module]] = []
         self.replace(ExampleStore(), {}, TRUSTED)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class Memory:
     def can_read_again(self) -> bool:
         return self.model is not None and all(row.key in self.prompts for row in self.store.rows)
 
-    def replace(self, store: ExampleStore, prompts: dict[Any, Prompt], weights: int) -> None:
+    def replace(self, store: ExampleStore, prompts: dict[int, Prompt], weights: int) -> None:
         self.store = store
         self.prompts = prompts
         self.weights = weights
