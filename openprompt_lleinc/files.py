@@ -47,7 +47,7 @@ def _naming_lack_of_room(path: Path) -> Iterator[None]:
         yield
     except Exception as error:  # safetensors and tokenizers raise errors of their own, with the system's words.
         for code in _NO_ROOM:
-            if getattr(error, "errno", None) == code or f"(os error {code})" in str(error):
+            if getattr(error, "errno", None) == code or os.strerror(code) in str(error):
                 raise OSError(code, f"There is no room to write {path}: {os.strerror(code)}") from error
         raise
 

@@ -66,7 +66,7 @@ def _groups(examples: Sequence[Row]) -> Tensor:
     groups = [numbers.setdefault((copy, row.label), len(numbers)) for copy, row in zip(copies, examples)]
     repeats = len(groups) - len(numbers)
     if repeats:
-        note(f"{repeats} examples are near copies of others, and count once with them in the estimate.")
+        note(f"Near copies make up {repeats} of the examples. In the estimate, they count once with their originals.")
     return torch.tensor(groups, dtype=torch.long)
 
 
