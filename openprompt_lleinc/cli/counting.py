@@ -11,6 +11,7 @@ import typer
 
 from ..files import write_text
 from ..messages import listed, note, printable, refuse_unknown
+from ..tables.columns import DRAWN_FROM
 from ..tables.examples import labelled_rows
 from ..tables.overwriting import Output
 from ..tables.values import Answer, Text, is_missing, number_key, text_key
@@ -151,7 +152,7 @@ def _sample(
     sources = sampling.drawn_from(table.loc[numbers])
     if sources not in ({""}, {sampling.ALL}, {sampling.REST}):
         raise ValueError(
-            f"{source.path} is not one random sample, as its column {sampling.DRAWN_FROM!r} shows. Draw one with "
+            f"{source.path} is not one random sample, as its column {DRAWN_FROM!r} shows. Draw one with "
             "lleinc suggest --random."
         )
     rows = _Rows([unescaping.get(text_key(text), text) for text in texts], groups)

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from ..distributed import is_helper
 from ..messages import note
-from ..tables.overwriting import Output
+from ..tables.overwriting import Copied, Output
 from ..tables.values import UNSURE, Text, joined, labels_in
 from ..tables.writing import needs_decimal_commas, write_table
 from .console import sharing, tell
@@ -43,8 +43,9 @@ def predict(
     if not is_helper():
         tables = source.file.chunks()
         first = next(tables)
-        folder.check_output(out, Output(source.path, ["prediction", "confidence"], list(first.columns)), force)
         columns = source.columns(first, False, folder)
+        copied = Copied(list(first.columns), columns.names["text"][0], source.file.chunks)
+        folder.check_output(out, Output(source.path, ["prediction", "confidence"], copied), force)
     classifier = folder.load().set_params(progress=False)
     from ..classifier.tally import Tally
 

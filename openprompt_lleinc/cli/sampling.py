@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ..tables.columns import Columns
+from ..tables.columns import DRAWN_FROM, Columns
 from ..tables.values import Text, is_missing, text_key
 from ..tables.writing import escaped
 
-# Only a random sample may be counted, and one of the rest in another way. So a column says how rows were chosen.
-DRAWN_FROM = "drawn_from"
+# The column DRAWN_FROM holds one of these. Only a random sample may be counted, and one of the rest in another way.
 ALL = "all"
 REST = "rest"
 _SEARCH = "search"

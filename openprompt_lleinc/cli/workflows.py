@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 import typer
 
 from ..files import check_new_folder, write_text
@@ -10,9 +11,9 @@ from ..messages import listed, note, printable
 from ..saved.index import check_replaceable
 from ..saved.locking import locked
 from ..tables.codebook import read_codebook
-from ..tables.columns import Columns, find_columns
+from ..tables.columns import DRAWN_FROM, Columns, find_columns
 from ..tables.labels import KnownLabels
-from ..tables.overwriting import Output
+from ..tables.overwriting import Copied, Output, cell_key
 from ..tables.reading import TableFile
 from ..tables.values import Answer, Text, joined, labels_in, number_key, shown
 from ..tables.writing import write_table
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from ..classifier.estimator import PromptClassifier
 
 _DATA = Path(__file__).parent.parent / "data"
+
+_AUDIT_COLUMNS = ["label", "label_probability", "rival", "rival_probability", "suspect"]
 
 
 def demo(model: str) -> None:
@@ -152,7 +155,7 @@ def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None
 
 
 def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool, force: bool) -> None:
-    folder.check_output(out, Output(None, ["rival", "suspect"]), force)
+    folder.check_output(out, Output(None, _AUDIT_COLUMNS, shows_corrections=_has_accepted_rival), force)
     table = folder.load().audit()
     table["text"] = table["text"].map(joined)
     if out:
@@ -173,6 +176,13 @@ def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool
         )
 
 
+def _has_accepted_rival(audited: pd.DataFrame) -> bool:
+    """Whether a label has been replaced by its rival. Undoubted tags are their own rival, with one probability."""
+    was_different = audited["label_probability"] != audited["rival_probability"]
+    is_same = audited["label"].map(cell_key) == audited["rival"].map(cell_key)
+    return bool((was_different & is_same).any())
+
+
 def suggest(
     folder: SavedFolder,
     source: InputTable,
@@ -184,9 +194,9 @@ def suggest(
 ) -> None:
     folder.check_class(order.find)
     table = source.file.whole(any_number=True)
-    output = Output(source.path, [sampling.DRAWN_FROM], list(table.columns), is_for_labelling=True)
-    folder.check_output(out, output, force)
     columns = source.columns(table, False, folder)
+    copied = Copied(list(table.columns), columns.names["text"][0], lambda: [table])
+    folder.check_output(out, Output(source.path, [DRAWN_FROM], copied, is_for_labelling=True), force)
     texts = columns.texts(table)
     if order.is_random:
         known = folder.load().summary().examples if order.is_rest else []

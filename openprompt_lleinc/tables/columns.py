@@ -13,6 +13,7 @@ USUAL_NAMES = {
     "label": ["label", "class", "category", "intent", "sentiment", "topic", "target", "tag", "标签", "类别"],
     "text-b": ["text_b"],
 }
+DRAWN_FROM = "drawn_from"  # In a table that is written to be labelled, this says how the rows were chosen.
 TAG_COLUMNS = ["tags", "labels", "cats"]  # These count only in a table that has none of the usual names.
 _HEADINGS = ["title", "subject", "headline", "summary"]
 _BODIES = ["body", "abstract", "content", "description", "message"]

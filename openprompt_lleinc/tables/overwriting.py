@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -12,12 +12,21 @@ import pandas as pd
 
 from ..files import check_writable
 from .codebook import DESCRIPTION_COLUMNS
-from .columns import TAG_COLUMNS, USUAL_NAMES
+from .columns import DRAWN_FROM, TAG_COLUMNS, USUAL_NAMES
 from .reading import TableFile, format_of
-from .values import is_missing, label_key
+from .values import is_missing, label_key, number_key
+from .writing import plain_cell
 
 _HEADER_ROWS = 20
 _START = 2**16  # So many characters hold a file's header.
+
+
+class Copied(NamedTuple):
+    """An input whose rows a command copies to its output. ``tables`` reads it from its start."""
+
+    columns: Sequence[str]
+    text_column: str
+    tables: Callable[[], Iterable[pd.DataFrame]]
 
 
 class Output(NamedTuple):
@@ -26,14 +35,15 @@ class Output(NamedTuple):
     Attributes:
         source: The input, if there is one.
         own_columns: Those that the command adds, by which its earlier output is known.
-        input_columns: The input's columns, if they are copied to the output.
         is_for_labelling: Whether people are meant to fill in further columns of the output, under any name.
+        shows_corrections: Whether some rows of the earlier output have had their labels changed by hand.
     """
 
     source: Path | None
     own_columns: Sequence[str]
-    input_columns: Sequence[str] = ()
+    copied: Copied | None = None
     is_for_labelling: bool = False
+    shows_corrections: Callable[[pd.DataFrame], bool] | None = None
 
 
 def check_output(path: Path | None, output: Output, label_columns: Sequence[str], force: bool) -> None:
@@ -50,7 +60,7 @@ def check_output(path: Path | None, output: Output, label_columns: Sequence[str]
     labels = _keys([*label_columns, *USUAL_NAMES["label"], *TAG_COLUMNS])
     remedy = "Choose another name, or add --force."
     try:
-        holds_labels = _holds_labels(path, labels, output)
+        holds_labels = _holds_labels(path, labels, output) or _was_relabelled(path, labels, output)
     except UnicodeError:
         raise ValueError(f"--out {path} is not UTF-8 text, so it may hold labels. {remedy}") from None
     if holds_labels:
@@ -63,20 +73,27 @@ def _keys(names: Iterable[str]) -> set[str]:
 
 def _guarded(names: set[str], labels: set[str], output: Output) -> set[str]:
     """Of a table with these columns, those whose values would be someone's own work."""
-    copied = _keys(output.input_columns)
+    copied = _keys(output.copied.columns if output.copied else [])
     own = _keys(output.own_columns)
     if not own <= names:
-        return labels | (set(DESCRIPTION_COLUMNS) - copied)
+        return labels | {DRAWN_FROM} | (set(DESCRIPTION_COLUMNS) - copied)
     if output.is_for_labelling:
         return labels | (names - copied - own)
     return labels - copied if copied else set()
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Notes and errors about a file that is about to be replaced would only confuse."""
+    with suppress(ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
 def _holds_labels(path: Path, labels: set[str], output: Output) -> bool:
     """Labels that are not read as a column, as below a title or on a later sheet, show by their column's name."""
     is_first_sheet_safe = False
-    with suppress(ValueError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Notes on a file that is about to be replaced would only confuse.
+    with _quietly():
         for table in TableFile(path).chunks():
             names = [label_key(name) for name in table.columns]
             guarded = _guarded(set(names), labels, output).intersection(names)
@@ -88,6 +105,42 @@ def _holds_labels(path: Path, labels: set[str], output: Output) -> bool:
     sheets = _first_cells(path)
     unread = sheets[1:] if is_first_sheet_safe else sheets
     return any(cells & labels & _guarded(cells, labels, output) for cells in unread)
+
+
+def _was_relabelled(path: Path, labels: set[str], output: Output) -> bool:
+    """Whether this is the command's earlier output, with labels that the command would not write again."""
+    copied = output.copied
+    watched = _keys(copied.columns) - _keys(output.own_columns) if copied else set()
+    if not output.is_for_labelling:
+        watched &= labels
+    unexplained: set[int] = set()
+    with _quietly():
+        for table in TableFile(path).chunks():
+            if not set(output.own_columns) <= set(table.columns):
+                return False
+            if output.shows_corrections and output.shows_corrections(table):
+                return True
+            if copied:
+                unexplained.update(_cells(table, copied.text_column, watched))
+        if copied and unexplained:
+            for table in copied.tables():
+                unexplained.difference_update(_cells(table, copied.text_column, watched))
+    return bool(unexplained)
+
+
+def _cells(table: pd.DataFrame, text_column: str, watched: set[str]) -> Iterator[int]:
+    """A hash of each filled cell of the watched columns, with its column and its row's text."""
+    columns = {label_key(name): column.tolist() for name, column in table.items()}
+    texts = columns.pop(label_key(text_column), [None] * len(table))
+    for name in watched.intersection(columns):
+        for text, cell in zip(texts, columns[name]):
+            if not is_missing(cell):
+                yield hash((name, cell_key(text), cell_key(cell)))
+
+
+def cell_key(cell: object) -> str:
+    """What a cell keeps when it is written in another format, or with an escape."""
+    return "" if is_missing(cell) else number_key(str(plain_cell(cell)).removeprefix("'"))
 
 
 def _first_cells(path: Path) -> list[set[str]]:

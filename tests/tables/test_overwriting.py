@@ -129,3 +129,49 @@ def test_an_earlier_output_is_spared_once_someone_has_labelled_it(saved, command
 def test_a_codebook_is_spared(saved, command):
     Path("book.csv").write_text("name,description\nfood,bread\n")
     assert "add --force" in lleinc(*command, "--out", "book.csv", status=1).stderr
+
+
+@pytest.mark.parametrize(("command", "column"), [("suggest", "Queue"), ("predict", "label")])
+@pytest.mark.parametrize("given", [None, "sky"])
+def test_labels_that_were_typed_into_a_copied_column_are_spared(saved, command, column, given):
+    pd.DataFrame({"text": ["my bread", "a goal"], column: [given, "food"]}).to_csv("pool.csv", index=False)
+    for _ in range(2):
+        lleinc(command, "saved", "pool.csv", "--out", "out.csv")
+    pd.read_csv("out.csv").assign(**{column: "food"}).to_csv("out.csv", index=False)
+    assert "add --force" in lleinc(command, "saved", "pool.csv", "--out", "out.csv", status=1).stderr
+    assert pd.read_csv("out.csv")[column].tolist() == ["food", "food"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl", "parquet"])
+@pytest.mark.parametrize("labels", [["+ve", None, "Café "], [1, None, 2.5], [["a", "b"], [], ["é"]]])
+def test_labels_that_were_only_copied_are_replaced_in_any_format(saved, ending, labels):
+    pool = pd.DataFrame({"text": ["=my bread", "a goal", "a\r\ncloud"], "label": labels})
+    pool.to_json("pool.jsonl", orient="records", lines=True)
+    lleinc("predict", "saved", "pool.jsonl", "--out", f"out.{ending}")
+    before = Path(f"out.{ending}").read_bytes()
+    lleinc("predict", "saved", "pool.jsonl", "--out", f"out.{ending}", "--probabilities")
+    assert Path(f"out.{ending}").read_bytes() != before
+
+
+def test_an_audit_is_spared_once_a_label_is_corrected_in_it(saved):
+    lleinc("audit", "saved", "--out", "audit.csv")
+    audited = pd.read_csv("audit.csv")
+    audited.loc[0, "label"] = audited.loc[0, "rival"]
+    audited.to_csv("audit.csv", index=False)
+    assert "add --force" in lleinc("audit", "saved", "--out", "audit.csv", status=1).stderr
+
+
+def test_an_audit_of_tags_is_replaced(fit):
+    TABLE.assign(label=[[label] for label in TABLE.label]).to_json("tags.jsonl", orient="records", lines=True)
+    fit("tags.jsonl")
+    for _ in range(2):
+        lleinc("audit", "saved", "--out", "audit.csv")
+    audited = pd.read_csv("audit.csv")
+    assert (audited.label == audited.rival).any()
+
+
+@pytest.mark.parametrize("command", ["audit", "predict"])
+def test_a_coded_sample_is_spared_by_the_other_commands(saved, command):
+    lleinc(*COMMANDS["suggest"], "--out", "out.csv")
+    pd.read_csv("out.csv").assign(coder1="food").to_csv("out.csv", index=False)
+    assert "add --force" in lleinc(*COMMANDS[command], "--out", "out.csv", status=1).stderr
