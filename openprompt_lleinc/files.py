@@ -31,7 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_of(path)
     try:
-        with _naming_lack_of_room(path):
+        with naming_lack_of_room(path):
             yield draft
             _flush(draft)
             if path.exists():
@@ -42,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _naming_lack_of_room(path: Path) -> Iterator[None]:
+def naming_lack_of_room(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # safetensors and tokenizers raise errors of their own, with the system's words.
@@ -80,7 +80,7 @@ def creating_folder(path: Path) -> Iterator[Path]:
     _remove_abandoned_drafts(path)
     draft = _draft_of(path)
     try:
-        with _naming_lack_of_room(path):
+        with naming_lack_of_room(path):
             draft.mkdir(parents=True)
             yield draft
             for file in filter(Path.is_file, draft.rglob("*")):

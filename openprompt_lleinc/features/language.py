@@ -2,10 +2,14 @@
 
 import math
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from ..files import naming_lack_of_room
 
 if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier
@@ -54,4 +58,5 @@ def _probabilities(text: str) -> Any:
 def _detector() -> "LanguageIdentifier":
     from py3langid.langid import MODEL_FILE, LanguageIdentifier  # Its model takes a second to load.
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    with naming_lack_of_room(Path(tempfile.gettempdir())):  # The model is unpacked there.
+        return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -50,9 +50,10 @@ STUDENTS = {"en": _MINILM, SEVERAL: _MULTILINGUAL[1]}
 STUDENT_LICENCES = dict.fromkeys(STUDENTS.values(), "apache-2.0")
 
 
-def student_for(language: str | None, texts: Sequence[Parts]) -> str:
-    """The default student for this language, or else for that of the texts."""
-    return STUDENTS.get(language_code(language) if language else detect_language(texts), STUDENTS[SEVERAL])
+def student_for(language: str | None, *samples: Sequence[Parts]) -> str:
+    """The default student for this language, or else for that of the texts. No sample outvotes another."""
+    codes = {language_code(language)} if language else {detect_language(texts) for texts in samples if texts}
+    return STUDENTS["en" if codes == {"en"} else SEVERAL]
 
 
 def note_language(choice: ModelChoice, texts: Sequence[Parts]) -> None:

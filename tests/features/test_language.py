@@ -37,6 +37,15 @@ def test_a_mix_counts_as_several_but_one_stray_text_or_too_little_text_does_not(
     ]
 
 
+def test_many_english_texts_do_not_give_german_examples_an_english_student():
+    english = [[text] for text in TICKETS["en"]]
+    german = [[text] for text in TICKETS["de"]]
+    assert presets.student_for(None, english, english * 50) == presets.STUDENTS["en"]
+    assert presets.student_for(None, [], english) == presets.STUDENTS["en"]
+    assert presets.student_for(None, german, english * 50) == presets.STUDENTS["mul"]
+    assert presets.student_for(None, english * 50, german) == presets.STUDENTS["mul"]
+
+
 @pytest.fixture
 def models(model_folder, monkeypatch):
     choices = {code: [str(model_folder(kind))] for code, kind in (("en", "roberta"), ("zh", "bert"), ("mul", "gpt2"))}

@@ -30,7 +30,7 @@ UNLABELLED = [
 @pytest.fixture(autouse=True)
 def small_student(monkeypatch, model_folder, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(presets, "STUDENTS", {presets.SEVERAL: str(model_folder("bert"))})
+    monkeypatch.setattr(presets, "STUDENTS", dict.fromkeys(presets.STUDENTS, str(model_folder("bert"))))
     monkeypatch.setattr(training, "LEAST_STEPS", 20)
 
 
