@@ -44,7 +44,7 @@ def count(
 ) -> None:
     check_page_name(html)
     for given in (source.path, sample_source.path):
-        folder.check_output(out, Output(given, _FIGURES), force)
+        folder.check_output(out, Output(given, _FIGURES, other_columns=".*"), force)  # --by names any column.
     population, unescaping = _population(folder, source, by)
     sample, labels, is_of_rest = _sample(folder, sample_source, by, unescaping)
     from ..classifier.inputs import like_classes

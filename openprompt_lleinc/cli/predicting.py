@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..classifier.tally import Tally
 
 _FIGURES = ("confidence", "novelty", "example_share")
+_ADDED_COLUMNS = r"(prediction|confidence|novelty|p\(.*\)|example|example_share|example_guessed|early|passage)(_\d+)?"
 NewColumns = dict[str, list[object]]
 
 
@@ -44,8 +45,8 @@ def predict(
         tables = source.file.chunks()
         first = next(tables)
         columns = source.columns(first, False, folder)
-        copied = Copied(list(first.columns), columns.names["text"][0], source.file.chunks)
-        folder.check_output(out, Output(source.path, ["prediction", "confidence"], copied), force)
+        copied = Copied(first, columns.names["text"][0], source.file.chunks)
+        folder.check_output(out, Output(source.path, ["prediction", "confidence"], copied, _ADDED_COLUMNS), force)
     classifier = folder.load().set_params(progress=False)
     from ..classifier.tally import Tally
 

@@ -276,9 +276,9 @@ def audit(
 ) -> None:
     """List the examples that are probably mislabelled."""
     with reporting():
-        from . import inputs, workflows
+        from . import auditing, inputs
 
-        workflows.audit(inputs.SavedFolder(folder, model, device_map, dtype), top, out, verbatim, force)
+        auditing.audit(inputs.SavedFolder(folder, model, device_map, dtype), top, out, verbatim, force)
 
 
 @commands.command()

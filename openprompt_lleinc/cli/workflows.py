@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import typer
 
 from ..files import check_new_folder, write_text
@@ -13,9 +12,9 @@ from ..saved.locking import locked
 from ..tables.codebook import read_codebook
 from ..tables.columns import DRAWN_FROM, Columns, find_columns
 from ..tables.labels import KnownLabels
-from ..tables.overwriting import Copied, Output, cell_key
+from ..tables.overwriting import Copied, Output
 from ..tables.reading import TableFile
-from ..tables.values import Answer, Text, joined, labels_in, number_key, shown
+from ..tables.values import Answer, Text, joined, labels_in, number_key
 from ..tables.writing import write_table
 from . import report, sampling
 from .console import show_table, tell
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
     from ..classifier.estimator import PromptClassifier
 
 _DATA = Path(__file__).parent.parent / "data"
-
-_AUDIT_COLUMNS = ["label", "label_probability", "rival", "rival_probability", "suspect"]
 
 
 def demo(model: str) -> None:
@@ -154,35 +151,6 @@ def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None
             tell(f"Wrote {html}.")
 
 
-def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool, force: bool) -> None:
-    folder.check_output(out, Output(None, _AUDIT_COLUMNS, shows_corrections=_has_accepted_rival), force)
-    table = folder.load().audit()
-    table["text"] = table["text"].map(joined)
-    if out:
-        write_table([table.round(4)], out, verbatim)
-    typer.echo(f"{table['suspect'].sum()} of {len(table)} examples look more like another class than their own.")
-    suspects = table.head(top) if top else table[table["suspect"]]
-    if len(suspects):
-        show_table(
-            ["Label", "Likeliest other", "Text"],
-            (
-                [
-                    f"{shown(row.label)} ({row.label_probability:.0%})",
-                    f"{shown(row.rival)} ({row.rival_probability:.0%})",
-                    row.text,
-                ]
-                for row in suspects.itertuples()
-            ),
-        )
-
-
-def _has_accepted_rival(audited: pd.DataFrame) -> bool:
-    """Whether a label has been replaced by its rival. Undoubted tags are their own rival, with one probability."""
-    was_different = audited["label_probability"] != audited["rival_probability"]
-    is_same = audited["label"].map(cell_key) == audited["rival"].map(cell_key)
-    return bool((was_different & is_same).any())
-
-
 def suggest(
     folder: SavedFolder,
     source: InputTable,
@@ -195,7 +163,7 @@ def suggest(
     folder.check_class(order.find)
     table = source.file.whole(any_number=True)
     columns = source.columns(table, False, folder)
-    copied = Copied(list(table.columns), columns.names["text"][0], lambda: [table])
+    copied = Copied(table, columns.names["text"][0], lambda: [table])
     folder.check_output(out, Output(source.path, [DRAWN_FROM], copied, is_for_labelling=True), force)
     texts = columns.texts(table)
     if order.is_random:

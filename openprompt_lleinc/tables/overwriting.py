@@ -24,7 +24,7 @@ _START = 2**16  # So many characters hold a file's header.
 class Copied(NamedTuple):
     """An input whose rows a command copies to its output. ``tables`` reads it from its start."""
 
-    columns: Sequence[str]
+    first_rows: pd.DataFrame
     text_column: str
     tables: Callable[[], Iterable[pd.DataFrame]]
 
@@ -35,13 +35,15 @@ class Output(NamedTuple):
     Attributes:
         source: The input, if there is one.
         own_columns: Those that the command adds, by which its earlier output is known.
-        is_for_labelling: Whether people are meant to fill in further columns of the output, under any name.
+        other_columns: A pattern for any further ones that it may add. The rest of an earlier output is someone's work.
+        is_for_labelling: Whether people are meant to fill in the output, in any of its columns.
         shows_corrections: Whether some rows of the earlier output have had their labels changed by hand.
     """
 
     source: Path | None
     own_columns: Sequence[str]
     copied: Copied | None = None
+    other_columns: str | None = None
     is_for_labelling: bool = False
     shows_corrections: Callable[[pd.DataFrame], bool] | None = None
 
@@ -73,13 +75,13 @@ def _keys(names: Iterable[str]) -> set[str]:
 
 def _guarded(names: set[str], labels: set[str], output: Output) -> set[str]:
     """Of a table with these columns, those whose values would be someone's own work."""
-    copied = _keys(output.copied.columns if output.copied else [])
+    copied = _keys(output.copied.first_rows.columns if output.copied else [])
     own = _keys(output.own_columns)
     if not own <= names:
         return labels | {DRAWN_FROM} | (set(DESCRIPTION_COLUMNS) - copied)
-    if output.is_for_labelling:
-        return labels | (names - copied - own)
-    return labels - copied if copied else set()
+    others = {name for name in names if output.other_columns and re.fullmatch(output.other_columns, name)}
+    added_by_hand = names - copied - own - others
+    return added_by_hand | labels if output.is_for_labelling else added_by_hand
 
 
 @contextmanager
@@ -110,9 +112,7 @@ def _holds_labels(path: Path, labels: set[str], output: Output) -> bool:
 def _was_relabelled(path: Path, labels: set[str], output: Output) -> bool:
     """Whether this is the command's earlier output, with labels that the command would not write again."""
     copied = output.copied
-    watched = _keys(copied.columns) - _keys(output.own_columns) if copied else set()
-    if not output.is_for_labelling:
-        watched &= labels
+    watched = _fillable(copied, labels, output) if copied else set()
     unexplained: set[int] = set()
     with _quietly():
         for table in TableFile(path).chunks():
@@ -126,6 +126,15 @@ def _was_relabelled(path: Path, labels: set[str], output: Output) -> bool:
             for table in copied.tables():
                 unexplained.difference_update(_cells(table, copied.text_column, watched))
     return bool(unexplained)
+
+
+def _fillable(copied: Copied, labels: set[str], output: Output) -> set[str]:
+    """The copied columns in which someone may have typed labels. An empty one invites that, whatever its name."""
+    columns = _keys(copied.first_rows.columns) - _keys(output.own_columns)
+    if output.is_for_labelling:
+        return columns
+    empty = _keys(str(name) for name, cells in copied.first_rows.items() if all(map(is_missing, cells)))
+    return columns & (labels | empty)
 
 
 def _cells(table: pd.DataFrame, text_column: str, watched: set[str]) -> Iterator[int]:

@@ -116,13 +116,15 @@ def test_an_earlier_tsv_output_with_tabs_and_line_breaks_in_a_text_is_replaced(s
     assert csv_rows("out.tsv", delimiter="\t")[1][0] == "my\tbread\nbread"
 
 
-@pytest.mark.parametrize(("command", "column"), [("suggest", "Code 1"), ("predict", "label")])
+@pytest.mark.parametrize(
+    ("command", "column"), [("suggest", "Code 1"), ("predict", "label"), ("predict", "Checked"), ("audit", "Should be")]
+)
 def test_an_earlier_output_is_spared_once_someone_has_labelled_it(saved, command, column):
     for _ in range(2):
         lleinc(*COMMANDS[command], "--out", "out.csv")
     pd.read_csv("out.csv").assign(**{column: "food"}).to_csv("out.csv", index=False)
     assert "add --force" in lleinc(*COMMANDS[command], "--out", "out.csv", status=1).stderr
-    assert pd.read_csv("out.csv")[column].tolist() == ["food"]
+    assert set(pd.read_csv("out.csv")[column]) == {"food"}
 
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
@@ -153,12 +155,51 @@ def test_labels_that_were_only_copied_are_replaced_in_any_format(saved, ending, 
     assert Path(f"out.{ending}").read_bytes() != before
 
 
-def test_an_audit_is_spared_once_a_label_is_corrected_in_it(saved):
+def test_an_empty_column_of_any_name_is_spared_once_it_is_filled_in(saved):
+    pd.DataFrame({"text": ["my bread", "a goal"], "Coder 2": None}).to_csv("pool.csv", index=False)
+    for _ in range(2):
+        lleinc("predict", "saved", "pool.csv", "--out", "out.csv")
+    pd.read_csv("out.csv").assign(**{"Coder 2": [None, "food"]}).to_csv("out.csv", index=False)
+    assert "add --force" in lleinc("predict", "saved", "pool.csv", "--out", "out.csv", status=1).stderr
+
+
+def test_predictions_are_replaced_whatever_options_wrote_them_and_whatever_the_rows_were(saved):
+    pd.DataFrame({"text": ["my bread"], "id": 1, "confidence": "high"}).to_csv("pool.csv", index=False)
+    lleinc("predict", "saved", "pool.csv", "--out", "out.csv", "--explain", "--probabilities", "--max-novelty", "0.9")
+    pd.DataFrame({"text": ["a goal"], "id": 2, "confidence": "low"}).to_csv("pool.csv", index=False)
+    lleinc("predict", "saved", "pool.csv", "--out", "out.csv")
+    assert list(pd.read_csv("out.csv")) == ["text", "id", "confidence", "prediction", "confidence_2"]
+
+
+def test_an_audit_is_replaced_after_a_fit_to_corrected_labels(saved, fit):
+    lleinc("audit", "saved", "--out", "audit.csv")
+    TEAMS.assign(Team=TEAMS.Team.replace("food", "meals")).to_csv("train.csv", index=False)
+    fit("train.csv", "--force")
+    lleinc("audit", "saved", "--out", "audit.csv")
+    assert "meals" in set(pd.read_csv("audit.csv").label)
+
+
+@pytest.mark.parametrize("to_rival", [True, False])
+def test_an_audit_is_spared_once_a_label_is_corrected_in_it(saved, to_rival):
     lleinc("audit", "saved", "--out", "audit.csv")
     audited = pd.read_csv("audit.csv")
-    audited.loc[0, "label"] = audited.loc[0, "rival"]
+    (third_class,) = set(TEAMS.Team) - set(audited.loc[0, ["label", "rival"]])
+    audited.loc[0, "label"] = audited.loc[0, "rival"] if to_rival else third_class
     audited.to_csv("audit.csv", index=False)
     assert "add --force" in lleinc("audit", "saved", "--out", "audit.csv", status=1).stderr
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl", "parquet"])
+@pytest.mark.parametrize("labels", [["+ve", "=x", "Café "], [1, 2, 3], [True, False, True], [["é", "b"], ["a"], ["b"]]])
+def test_an_untouched_audit_is_replaced_in_any_format(fit, ending, labels):
+    renamed = dict(zip(TABLE.label.unique(), labels))
+    table = TABLE.assign(text="=" + TABLE.text, label=[renamed[label] for label in TABLE.label])
+    table.to_json("odd.jsonl", orient="records", lines=True)
+    fit("odd.jsonl")
+    lleinc("audit", "saved", "--out", f"audit.{ending}")
+    before = Path(f"audit.{ending}").stat().st_mtime_ns
+    lleinc("audit", "saved", "--out", f"audit.{ending}")
+    assert Path(f"audit.{ending}").stat().st_mtime_ns > before
 
 
 def test_an_audit_of_tags_is_replaced(fit):
