@@ -83,7 +83,8 @@ def distil(teacher: Teacher, texts: Sequence[Parts], folder: Path, name: str | N
     examples = [row.key for row in snapshot.store.labelled.rows]
     held_out, further = _split(texts, examples, len(snapshot.task.classes))
     unlabelled = [*held_out, *further]
-    name = name or student_for(teacher.language, [row.key for row in snapshot.store.rows], further)
+    teachers_unlabelled = [row.key for row in snapshot.store.unlabelled.rows]
+    name = name or student_for(teacher.language, examples, teachers_unlabelled, further)
     length = featurizer.max_length * featurizer.windows.most
     student = Student.load(name, snapshot.task.classes, snapshot.task.has_tags, length, featurizer.device)
     rows = student.tokenized([*examples, *further])

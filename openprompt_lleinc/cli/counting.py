@@ -13,7 +13,6 @@ from ..files import write_text
 from ..messages import listed, note, printable, refuse_unknown
 from ..tables.columns import DRAWN_FROM
 from ..tables.examples import labelled_rows
-from ..tables.overwriting import Output
 from ..tables.values import Answer, Text, is_missing, number_key, text_key
 from ..tables.writing import needs_decimal_commas, unescaped, write_table
 from . import sampling
@@ -43,8 +42,7 @@ def count(
     force: bool,
 ) -> None:
     check_page_name(html)
-    for given in (source.path, sample_source.path):
-        folder.check_output(out, Output(given, _FIGURES, other_columns=".*"), force)  # --by names any column.
+    folder.check_output(out, "count", [source.path, sample_source.path], force)
     population, unescaping = _population(folder, source, by)
     sample, labels, is_of_rest = _sample(folder, sample_source, by, unescaping)
     from ..classifier.inputs import like_classes
@@ -197,5 +195,5 @@ def _write(table: pd.DataFrame, by: str | None, out: Path, source: InputTable, v
         table = table.rename(columns={"group": by})
     if needs_decimal_commas(out, source.file) and not verbatim:
         table[_FIGURES] = table[_FIGURES].map(lambda share: str(share).replace(".", ","), na_action="ignore")
-    write_table([table], out, verbatim, like=source.file)
+    write_table([table], out, verbatim, like=source.file, by="count")
     tell(f"Wrote {out}.")

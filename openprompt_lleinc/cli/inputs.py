@@ -14,7 +14,7 @@ from ..saved.index import INDEX, asks_for_tags, check_replaceable, reading_index
 from ..tables.columns import Columns, find_columns
 from ..tables.examples import labelled_rows
 from ..tables.labels import KnownLabels
-from ..tables.overwriting import Output, check_output
+from ..tables.overwriting import check_output
 from ..tables.reading import TableFile
 from ..tables.values import Answer, Text, label_key, spellings
 from ..tables.writing import unescaped
@@ -47,8 +47,8 @@ class SavedFolder:
             has_tags = asks_for_tags(index) or any(isinstance(row["label"], list) for row in index["rows"])
             return KnownLabels(list(index["classes"]), has_tags)
 
-    def check_output(self, out: Path | None, output: Output, force: bool) -> None:
-        check_output(out, output, self.columns[0]["label"], force)
+    def check_output(self, out: Path | None, command: str, sources: list[Path], force: bool) -> None:
+        check_output(out, command, sources, self.columns[0]["label"], force)
 
     def check_writable(self) -> None:
         check_replaceable(self.path)

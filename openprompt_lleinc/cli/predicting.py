@@ -11,7 +11,6 @@ from tqdm.auto import tqdm
 
 from ..distributed import is_helper
 from ..messages import note
-from ..tables.overwriting import Copied, Output
 from ..tables.values import UNSURE, Text, joined, labels_in
 from ..tables.writing import needs_decimal_commas, write_table
 from .console import sharing, tell
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from ..classifier.tally import Tally
 
 _FIGURES = ("confidence", "novelty", "example_share")
-_ADDED_COLUMNS = r"(prediction|confidence|novelty|p\(.*\)|example|example_share|example_guessed|early|passage)(_\d+)?"
 NewColumns = dict[str, list[object]]
 
 
@@ -45,8 +43,7 @@ def predict(
         tables = source.file.chunks()
         first = next(tables)
         columns = source.columns(first, False, folder)
-        copied = Copied(first, columns.names["text"][0], source.file.chunks)
-        folder.check_output(out, Output(source.path, ["prediction", "confidence"], copied, _ADDED_COLUMNS), force)
+        folder.check_output(out, "predict", [source.path], force)
     classifier = folder.load().set_params(progress=False)
     from ..classifier.tally import Tally
 
@@ -76,7 +73,7 @@ def predict(
             yield table
 
     with sharing(work) as share, tqdm(desc="predicting", unit=" rows", delay=1, disable=out is None) as bar:
-        write_table(frames(), out, verbatim, like=source.file)
+        write_table(frames(), out, verbatim, like=source.file, by="predict")
     tally.note(classifier.max_novelty)
     if rows > tally.texts:
         note(f"{rows - tally.texts} rows have no text, and so no prediction.")

@@ -72,7 +72,7 @@ Random = Annotated[bool, Option("--random", help="Take rows at random, as `llein
 Rest = Annotated[
     bool, Option("--rest", help="With --random: leave out the examples, to learn how many a search has missed.")
 ]
-Force = Annotated[bool, Option("--force", help="Let --out replace a table that holds labels.")]
+Force = Annotated[bool, Option("--force", help="Let --out replace labels, a codebook or an edited output.")]
 
 
 @commands.command()
@@ -276,9 +276,9 @@ def audit(
 ) -> None:
     """List the examples that are probably mislabelled."""
     with reporting():
-        from . import auditing, inputs
+        from . import inputs, workflows
 
-        auditing.audit(inputs.SavedFolder(folder, model, device_map, dtype), top, out, verbatim, force)
+        workflows.audit(inputs.SavedFolder(folder, model, device_map, dtype), top, out, verbatim, force)
 
 
 @commands.command()

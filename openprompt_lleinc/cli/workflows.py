@@ -10,11 +10,10 @@ from ..messages import listed, note, printable
 from ..saved.index import check_replaceable
 from ..saved.locking import locked
 from ..tables.codebook import read_codebook
-from ..tables.columns import DRAWN_FROM, Columns, find_columns
+from ..tables.columns import Columns, find_columns
 from ..tables.labels import KnownLabels
-from ..tables.overwriting import Copied, Output
 from ..tables.reading import TableFile
-from ..tables.values import Answer, Text, joined, labels_in, number_key
+from ..tables.values import Answer, Text, joined, labels_in, number_key, shown
 from ..tables.writing import write_table
 from . import report, sampling
 from .console import show_table, tell
@@ -151,6 +150,28 @@ def evaluate(folder: SavedFolder, source: InputTable, html: Path | None) -> None
             tell(f"Wrote {html}.")
 
 
+def audit(folder: SavedFolder, top: int | None, out: Path | None, verbatim: bool, force: bool) -> None:
+    folder.check_output(out, "audit", [], force)
+    table = folder.load().audit()
+    table["text"] = table["text"].map(joined)
+    if out:
+        write_table([table.round(4)], out, verbatim, by="audit")
+    typer.echo(f"{table['suspect'].sum()} of {len(table)} examples look more like another class than their own.")
+    suspects = table.head(top) if top else table[table["suspect"]]
+    if len(suspects):
+        show_table(
+            ["Label", "Likeliest other", "Text"],
+            (
+                [
+                    f"{shown(row.label)} ({row.label_probability:.0%})",
+                    f"{shown(row.rival)} ({row.rival_probability:.0%})",
+                    row.text,
+                ]
+                for row in suspects.itertuples()
+            ),
+        )
+
+
 def suggest(
     folder: SavedFolder,
     source: InputTable,
@@ -163,8 +184,7 @@ def suggest(
     folder.check_class(order.find)
     table = source.file.whole(any_number=True)
     columns = source.columns(table, False, folder)
-    copied = Copied(table, columns.names["text"][0], lambda: [table])
-    folder.check_output(out, Output(source.path, [DRAWN_FROM], copied, is_for_labelling=True), force)
+    folder.check_output(out, "suggest", [source.path], force)
     texts = columns.texts(table)
     if order.is_random:
         known = folder.load().summary().examples if order.is_rest else []
@@ -179,7 +199,7 @@ def suggest(
         if order.find is not None:
             tell(str(classifier.summary().progress(order.find)))
     if out:
-        write_table([order.marked(table).iloc[positions]], out, verbatim, like=source.file)
+        write_table([order.marked(table).iloc[positions]], out, verbatim, like=source.file, by="suggest")
     show_table(["Row", "Text"], ([table.index[position], joined(texts[position] or "")] for position in positions))
 
 

@@ -16,6 +16,7 @@ from pyarrow.parquet import write_table as write_parquet
 from ..files import replacing
 from ..messages import note, printable
 from .reading import TableFile, format_of
+from .receipts import keep_receipt
 from .values import Label
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
@@ -25,11 +26,16 @@ _LONGEST_CELL = 32767  # Excel's limit, in characters.
 
 
 def write_table(
-    frames: Iterable[pd.DataFrame], path: Path | None, verbatim: bool, like: TableFile | None = None
+    frames: Iterable[pd.DataFrame],
+    path: Path | None,
+    verbatim: bool,
+    like: TableFile | None = None,
+    by: str | None = None,
 ) -> None:
     """Write to a file, which appears only once it is whole, or as CSV to standard output.
 
-    A CSV file takes its separator and byte-order mark from the file that it is ``like``.
+    A CSV file takes its separator and byte-order mark from the file that it is ``like``. The command that it is written
+    ``by`` may later replace it unasked, if nobody has changed it.
     """
     if path is None:
         return _separated(frames, sys.stdout, None, verbatim)
@@ -45,6 +51,8 @@ def write_table(
                     _json_lines(frames, file)
                 else:
                     _separated(frames, file, like, verbatim, tabs=kind == "tsv")
+    if by:
+        keep_receipt(path, by)
 
 
 def _has_semicolons(like: TableFile | None) -> bool:

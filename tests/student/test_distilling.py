@@ -3,6 +3,7 @@
 import itertools
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,16 @@ def test_the_pipeline_gives_the_teachers_answers_and_the_folder_holds_no_text(fi
     assert not any(text.encode() in content for text in [*TEXTS, *UNLABELLED, str(model_folder("bert").parent)])
     assert len({path.stat().st_mode for path in Path("student").iterdir()}) == 1
     assert "100.0% of" in Path("student/README.md").read_text("utf-8")
+
+
+def test_a_teachers_unlabelled_texts_do_not_outvote_its_examples_language(make, monkeypatch):
+    monkeypatch.setattr(presets, "detect_language", lambda texts: "de" if len(texts) == len(TEXTS) else "en")
+    monkeypatch.setattr(presets, "STUDENTS", {"en": "an English student", presets.SEVERAL: "a multilingual student"})
+    monkeypatch.setattr(Student, "load", Mock(side_effect=InterruptedError))
+    teacher = make().fit(TEXTS, LABELS, UNLABELLED)
+    with pytest.raises(InterruptedError):
+        teacher.distil(UNLABELLED, "student")
+    assert Student.load.call_args.args[0] == "a multilingual student"
 
 
 def test_the_agreement_is_that_of_the_saved_model_on_texts_that_it_never_saw(fitted, monkeypatch):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from openprompt_lleinc.tables import receipts
+from openprompt_lleinc.tables.reading import TableFile
 
 from samples import CLEAN, TABLE
 from workspace import csv_rows, lleinc
@@ -116,59 +118,51 @@ def test_an_earlier_tsv_output_with_tabs_and_line_breaks_in_a_text_is_replaced(s
     assert csv_rows("out.tsv", delimiter="\t")[1][0] == "my\tbread\nbread"
 
 
-@pytest.mark.parametrize(
-    ("command", "column"), [("suggest", "Code 1"), ("predict", "label"), ("predict", "Checked"), ("audit", "Should be")]
-)
-def test_an_earlier_output_is_spared_once_someone_has_labelled_it(saved, command, column):
-    for _ in range(2):
-        lleinc(*COMMANDS[command], "--out", "out.csv")
-    pd.read_csv("out.csv").assign(**{column: "food"}).to_csv("out.csv", index=False)
-    assert "add --force" in lleinc(*COMMANDS[command], "--out", "out.csv", status=1).stderr
-    assert set(pd.read_csv("out.csv")[column]) == {"food"}
-
-
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 def test_a_codebook_is_spared(saved, command):
     Path("book.csv").write_text("name,description\nfood,bread\n")
     assert "add --force" in lleinc(*command, "--out", "book.csv", status=1).stderr
 
 
-@pytest.mark.parametrize(("command", "column"), [("suggest", "Queue"), ("predict", "label")])
-@pytest.mark.parametrize("given", [None, "sky"])
-def test_labels_that_were_typed_into_a_copied_column_are_spared(saved, command, column, given):
-    pd.DataFrame({"text": ["my bread", "a goal"], column: [given, "food"]}).to_csv("pool.csv", index=False)
-    for _ in range(2):
-        lleinc(command, "saved", "pool.csv", "--out", "out.csv")
-    pd.read_csv("out.csv").assign(**{column: "food"}).to_csv("out.csv", index=False)
-    assert "add --force" in lleinc(command, "saved", "pool.csv", "--out", "out.csv", status=1).stderr
-    assert pd.read_csv("out.csv")[column].tolist() == ["food", "food"]
+EDITS = {
+    "a new column": lambda lines: [lines[0] + ",Checked", *(line + ",food" for line in lines[1:])],
+    "a cell without a header": lambda lines: [lines[0], lines[1] + ",food", *lines[2:]],
+    "a changed cell": lambda lines: [lines[0], lines[1].replace(",", ",x", 1), *lines[2:]],
+    "a title": lambda lines: ["Checked in March", *lines],
+}
+WRITERS = COMMANDS | {"count": ("count", "saved", "pool.csv", "--sample", "pool.csv")}
+
+
+@pytest.mark.parametrize("command", WRITERS.values(), ids=WRITERS)
+def test_an_edited_output_is_spared_by_every_command(saved, command):
+    TEAMS.assign(text="my " + TEAMS.text).to_csv("pool.csv", index=False)
+    lleinc(*command, "--out", "out.csv")
+    lines = Path("out.csv").read_text().splitlines()
+    for edit in EDITS.values():
+        edited = "\n".join(edit(lines))
+        Path("out.csv").write_text(edited)
+        for other in WRITERS.values():
+            assert "add --force" in lleinc(*other, "--out", "out.csv", status=1).stderr
+        assert Path("out.csv").read_text() == edited
+
+
+def test_an_output_is_spared_once_a_sheet_is_put_before_it(saved):
+    lleinc(*COMMANDS["predict"], "--out", "out.xlsx")
+    answers = pd.read_excel("out.xlsx")
+    with pd.ExcelWriter("out.xlsx") as book:
+        pd.DataFrame({"rows": [1]}).to_excel(book, sheet_name="Summary")
+        answers.to_excel(book, sheet_name="Answers")
+    assert "add --force" in lleinc(*COMMANDS["predict"], "--out", "out.xlsx", status=1).stderr
 
 
 @pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl", "parquet"])
-@pytest.mark.parametrize("labels", [["+ve", None, "Café "], [1, None, 2.5], [["a", "b"], [], ["é"]]])
-def test_labels_that_were_only_copied_are_replaced_in_any_format(saved, ending, labels):
-    pool = pd.DataFrame({"text": ["=my bread", "a goal", "a\r\ncloud"], "label": labels})
-    pool.to_json("pool.jsonl", orient="records", lines=True)
-    lleinc("predict", "saved", "pool.jsonl", "--out", f"out.{ending}")
-    before = Path(f"out.{ending}").read_bytes()
-    lleinc("predict", "saved", "pool.jsonl", "--out", f"out.{ending}", "--probabilities")
-    assert Path(f"out.{ending}").read_bytes() != before
-
-
-def test_an_empty_column_of_any_name_is_spared_once_it_is_filled_in(saved):
-    pd.DataFrame({"text": ["my bread", "a goal"], "Coder 2": None}).to_csv("pool.csv", index=False)
-    for _ in range(2):
-        lleinc("predict", "saved", "pool.csv", "--out", "out.csv")
-    pd.read_csv("out.csv").assign(**{"Coder 2": [None, "food"]}).to_csv("out.csv", index=False)
-    assert "add --force" in lleinc("predict", "saved", "pool.csv", "--out", "out.csv", status=1).stderr
-
-
-def test_predictions_are_replaced_whatever_options_wrote_them_and_whatever_the_rows_were(saved):
-    pd.DataFrame({"text": ["my bread"], "id": 1, "confidence": "high"}).to_csv("pool.csv", index=False)
-    lleinc("predict", "saved", "pool.csv", "--out", "out.csv", "--explain", "--probabilities", "--max-novelty", "0.9")
-    pd.DataFrame({"text": ["a goal"], "id": 2, "confidence": "low"}).to_csv("pool.csv", index=False)
-    lleinc("predict", "saved", "pool.csv", "--out", "out.csv")
-    assert list(pd.read_csv("out.csv")) == ["text", "id", "confidence", "prediction", "confidence_2"]
+@pytest.mark.parametrize("command", ["predict", "suggest"])
+def test_an_untouched_output_is_replaced_whatever_its_input_was(saved, command, ending):
+    pd.DataFrame({"text": ["=my bread"], "label": "food", "+/-": 1}).to_csv("may.csv", index=False)
+    pd.DataFrame({"text": ["my goal"], "label": "sky"}).to_csv("june.csv", index=False)
+    for month in ("may.csv", "june.csv"):
+        lleinc(command, "saved", month, "--out", f"out.{ending}")
+    assert TableFile(Path(f"out.{ending}")).whole()["text"].tolist() == ["my goal"]
 
 
 def test_an_audit_is_replaced_after_a_fit_to_corrected_labels(saved, fit):
@@ -179,40 +173,8 @@ def test_an_audit_is_replaced_after_a_fit_to_corrected_labels(saved, fit):
     assert "meals" in set(pd.read_csv("audit.csv").label)
 
 
-@pytest.mark.parametrize("to_rival", [True, False])
-def test_an_audit_is_spared_once_a_label_is_corrected_in_it(saved, to_rival):
-    lleinc("audit", "saved", "--out", "audit.csv")
-    audited = pd.read_csv("audit.csv")
-    (third_class,) = set(TEAMS.Team) - set(audited.loc[0, ["label", "rival"]])
-    audited.loc[0, "label"] = audited.loc[0, "rival"] if to_rival else third_class
-    audited.to_csv("audit.csv", index=False)
-    assert "add --force" in lleinc("audit", "saved", "--out", "audit.csv", status=1).stderr
-
-
-@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl", "parquet"])
-@pytest.mark.parametrize("labels", [["+ve", "=x", "Café "], [1, 2, 3], [True, False, True], [["é", "b"], ["a"], ["b"]]])
-def test_an_untouched_audit_is_replaced_in_any_format(fit, ending, labels):
-    renamed = dict(zip(TABLE.label.unique(), labels))
-    table = TABLE.assign(text="=" + TABLE.text, label=[renamed[label] for label in TABLE.label])
-    table.to_json("odd.jsonl", orient="records", lines=True)
-    fit("odd.jsonl")
-    lleinc("audit", "saved", "--out", f"audit.{ending}")
-    before = Path(f"audit.{ending}").stat().st_mtime_ns
-    lleinc("audit", "saved", "--out", f"audit.{ending}")
-    assert Path(f"audit.{ending}").stat().st_mtime_ns > before
-
-
-def test_an_audit_of_tags_is_replaced(fit):
-    TABLE.assign(label=[[label] for label in TABLE.label]).to_json("tags.jsonl", orient="records", lines=True)
-    fit("tags.jsonl")
-    for _ in range(2):
-        lleinc("audit", "saved", "--out", "audit.csv")
-    audited = pd.read_csv("audit.csv")
-    assert (audited.label == audited.rival).any()
-
-
-@pytest.mark.parametrize("command", ["audit", "predict"])
-def test_a_coded_sample_is_spared_by_the_other_commands(saved, command):
-    lleinc(*COMMANDS["suggest"], "--out", "out.csv")
-    pd.read_csv("out.csv").assign(coder1="food").to_csv("out.csv", index=False)
-    assert "add --force" in lleinc(*COMMANDS[command], "--out", "out.csv", status=1).stderr
+def test_an_output_is_written_where_no_receipt_can_be_kept(saved, monkeypatch):
+    monkeypatch.setattr(receipts, "user_state_path", lambda *_, **__: Path("train.csv"))
+    lleinc(*COMMANDS["predict"], "--out", "out.csv")
+    assert pd.read_csv("out.csv")["text"].tolist() == ["my bread"]
+    assert "add --force" in lleinc(*COMMANDS["predict"], "--out", "out.csv", status=1).stderr
