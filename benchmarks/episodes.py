@@ -22,7 +22,7 @@ class StoredTask:
     targets: torch.Tensor
     is_random: torch.Tensor
     test_weights: torch.Tensor
-    usual_words: torch.Tensor | None = None
+    name_biases: torch.Tensor | None = None
 
     @classmethod
     def read(cls, path):
@@ -39,7 +39,7 @@ class StoredTask:
             targets,
             tensors["is_random"],
             tensors["test_weights"],
-            tensors.get("usual_words"),
+            tensors.get("name_biases"),
         )
 
     @property
@@ -54,7 +54,7 @@ class StoredTask:
         """The head for the examples at these positions."""
         examples = Examples.of(self.features[rows], self.targets[rows], self.about["tags"])
         settings = HeadSettings(
-            view_models=self.about["models"], word_kinds=self.about["word_kinds"], usual_words=self.usual_words
+            view_models=self.about["models"], word_kinds=self.about["word_kinds"], name_biases=self.name_biases
         )
         return fit_head(examples, settings, unlabelled, recipe=recipe)
 

@@ -13,7 +13,7 @@ import pandas as pd
 import safetensors.torch
 import torch
 from draws import texts_of
-from openprompt_lleinc.features.word_scores import scored_states, usual_word_scores, word_kinds
+from openprompt_lleinc.features.word_scores import measure_name_biases, scored_states, word_kinds
 from presets import classifier_for
 from real_rows import REAL_TASKS, add_arguments, read_task, targets_of
 
@@ -39,7 +39,7 @@ def encode(args, task):
     if features.words is not None:
         tensors["words"] = features.words.contiguous()
         if not featurizer.has_pairs:
-            tensors["usual_words"] = usual_word_scores(featurizer, snapshot.task.words, blocks)
+            tensors["name_biases"] = measure_name_biases(featurizer, snapshot.task.words, blocks)
     description = {
         "classes": snapshot.task.classes,
         "tags": snapshot.task.has_tags,

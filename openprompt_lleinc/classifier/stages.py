@@ -12,7 +12,7 @@ from ..core.fitting import HeadSettings, fit_head
 from ..core.head import Head
 from ..core.store import ExampleStore
 from ..features.joined import JoinedFeaturizer
-from ..features.word_scores import scored_states, usual_word_scores, word_kinds
+from ..features.word_scores import measure_name_biases, scored_states, word_kinds
 from ..features.wording import MOST_OPTIONS
 from .task import Task
 
@@ -78,11 +78,11 @@ class StageFitter:
         labelled = self.store.labelled
         features = scored_states(self.featurizer, labelled.features, self.task.words, blocks)
         examples = Examples(features, self.task.targets(labelled.rows), self.groups, self.task.has_tags)
-        usual_words = None
+        name_biases = None
         if self.task.words and not examples.sizes.all():  # Otherwise the head has no use for them.
-            usual_words = usual_word_scores(self.featurizer, self.task.words, blocks)
+            name_biases = measure_name_biases(self.featurizer, self.task.words, blocks)
         settings = HeadSettings(
-            self.method, view_models=models, word_kinds=kinds, usual_words=usual_words, misspelt=self.misspelt
+            self.method, view_models=models, word_kinds=kinds, name_biases=name_biases, misspelt=self.misspelt
         )
         return examples, settings
 

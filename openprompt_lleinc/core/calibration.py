@@ -28,7 +28,7 @@ class Calibration(NamedTuple):
 
     @classmethod
     def prior(
-        cls, examples: Examples, word_kinds: Sequence[str | None], recipe: Recipe, usual_words: Tensor | None = None
+        cls, examples: Examples, word_kinds: Sequence[str | None], recipe: Recipe, name_biases: Tensor | None = None
     ) -> "Calibration":
         """What the recipe expects, before any label is looked at."""
         zeros = torch.zeros_like(examples.sizes)
@@ -40,7 +40,7 @@ class Calibration(NamedTuple):
         # Classes compete, so only the differences among a row's scores count. A tag is compared with its scores for
         # the examples, and the row's mean score stands in as one more of those.
         row_share = one[0] / (len(examples) + 1) if examples.has_tags else one[0]
-        centres = _word_centres(examples, len(weights), usual_words, recipe)
+        centres = _word_centres(examples, len(weights), name_biases)
         return cls(sharpness, word_weights, weights @ centres, zeros, row_share)
 
     def word_scores(self, words: Tensor | None) -> Tensor:
@@ -58,10 +58,10 @@ class Calibration(NamedTuple):
         return self.sharpness * (method_scores + self.word_scores(words)) + self.bias
 
     def fitted(
-        self, examples: Examples, held_out_scores: Tensor, recipe: Recipe, usual_words: Tensor | None = None
+        self, examples: Examples, held_out_scores: Tensor, recipe: Recipe, name_biases: Tensor | None = None
     ) -> "Calibration":
         """This calibration, moved to explain the examples' labels by their held-out scores and their label words."""
-        centres = _word_centres(examples, len(self.word_weights), usual_words, recipe)
+        centres = _word_centres(examples, len(self.word_weights), name_biases)
         terms = held_out_scores[None]
         if examples.features.words is not None:
             sources = self._by_source(examples.features.words) - centres[:, None]
@@ -82,12 +82,11 @@ class Calibration(NamedTuple):
         return Calibration(sharpness, word_weights, (word_weights * centres).sum(dim=0), bias, self.row_share)
 
 
-def _word_centres(examples: Examples, sources: int, usual_words: Tensor | None, recipe: Recipe) -> Tensor:
+def _word_centres(examples: Examples, sources: int, name_biases: Tensor | None) -> Tensor:
     """(sources, classes), the scores that say nothing. A tag's are its mean over the examples and one usual text."""
     centres = examples.targets.new_zeros(sources, examples.targets.shape[1])
-    if usual_words is not None and not examples.sizes.all():  # Once every class has an example, those show the bias.
-        usual = usual_words.view_as(centres)
-        centres = recipe.name_bias * (usual - usual.mean(dim=1, keepdim=True))
+    if name_biases is not None and not examples.sizes.all():  # Once every class has an example, those show the bias.
+        centres = name_biases.view_as(centres).to(centres)
     words = examples.features.words
     if examples.has_tags and words is not None:
         return (words.sum(dim=0).view_as(centres) + centres) / (len(words) + 1)

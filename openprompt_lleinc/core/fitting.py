@@ -30,7 +30,7 @@ class HeadSettings(NamedTuple):
         view_models: For each view, a number for the model that gave it. By default one model gave them all.
         word_kinds: For each source of label-word scores, its key in the recipe's ``word_weights``, or ``None`` if
             it means nothing. Without any, label words are not used.
-        usual_words: (sources * classes,), the label words' scores for texts that favour no class, if they are known.
+        name_biases: (sources * classes,), what the label words give a class whatever the text, if that is known.
         misspelt: The classes that are probably slips of the keys, which the default mix takes to be truly rare.
     """
 
@@ -38,7 +38,7 @@ class HeadSettings(NamedTuple):
     options: Any = None
     view_models: Sequence[int] = ()
     word_kinds: Sequence[str | None] = ()
-    usual_words: Tensor | None = None
+    name_biases: Tensor | None = None
     misspelt: Sequence[int] = ()
 
 
@@ -90,7 +90,7 @@ def _fit_scores(
     examples: Examples, settings: HeadSettings, view_weights: Tensor, recipe: Recipe
 ) -> tuple[Scorer | None, Calibration, Tensor]:
     """The method, its calibration, and the examples' held-out logits, which have no rows if the method has none."""
-    prior = Calibration.prior(examples, settings.word_kinds, recipe, settings.usual_words)
+    prior = Calibration.prior(examples, settings.word_kinds, recipe, settings.name_biases)
     no_rows = examples.targets[:0]
     if not len(examples):
         return None, prior, no_rows
@@ -109,7 +109,7 @@ def _fit_scores(
         # Leaving a row out lowers all its scores alike, which would favour any class that has none.
         shifts = 0.0 if examples.has_tags else held_out_scores.mean(dim=1, keepdim=True)
         scores[:, is_scored] = held_out_scores - shifts
-    calibration = prior.fitted(examples, scores, recipe, settings.usual_words)
+    calibration = prior.fitted(examples, scores, recipe, settings.name_biases)
     if held_out_scores is None:
         return scorer, calibration, no_rows
 

@@ -22,7 +22,6 @@ class Recipe:
         sharpness, class_power: The factor from scores to logits grows as this power of half the number of classes.
         word_weights: The label words' weight beside the method's scores, for each kind of score. A kind that is not
             listed is taken for true log-probabilities.
-        name_bias: The share of the label words' usual scores that is taken for bias, where a class has no example.
         weight_spread, bias_spread: The priors' standard deviations when held-out examples move the weights'
             logarithms, and each class's bias.
         mix_prior, mix_power: The examples that each class gets on top of its own in the default mix, when the sizes'
@@ -51,7 +50,6 @@ class Recipe:
     sharpness: float
     class_power: float
     word_weights: Mapping[str, float]
-    name_bias: float
     weight_spread: float
     bias_spread: float
     mix_prior: float

@@ -58,19 +58,24 @@ def scored_states(
     return with_word_scores(joined, {block: states.views[block] for block in blocks}, words)
 
 
-def usual_word_scores(joined: JoinedFeaturizer, words: list[list[str]], blocks: Sequence[int]) -> Tensor | None:
-    """(sources * classes,), the mean scores of the classes' own names and descriptions, each read as a text.
+def measure_name_biases(joined: JoinedFeaturizer, words: list[list[str]], blocks: Sequence[int]) -> Tensor | None:
+    """(sources * classes,), what each source gives a class whatever the text.
 
-    Those texts are in the user's language and speak for all classes alike, so what they favour is the models' bias.
-    They make no pairs, for which the result is ``None``. An entailment model judges each class by itself, and would
-    only recognise its own hypotheses in them, so its scores count as 0.
+    The classes' own names and descriptions are read as texts, since they are in the user's language and speak for all
+    classes alike. Their mean scores count by the share of the scores' mean square that they explain. A weak model gives
+    every text much the same scores, which are its bias. A strong one tells the texts apart, and then their mean says
+    more of which texts they happen to be.
+
+    The names make no pairs, for which the result is ``None``. An entailment model judges each class by itself, and
+    would only recognise its own hypotheses in them, so its scores count as 0.
     """
     if joined.has_pairs:
         return None
     texts = [(word,) for class_words in words for word in _ends(class_words)]
     judging = [block for block in blocks if joined.is_entailment(block)]
     others = [block for block in blocks if block not in judging]
-    totals = []
+    sums = []
+    sums_of_squares = []
     for chunk in in_chunks(len(texts), progress=False):
         states = joined.encode([texts[position] for position in chunk.positions], others, joined.read_words)
         zeros = torch.zeros(len(chunk.positions), len(joined.wording.class_words))
@@ -78,8 +83,14 @@ def usual_word_scores(joined: JoinedFeaturizer, words: list[list[str]], blocks: 
         scores = with_word_scores(joined, states, words).words
         if scores is None:
             return None
-        totals.append(scores.sum(dim=0))
-    return torch.stack(totals).sum(dim=0) / len(texts)
+        by_source = scores.unflatten(1, (-1, len(words)))
+        leads = by_source - by_source.mean(dim=2, keepdim=True)
+        sums.append(leads.sum(dim=0))
+        sums_of_squares.append(leads.square().sum(dim=0))
+    means = torch.stack(sums).sum(dim=0) / len(texts)
+    mean_squares = torch.stack(sums_of_squares).sum(dim=0) / len(texts)
+    shares = means.square().sum(dim=1) / mean_squares.sum(dim=1)
+    return (shares.nan_to_num()[:, None] * means).flatten()
 
 
 def _ends(class_words: list[str]) -> list[str]:

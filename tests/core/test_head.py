@@ -163,4 +163,4 @@ def test_a_head_from_its_tensors_fits_nothing_and_answers_the_same(method, count
 
 def test_the_recipe_has_at_most_thirty_two_constants():
     constants = asdict(RECIPE)
-    assert len(constants) - 1 + len(constants["word_weights"]) <= 32
+    assert len(constants) - 1 + len(constants["word_weights"]) <= 31

@@ -5,7 +5,6 @@ import pytest
 import torch
 import transformers
 from openprompt_lleinc import PromptClassifier
-from openprompt_lleinc.core.recipe import RECIPE
 from scipy.special import softmax
 from sentence_transformers import CrossEncoder
 
@@ -41,7 +40,9 @@ def test_a_single_text_is_judged_against_each_class_less_the_bias_that_the_names
         np.log([chances(folder, text, f"This example is {name}.")[2] for name in names]) for text in [NEW[0], *names]
     )
     classifier = PromptClassifier(folder).fit(classes=names)
-    expected = softmax(text - RECIPE.name_bias * np.mean(named, axis=0))
+    leads = np.array([scores - scores.mean() for scores in named])
+    common = leads.mean(axis=0)
+    expected = softmax(text - common * (common**2).mean() / (leads**2).mean())
     np.testing.assert_allclose(classifier.predict_proba(NEW)[0], expected, atol=1e-6)
     assert classifier.add(TEXTS, LABELS).score(NEW, TRUTH) == 1
 
