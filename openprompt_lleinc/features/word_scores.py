@@ -62,9 +62,9 @@ def measure_name_biases(joined: JoinedFeaturizer, words: list[list[str]], blocks
     """(sources * classes,), what each source gives a class whatever the text.
 
     The classes' own names and descriptions are read as texts, since they are in the user's language and speak for all
-    classes alike. Their mean scores count by the share of the scores' mean square that they explain. A weak model gives
-    every text much the same scores, which are its bias. A strong one tells the texts apart, and then their mean says
-    more of which texts they happen to be.
+    classes alike. Half of their mean scores counts as bias, and the rest by the share of the scores' mean square that
+    those means explain. A weak model gives every text much the same scores, which are all bias. A strong one tells the
+    texts apart, and then their mean says more of which texts they happen to be.
 
     The names make no pairs, for which the result is ``None``. An entailment model judges each class by itself, and
     would only recognise its own hypotheses in them, so its scores count as 0.
@@ -89,8 +89,8 @@ def measure_name_biases(joined: JoinedFeaturizer, words: list[list[str]], blocks
         sums_of_squares.append(leads.square().sum(dim=0))
     means = torch.stack(sums).sum(dim=0) / len(texts)
     mean_squares = torch.stack(sums_of_squares).sum(dim=0) / len(texts)
-    shares = means.square().sum(dim=1) / mean_squares.sum(dim=1)
-    return (shares.nan_to_num()[:, None] * means).flatten()
+    explained = (means.square().sum(dim=1) / mean_squares.sum(dim=1)).nan_to_num()
+    return (means * (1 + explained[:, None]) / 2).flatten()
 
 
 def _ends(class_words: list[str]) -> list[str]:

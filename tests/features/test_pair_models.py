@@ -42,7 +42,8 @@ def test_a_single_text_is_judged_against_each_class_less_the_bias_that_the_names
     classifier = PromptClassifier(folder).fit(classes=names)
     leads = np.array([scores - scores.mean() for scores in named])
     common = leads.mean(axis=0)
-    expected = softmax(text - common * (common**2).mean() / (leads**2).mean())
+    explained = (common**2).mean() / (leads**2).mean()
+    expected = softmax(text - common * (0.5 + 0.5 * explained))
     np.testing.assert_allclose(classifier.predict_proba(NEW)[0], expected, atol=1e-6)
     assert classifier.add(TEXTS, LABELS).score(NEW, TRUTH) == 1
 
