@@ -51,8 +51,8 @@ def write_table(
                     _json_lines(frames, file)
                 else:
                     _separated(frames, file, like, verbatim, tabs=kind == "tsv")
-    if by:
-        keep_receipt(path, by)
+        if by:
+            keep_receipt(path, draft, by)
 
 
 def _has_semicolons(like: TableFile | None) -> bool:
