@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves the old one or the new one, never a part."""
+"""Writing files so that a crash leaves the old one or the new one, never a part, and telling them apart."""
 
 import errno
 import glob
@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
+import xxhash
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -114,3 +116,11 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: object) -> None:
     write_text(path, json.dumps(content, ensure_ascii=False, indent=1) + "\n")
+
+
+def file_digest(file: BinaryIO, algorithm: type[xxhash.xxh3_64 | xxhash.xxh3_128] = xxhash.xxh3_64) -> str:
+    """The file is read in parts, so that a large one fills no memory."""
+    digest = algorithm()
+    for part in iter(lambda: file.read(2**20), b""):
+        digest.update(part)
+    return digest.hexdigest()

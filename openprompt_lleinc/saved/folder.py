@@ -10,7 +10,7 @@ import xxhash
 from torch import Tensor
 
 from .. import __version__
-from ..files import replacing, write_text
+from ..files import file_digest, replacing, write_text
 from ..limits import INDEX_BYTES, STATES_BYTES
 from . import format_1, format_2, format_3
 from .digests import check_digests, digests_of, to_json
@@ -102,14 +102,10 @@ def _index_stamp(folder: Path) -> tuple[int, int] | None:
 def _read_tensors(folder: Path, digest: str) -> dict[str, Tensor]:
     """The file is opened once, so a writer may remove it while it is read."""
     path = folder / f"states-{int(digest, 16):016x}.safetensors"
-    found = xxhash.xxh3_64()
     if path.is_file():
         with suppress(FileNotFoundError), path.open("rb") as file:
             STATES_BYTES.check(path.stat().st_size, path)
-            # It is read in parts, so that a large file that is not ours fills no memory.
-            for part in iter(lambda: file.read(2**20), b""):
-                found.update(part)
-            if found.hexdigest() == digest:
+            if file_digest(file) == digest:
                 file.seek(0)
                 return safetensors.torch.load(file.read())
     raise ValueError(f"{path} is missing, cut short or damaged. Restore it, or fit again.")

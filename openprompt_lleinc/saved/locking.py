@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import xxhash
 from filelock import FileLock, Timeout
 
+from ..files import file_digest
 from ..messages import note
 from .index import INDEX
 
@@ -40,8 +40,5 @@ def version_of(folder: Path) -> str | None:
     """A digest that changes whenever the folder's classifier does, or ``None`` if it holds none."""
     if not (folder / INDEX).is_file():
         return None
-    digest = xxhash.xxh3_64()
     with (folder / INDEX).open("rb") as file:
-        for part in iter(lambda: file.read(2**20), b""):
-            digest.update(part)
-    return digest.hexdigest()
+        return file_digest(file)

@@ -2,13 +2,12 @@
 
 import os
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import xxhash
 from platformdirs import user_state_path
 
-_BLOCK_BYTES = 2**20
+from ..files import file_digest
 
 
 def keep_receipt(path: Path, draft: Path, command: str) -> None:
@@ -20,12 +19,13 @@ def keep_receipt(path: Path, draft: Path, command: str) -> None:
         receipts = _receipts_of(path)
         receipts.parent.mkdir(parents=True, exist_ok=True)
         with receipts.open("ab") as file:
-            file.write(_digest(draft, command))
+            file.write(_receipt(draft, command))
 
 
 def is_as_written(path: Path, command: str) -> bool:
     try:
-        return _digest(path, command) in _receipts_of(path).read_bytes()
+        receipts = _receipts_of(path).read_bytes()
+        return _receipt(path, command) in receipts
     except OSError:
         return False
 
@@ -35,9 +35,6 @@ def _receipts_of(path: Path) -> Path:
     return user_state_path("openprompt_lleinc", appauthor=False) / "outputs" / name
 
 
-def _digest(path: Path, command: str) -> bytes:
-    digest = xxhash.xxh3_128(command.encode())
+def _receipt(path: Path, command: str) -> bytes:
     with path.open("rb") as file:
-        for block in iter(partial(file.read, _BLOCK_BYTES), b""):
-            digest.update(block)
-    return digest.digest()
+        return f"{command} {file_digest(file, xxhash.xxh3_128)}\n".encode()
