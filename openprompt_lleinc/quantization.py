@@ -1,6 +1,10 @@
 """A frozen model's linear layers in int8, which an x86 processor multiplies faster than float32."""
 
+import ctypes
 import math
+import mmap
+import sys
+from collections import Counter
 from typing import Any
 
 import torch
@@ -11,8 +15,9 @@ from torch.nn.functional import linear
 
 INT8 = "int8"
 # Another architecture may have outliers that ruin it, or read its weights directly.
-_MODEL_TYPES = ("bert", "deberta-v2", "llama", "mpnet", "roberta", "smollm3", "t5", "xlm-roberta")
+INT8_MODEL_TYPES = ("bert", "deberta-v2", "llama", "mpnet", "roberta", "smollm3", "t5", "xlm-roberta")
 _ROTATED_TOGETHER = 64
+_ROWS_IN_CACHE = 256
 _ZERO_POINT = 128  # oneDNN is fast only for unsigned inputs.
 
 
@@ -29,19 +34,34 @@ def multiplies_int8(device: torch.device) -> bool:
 def quantize(model: nn.Module) -> None:
     """Put the layers of a model, or of its encoder, into int8 one by one. All else becomes float32.
 
+    The weights that they had are destroyed, so no other model may share them.
+
     Raises:
         ValueError: For an architecture that is not known to bear it.
     """
     transformer: Any = next(module for module in model.modules() if hasattr(module, "base_model_prefix"))
     config = transformer.config
-    if config.model_type not in _MODEL_TYPES:
-        raise ValueError(f"int8 is for models of the types {', '.join(_MODEL_TYPES)}, not {config.model_type}.")
+    if config.model_type not in INT8_MODEL_TYPES:
+        known = ", ".join(INT8_MODEL_TYPES)
+        raise ValueError(f"int8 is for models of the types {known}, not {config.model_type}.")
     # A decoder takes only a step or a few, so it would gain little.
     stack = transformer.get_encoder() if config.is_encoder_decoder else transformer.base_model
     layers = next(module for module in stack.modules() if isinstance(module, nn.ModuleList))
+    uses = Counter(weights.data_ptr() for _, weights in model.named_parameters(remove_duplicate=False))
     for name in [name for name, module in layers.named_modules() if type(module) is nn.Linear]:
-        layers.set_submodule(name, Int8Linear(layers.get_submodule(name)))
+        layer: Any = layers.get_submodule(name)
+        layers.set_submodule(name, Int8Linear(layer))
+        if uses[layer.weight.data_ptr()] == 1:
+            _release(layer.weight)
     model.float()
+
+
+def _release(weights: Tensor) -> None:
+    """Weights are views of a mapped file, whose pages would count as this process's until the last view is gone."""
+    if sys.platform == "linux":
+        first = -(-weights.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
+        whole_pages = max(0, weights.data_ptr() + weights.nbytes - first) // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(first), ctypes.c_size_t(whole_pages), mmap.MADV_DONTNEED)
 
 
 def dtype_of(model: nn.Module) -> str:
@@ -66,16 +86,18 @@ class Int8Linear(nn.Module):
         self.out_features = layer.out_features
         size = math.gcd(layer.in_features, _ROTATED_TOGETHER)
         self.register_buffer("rotation", torch.tensor(hadamard(size) / size**0.5).float(), persistent=False)
-        weights = self._rotated(layer.weight.detach().float())
-        # Without VNNI, two products are added in 16 bits, which the largest weights would overflow.
-        largest = 127 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 63
-        scales = _scales(weights, largest)
-        integers = (weights / scales).round().to(torch.int8)
+        integers, scales = map(torch.cat, zip(*map(self._rounded, layer.weight.detach().split(_ROWS_IN_CACHE))))
         self.weight = torch.ops.onednn.qlinear_prepack(integers, None)
         self.register_buffer("scales", scales.flatten())
         self.bias = layer.bias
         # The packed weights are in no state_dict, by which a cache knows a model.
         self.register_buffer("digest", torch.tensor(list(xxhash.xxh3_64_digest(integers.numpy().data))))
+
+    def _rounded(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        rotated = self._rotated(weights.float())
+        # Without VNNI, two products are added in 16 bits, which the largest weights would overflow.
+        scales = _scales(rotated, 127 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 63)
+        return rotated.div_(scales).round_().to(torch.int8), scales
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"weight": self.weight.to_dense().T.contiguous()}

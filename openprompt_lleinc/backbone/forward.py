@@ -14,7 +14,7 @@ from ..compat.loading import body_of
 from ..compat.streams import with_one_stream
 from .batching import Prompt, TokenRow
 from .devices import device_of, is_out_of_memory
-from .fast.causal import can_share, shared_layers
+from .fast.causal import Start, can_share, shared_layers
 from .fast.packing import can_pack, packed_layers
 from .fast.t5 import can_fold, folded_layers, is_plain_t5, packed_encoder_layers
 from .views import Stack, View, pool
@@ -38,9 +38,12 @@ def pooled(view: View, stacks: tuple[Stack, Stack]) -> torch.Tensor:
 
 
 def run_stacks(
-    plm: PreTrainedModel, template: "Template", batch: Prompt, encoded: Stack | None = None
+    plm: PreTrainedModel, template: "Template", batch: Prompt, encoded: Stack | None = None, start: Start | None = None
 ) -> tuple[Stack, Stack]:
-    """The states at the tokens and at the masks. ``encoded`` is the first of an earlier pass, which T5 can reuse."""
+    """The states at the tokens and at the masks.
+
+    T5 can reuse ``encoded``, which is the first of an earlier pass. A causal model can reuse the prompts' ``start``.
+    """
     batch = {key: values.to(device_of(plm)) for key, values in batch.items()}
     tokens = batch["attention_mask"] > 0
     masks = batch["loss_ids"] > 0
@@ -66,7 +69,7 @@ def run_stacks(
         outputs = _call(plm.base_model, inputs)
         at_tokens = Stack(outputs.encoder_hidden_states, outputs.encoder_last_hidden_state, tokens)
         at_masks = Stack(outputs.decoder_hidden_states, outputs.last_hidden_state, masks)
-    elif unpadded := _unpadded(plm, inputs):
+    elif unpadded := _unpadded(plm, inputs, start):
         layers, places = unpadded
         at_tokens, at_masks = (Stack(layers, layers[-1], positions, places) for positions in (tokens, masks))
     else:
@@ -76,12 +79,14 @@ def run_stacks(
     return at_tokens, at_masks
 
 
-def _unpadded(plm: PreTrainedModel, inputs: Prompt) -> tuple[Sequence[torch.Tensor], torch.Tensor] | None:
+def _unpadded(
+    plm: PreTrainedModel, inputs: Prompt, start: Start | None
+) -> tuple[Sequence[torch.Tensor], torch.Tensor] | None:
     """The layers and the tokens' places in them, if the model has a way to leave out the padding."""
     if can_pack(plm):
         return packed_layers(plm, inputs)
     if inputs.get("input_ids") is not None and can_share(plm):  # A soft template gives embeddings instead.
-        return shared_layers(plm, inputs)
+        return shared_layers(plm, inputs, start)
     return None
 
 

@@ -1,5 +1,6 @@
 """The precision that suits a model on a device, and whether its weights fit there."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,34 +8,48 @@ import torch
 
 from ..compat.hub import body_settings, weight_shapes
 from ..messages import note
-from ..quantization import INT8
+from ..quantization import INT8, INT8_MODEL_TYPES, multiplies_int8
 from .devices import memory_of, multiplies_bfloat16
 
 _HALVES = ("bfloat16", "float16")
+_ENCODING_LAYER = re.compile(r"(?!decoder\.).*\.\d+\.")
 _USABLE_PROPORTION = 2 / 3  # The rest of the memory is left for the activations and for other programs.
 
 
 class Weights(NamedTuple):
-    """A checkpoint's size, and the precision that it was published in. Quantised weights keep their own size."""
+    """A checkpoint's size, and the precision that it was published in. Quantised weights keep their own size.
+
+    Attributes:
+        roundable: How many of the ``floats`` int8 would round, which is none for a model that cannot have it.
+    """
 
     floats: int
     quantised_bytes: int
     dtype: str
+    roundable: int = 0
 
     @classmethod
     def of(cls, folder: Path) -> "Weights":
-        tensors = weight_shapes(folder)
+        by_name = weight_shapes(folder)
+        tensors = by_name.values()
         floats = [tensor for tensor in tensors if tensor.is_floating_point()]
         quantised_bytes = sum(tensor.nbytes for tensor in tensors if not tensor.is_floating_point())
         settings = body_settings(folder)
         # This is the order in which transformers finds the precision "auto".
         stored = str(floats[0].dtype).removeprefix("torch.") if floats else None
         dtype = settings.get("dtype") or settings.get("torch_dtype") or stored
-        return cls(sum(map(torch.numel, floats)), quantised_bytes, dtype if dtype in _HALVES else "float32")
+        in_layers = sum(tensor.numel() for name, tensor in by_name.items() if _ENCODING_LAYER.match(name))
+        return cls(
+            floats=sum(map(torch.numel, floats)),
+            quantised_bytes=quantised_bytes,
+            dtype=dtype if dtype in _HALVES else "float32",
+            roundable=in_layers if settings.get("model_type") in INT8_MODEL_TYPES else 0,
+        )
 
     def bytes_in(self, dtype: str) -> int:
-        """A model that is to be in int8 is first loaded as it was published."""
-        is_half = (self.dtype if dtype in ("auto", INT8) else dtype) in _HALVES
+        if dtype == INT8:
+            return self.bytes_in("float32") - 3 * self.roundable
+        is_half = (self.dtype if dtype == "auto" else dtype) in _HALVES
         return self.floats * (2 if is_half else 4) + self.quantised_bytes
 
 
@@ -60,9 +75,11 @@ def check_memory(weights: Weights, dtype: str, device: torch.device) -> None:
     needed = weights.bytes_in(dtype)
     memory = memory_of(device)
     if needed > memory:
-        half = "Set dtype to 'bfloat16', choose" if weights.bytes_in("bfloat16") <= memory else "Choose"
+        smaller = ["bfloat16", INT8] if multiplies_int8(device) else ["bfloat16"]
+        fitting = " or ".join(repr(own) for own in smaller if weights.bytes_in(own) <= memory)
+        advice = f"Set dtype to {fitting}, choose" if fitting else "Choose"
         raise ValueError(
             f"its weights take {needed / 1e9:.1f} GB in {weights.dtype if dtype == 'auto' else dtype}, and the "
-            f"{'GPU' if device.type == 'cuda' else 'machine'} has {memory / 1e9:.1f} GB of memory. {half} a smaller "
-            "model, or set device_map to 'auto'."
+            f"{'GPU' if device.type == 'cuda' else 'machine'} has {memory / 1e9:.1f} GB of memory. {advice} a "
+            "smaller model, or set device_map to 'auto'."
         )

@@ -45,7 +45,8 @@ class Output(NamedTuple):
 
 EMBEDDING = Output("embedding")
 SCORES = Output("scores")  # These are the listed options' log-probabilities, which are zero-shot scores.
-OUTPUTS = {output.name: output for output in (EMBEDDING, SCORES)}
+TEXT_MEAN = Output("text mean")  # This is the upper layers' mean over the tokens that follow an instruction.
+OUTPUTS = {output.name: output for output in (EMBEDDING, SCORES, TEXT_MEAN)}
 HEAD_INPUT = View("output")
 ALL_VIEWS = (HEAD_INPUT, View("upper"), View("upper", "mean"))
 
@@ -66,6 +67,13 @@ class Stack:
         """One of its layers as (batch, length, width)."""
         return states if self.places is None else states[self.places]
 
+    def at_positions(self, states: torch.Tensor) -> torch.Tensor:
+        """One of its layers as (positions, width), prompt by prompt."""
+        if self.places is not None:
+            return states[self.places[:, -self.positions.shape[1] :][self.positions]]
+        # A soft prefix lengthens the states at the front.
+        return states[:, -self.positions.shape[1] :][self.positions.to(states.device)]
+
 
 def pool(view: View, stack: Stack) -> torch.Tensor:
     """Pool a stack into float32 vectors of shape (batch, masks * width), or (batch, width) for a mean."""
@@ -76,13 +84,13 @@ def pool(view: View, stack: Stack) -> torch.Tensor:
         )
     pooled = []
     for states in _layers(view, stack):
-        # A soft prefix lengthens the states at the front.
-        states = stack.padded(states)[:, -stack.positions.shape[1] :]
-        positions = stack.positions.to(states.device)
+        chosen = stack.at_positions(states).float()
         if view.pooling == "mask":
-            pooled.append(states[positions].reshape(len(states), -1).float())
+            pooled.append(chosen.reshape(len(counts), -1))
         else:
-            pooled.append((states.float() * positions[..., None]).sum(dim=1) / positions.sum(1, keepdim=True))
+            sizes = counts.to(chosen.device)
+            sums = chosen.new_zeros(len(sizes), chosen.shape[1]).index_add(0, torch.repeat_interleave(sizes), chosen)
+            pooled.append(sums / sizes[:, None])
     return torch.stack([vectors.to(pooled[-1].device) for vectors in pooled]).mean(dim=0)
 
 

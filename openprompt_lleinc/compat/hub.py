@@ -137,14 +137,14 @@ def shards_by_weight(index: Path) -> dict[str, str]:
     return dict(json.loads(index.read_bytes())["weight_map"])
 
 
-def weight_shapes(folder: Path) -> list[Tensor]:
-    """The transformer's weights, without their values."""
+def weight_shapes(folder: Path) -> dict[str, Tensor]:
+    """The transformer's weights by name, without their values."""
     found = weights_file(folder / _body(folder))
     if found is None:
-        return []
+        return {}
     names = sorted(set(shards_by_weight(found).values())) if found.suffix == ".json" else [found.name]
     shards = [load_state_dict(str(found.parent / name), map_location="meta") for name in names]
-    return [tensor for shard in shards for tensor in shard.values()]
+    return {name: tensor for shard in shards for name, tensor in shard.items()}
 
 
 def body_settings(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Instruction-tuned models, encoder-decoder or chat, which are read at the first token of their answer."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from torch import Tensor
@@ -8,9 +9,10 @@ from torch import Tensor
 from ..backbone.answers import encode_with_options
 from ..backbone.batching import Prompt, TokenRow
 from ..backbone.devices import device_of
+from ..backbone.fast.causal import Start, shared_length
 from ..backbone.forward import evaluating
 from ..backbone.models import LanguageModel
-from ..backbone.views import HEAD_INPUT, SCORES, Output, View
+from ..backbone.views import HEAD_INPUT, SCORES, TEXT_MEAN, Output, View
 from ..compat.chats import Chat
 from ..compat.syntax import control_tokens, defused
 from .prompted import Featurizer
@@ -30,18 +32,29 @@ class InstructionFeaturizer(Featurizer):
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:
-        from ..compat.instructions import AnswerTokenizerWrapper, ChatTokenizerWrapper
+        from ..compat.instructions import AnswerTokenizerWrapper
 
-        return model.wrapper in (AnswerTokenizerWrapper, ChatTokenizerWrapper)
+        return model.wrapper is AnswerTokenizerWrapper
+
+    @property
+    def scores_kind(self) -> str:
+        return "letters" if self.prompt_fields.lettered_options else "options"
 
     def forward(self, template: "Template", batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
-        return encode_with_options(self.model.plm, template, batch, views)
+        return encode_with_options(self.model.plm, template, batch, views, self._starts.get(template))
+
+    @cached_property
+    def _starts(self) -> "dict[Template, Start]":
+        """What stands before the text under each template, if the model is a classifier's own and so never changes."""
+        return {}
 
     def tokenized(self, texts: Sequence[Sequence[str]], template: int, max_length: int) -> tuple[list[TokenRow], int]:
         """The instruction comes on top of ``max_length``, so that more options never leave less of the text."""
         longest = int(min(self.longest(self.model), max_length + _MOST_INSTRUCTION_TOKENS))
-        (bare,), _ = super().tokenized([["a"] * len(texts[0])], template, longest)
-        return super().tokenized(texts, template, min(longest, max_length + int(bare["attention_mask"].sum())))
+        bare, _ = super().tokenized([[text] * len(texts[0]) for text in ("a", "1")], template, longest)
+        shared = bare[0]["input_ids"][: shared_length([row["input_ids"] for row in bare])]
+        self._starts.setdefault(self.templates[template], Start(self.model.plm, shared))
+        return super().tokenized(texts, template, min(longest, max_length + int(bare[0]["attention_mask"].sum())))
 
     def encode(self, rows: Sequence[TokenRow], template: int, views: Sequence[View | Output]) -> list[Tensor]:
         scores = Output("scores", tuple(map(tuple, self._answer_tokens())))
@@ -51,10 +64,24 @@ class InstructionFeaturizer(Featurizer):
         """Each option's tokens. Those that end it part it from a longer one that starts with it."""
         tokenizer = self.model.tokenizer
         controls = control_tokens(tokenizer)
-        texts = [defused(answer, controls) for answer in self.prompt_fields.entries]
+        texts = [defused(answer, controls) for answer in self.prompt_fields.answers]
         if is_chat(self.model) and self.prompt_fields.follows_chat:
             return Chat(tokenizer).answer_tokens(texts)
         return [[*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id] for text in texts]
+
+
+class ChatFeaturizer(InstructionFeaturizer):
+    """The instruction comes first, so it is run once for all texts. A letter is one token, so one pass scores all."""
+
+    VIEWS = (HEAD_INPUT, View("upper"), TEXT_MEAN, SCORES)
+    TEMPLATES = {
+        ("en", False): ["{question}\n{lettered_options}\nText: {text}"],
+        ("en", True): ["{question}\n{lettered_options}\nSentence 1: {text}\nSentence 2: {text_b}"],
+    }
+
+    @classmethod
+    def accepts(cls, model: LanguageModel) -> bool:
+        return is_chat(model)
 
 
 def instructed(model: LanguageModel) -> LanguageModel:

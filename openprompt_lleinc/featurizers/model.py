@@ -40,11 +40,16 @@ class ModelFeaturizer(TextFeaturizer, kind="model"):
         return Features(tensors[:-1], tensors[-1]) if self.stores_scores else Features(tensors)
 
     def for_task(self, task: TaskDescription) -> "ModelFeaturizer":
-        return replace(self, prompt_fields=task.prompt_fields) if self.takes_prompt_fields else self
+        fields = task.prompt_fields if self.takes_letters else task.prompt_fields._replace(lettered_options="")
+        return replace(self, prompt_fields=fields) if self.takes_prompt_fields else self
+
+    @property
+    def takes_letters(self) -> bool:
+        return "{lettered_options}" in self.template
 
     @property
     def takes_options(self) -> bool:
-        return self.stores_scores or "{options}" in self.template
+        return self.stores_scores or self.takes_letters or "{options}" in self.template
 
     @property
     def takes_prompt_fields(self) -> bool:
@@ -59,7 +64,8 @@ class ModelFeaturizer(TextFeaturizer, kind="model"):
         """What takes room from a text's window. An instruction's question and options come on top of that."""
         frame = re.sub(r"\{\w+\}", "", self.template)
         if has_prompt_fields(self.template) and not self.stores_scores:
-            return f"{frame} {self.prompt_fields.question} {self.prompt_fields.options}"
+            fields = self.prompt_fields
+            return f"{frame} {fields.question} {fields.lettered_options or fields.options}"
         return frame
 
     @property
@@ -90,7 +96,7 @@ class ModelFeaturizer(TextFeaturizer, kind="model"):
     def scoring(self, runtime: Runtime) -> Scoring | None:
         prompted = self.prompted(runtime)
         if self._holds_scores:
-            return Scoring(prompted.SCORES_KIND, sees_question=True)
+            return Scoring(prompted.scores_kind, sees_question=True)
         if self.views[0] != prompted.VIEWS[0]:  # Another kind of model has taken the place of the saved one.
             return None
         return Scoring(prompted.VIEW_SCORES_KIND, sees_question=prompted.IS_PROMPTED)

@@ -95,7 +95,6 @@ class NLIFeaturizer(Featurizer):
     VIEWS: Sequence[View | Output] = (View(), View("upper"), SCORES)
     TEMPLATES = {("en", False): ["{text}"], ("en", True): ["{text} {text_b}"]}
     IS_PROMPTED = False
-    SCORES_KIND = "entailment"
 
     @classmethod
     def accepts(cls, model: LanguageModel) -> bool:
@@ -104,6 +103,10 @@ class NLIFeaturizer(Featurizer):
     @classmethod
     def template(cls, model: LanguageModel, text: str) -> WholeTextTemplate:
         return WholeTextTemplate(model.tokenizer, text)
+
+    @property
+    def scores_kind(self) -> str:
+        return "entailment"
 
     def forward(self, template: WholeTextTemplate, batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
         """A view is taken at the token that the model's own classifier reads. The scores are those of its labels."""

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from ..backbone.cache import tolerance
 from ..backbone.models import Checkpoint, LanguageModel, loader_for, shared_model
 from ..messages import note, refuse_unknown
+from ..quantization import INT8
 from . import nli, sentence_transformer, shortlist
 from .base import Parts
 from .choice import ModelChoice, Needs, language_code
@@ -23,20 +24,26 @@ from .shortlist import ShortlistFeaturizer
 from .templates import check_literal, has_mask
 from .union import FeaturizerUnion
 
-DEFAULT_PRESET = "best"
+DEFAULT_PRESET = "balanced"
 DEFAULT_LENGTH = 256
 DEFAULT_WINDOWS = 16
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _MPNET = "sentence-transformers/all-mpnet-base-v2"
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _CHINESE = "google-bert/bert-base-chinese"
-_MULTILINGUAL = ["FacebookAI/xlm-roberta-base", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
+_FLAN = "google/flan-t5-large"
+_CHAT = "HuggingFaceTB/SmolLM3-3B"
 # For each language, a preset has a prompted model and perhaps a sentence encoder to join it.
 PRESETS = {
-    "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL[1:]},
-    "balanced": {"en": ["google/flan-t5-base", _MPNET], "zh": [_CHINESE], SEVERAL: _MULTILINGUAL},
-    "best": {"en": ["google/flan-t5-large", _MPNET], "zh": [_CHINESE, _MULTILINGUAL[1]], SEVERAL: _MULTILINGUAL},
+    "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE], SEVERAL: [_MULTILINGUAL]},
+    "balanced": {
+        "en": [_FLAN, _MPNET],
+        "zh": [_CHINESE, _MULTILINGUAL],
+        SEVERAL: ["FacebookAI/xlm-roberta-base", _MULTILINGUAL],
+    },
+    "best": {"en": [_CHAT, _MPNET], "zh": [_CHINESE, _MULTILINGUAL], SEVERAL: [_CHAT, _MULTILINGUAL]},
 }
-# Beside a sentence encoder, these read the classes' words in every preset but the fast one, where much rests on those.
+# Beside a sentence encoder, these read the classes' words where much rests on those. A large chat model needs none.
 NLI_MODELS = {
     "en": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     SEVERAL: "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
@@ -44,10 +51,12 @@ NLI_MODELS = {
 # Templates that were written for a masked model get one.
 CLOZE_PRESETS = {
     "fast": {"en": ["distilbert/distilroberta-base", _MINILM]},
-    "balanced": {"en": ["FacebookAI/roberta-base", _MPNET]},
-    "best": {"en": ["FacebookAI/roberta-large", _MPNET]},
+    "balanced": {"en": ["FacebookAI/roberta-large", _MPNET]},
+    "best": {"en": ["FacebookAI/roberta-large", _MPNET], SEVERAL: PRESETS["balanced"][SEVERAL]},
 }
-STUDENTS = {"en": _MINILM, SEVERAL: _MULTILINGUAL[1]}
+# These were measured to keep their accuracy in int8, so a preset runs them in it wherever it can.
+_IN_INT8 = {_MINILM, _MPNET, _FLAN, _CHAT, NLI_MODELS["en"]}
+STUDENTS = {"en": _MINILM, SEVERAL: _MULTILINGUAL}
 STUDENT_LICENCES = dict.fromkeys(STUDENTS.values(), "apache-2.0")
 
 
@@ -71,11 +80,13 @@ def note_language(choice: ModelChoice, texts: Sequence[Parts]) -> None:
         note(f"{found}, so multilingual models are used. If that is wrong, set language.")
 
 
-def _preset_names(choice: ModelChoice, needs: Needs, has_question: bool) -> list[str]:
+def _preset_names(choice: ModelChoice, needs: Needs, has_question: bool, first_model: str | None) -> list[str]:
     preset = choice.preset or DEFAULT_PRESET
     by_language = PRESETS[preset] | (CLOZE_PRESETS[preset] if choice.is_cloze else {})
     names = by_language.get(needs.language) or by_language[SEVERAL]
-    needs_nli = needs.leans_on_words and needs.language in NLI_MODELS and preset != "fast"
+    if first_model and preset != "fast":
+        names = [first_model, *names[1:]]
+    needs_nli = needs.leans_on_words and needs.language in NLI_MODELS and preset != "fast" and names[0] != _CHAT
     if needs.has_pairs and needs.language == "en":  # FLAN-T5 reads the descriptions, and does better alone on pairs.
         needs_nli = False
     if needs_nli:
@@ -95,7 +106,10 @@ def _checkpoints(
     # Only a model that is loaded as a language model has a mask.
     if all(loaders) and any(map(has_mask, choice.templates or [])):
         loaders = [None] * len(names)
-    wanted = (Checkpoint(name, revisions.get(name), choice.dtype, loader) for name, loader in zip(names, loaders))
+    unrounded = {checkpoint.name for checkpoint in earlier if checkpoint.dtype != INT8}
+    rounded = set() if choice.model else _IN_INT8 - unrounded
+    dtypes = [choice.dtype or (INT8 if name in rounded else None) for name in names]
+    wanted = map(Checkpoint, names, map(revisions.get, names), dtypes, loaders)
     return list(map(runtime.resolve, wanted))
 
 
@@ -152,13 +166,22 @@ def _windows(choice: ModelChoice, models: list[LanguageModel], pairs: bool) -> t
 
 
 def choose(
-    choice: ModelChoice, needs: Needs, has_question: bool, runtime: Runtime, earlier: Sequence[Checkpoint] = ()
+    choice: ModelChoice,
+    needs: Needs,
+    has_question: bool,
+    runtime: Runtime,
+    earlier: Sequence[Checkpoint] = (),
+    keeps_models: bool = False,
 ) -> FeaturizerUnion:
-    """The featurizers that this choice asks for. A model that is among the ``earlier`` ones keeps its commit."""
+    """The featurizers that this choice asks for. A model that is among the ``earlier`` ones keeps its commit.
+
+    If it ``keeps_models``, the first of those stays too, though the preset may have had it only in an earlier release.
+    """
     refuse_unknown([choice.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
     for template in choice.templates or []:
         check_literal(template, needs.has_pairs)
-    names = choice.model_names if choice.model else _preset_names(choice, needs, has_question)
+    first_model = earlier[0].name if keeps_models and earlier else None
+    names = choice.model_names if choice.model else _preset_names(choice, needs, has_question, first_model)
     models = {checkpoint: runtime.model(checkpoint) for checkpoint in _checkpoints(choice, names, runtime, earlier)}
     max_length, max_windows = _windows(choice, list(models.values()), needs.has_pairs)
     featurizers = _model_featurizers(choice, models, needs, has_question, max_length)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
@@ -10,8 +11,9 @@ from ..compat.syntax import control_tokens, defused
 
 MOST_OPTIONS = 20
 MOST_CHARACTERS = 800  # Beside a text of 256 tokens, these fit the 512 tokens that FLAN-T5 was trained on.
+_MOST_LETTERED_CHARACTERS = 3000  # A chat model runs them only once.
 _BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
-_PLACES = re.compile(r"\{(question|options)\}")
+_PLACES = re.compile(r"\{(question|options|lettered_options)\}")
 # The default question, by whether the texts are pairs and whether options follow it.
 _QUESTIONS = {
     (False, True): "Which label fits this text?",
@@ -22,7 +24,7 @@ _QUESTIONS = {
 
 
 class PromptFields(NamedTuple):
-    """The texts for a template's ``{question}`` and ``{options}``.
+    """The texts for a template's ``{question}``, ``{options}`` and ``{lettered_options}``.
 
     Attributes:
         entries: Each listed class's entry among the options.
@@ -36,24 +38,41 @@ class PromptFields(NamedTuple):
     entries: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     follows_chat: bool = True
+    lettered_options: str = ""
 
     @classmethod
     def of(
-        cls, question: str | None, class_texts: Sequence[Sequence[str]] | None, pairs: bool, with_capitals: bool = False
+        cls,
+        question: str | None,
+        class_texts: Sequence[Sequence[str]] | None,
+        pairs: bool,
+        with_capitals: bool = False,
+        only_lettered: bool = False,
     ) -> "PromptFields":
         """Options that would take too much room lose their descriptions. If they still would, there are none.
 
-        A chat model starts its answer with a capital, so its options are written and scored ``with_capitals``.
+        A chat model starts its answer with a capital, so its options are written and scored ``with_capitals``. There
+        is more room if the prompts have ``only_lettered`` options.
         """
+        most_options = len(ascii_uppercase) if only_lettered else MOST_OPTIONS
+        most_characters = _MOST_LETTERED_CHARACTERS if only_lettered else MOST_CHARACTERS
         names = class_names(class_texts)
         described_classes = [described(own_texts) for own_texts in class_texts or [] if own_texts]
         for entries in (described_classes, list(names)):
             if with_capitals:
                 entries = [answer[:1].upper() + answer[1:] for answer in entries]
             options = "Options: " + ", ".join(entries)
-            if 0 < len(entries) <= MOST_OPTIONS and len(options) <= MOST_CHARACTERS:
-                return cls(question or _QUESTIONS[pairs, True], options, tuple(entries), names)
+            if 0 < len(entries) <= most_options and len(options) <= most_characters:
+                lines = [f"{letter}. {entry}\n" for letter, entry in zip(ascii_uppercase, entries)]
+                lettered = "".join(lines) + "Answer with the letter only.\n"
+                asked = question or _QUESTIONS[pairs, True]
+                return cls(asked, options, tuple(entries), names, lettered_options=lettered)
         return cls(question or _QUESTIONS[pairs, False])
+
+    @property
+    def answers(self) -> Sequence[str]:
+        """What the model would write for each entry."""
+        return ascii_uppercase[: len(self.entries)] if self.lettered_options else self.entries
 
     @property
     def lists_names_alone(self) -> bool:

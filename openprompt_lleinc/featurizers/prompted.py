@@ -37,7 +37,6 @@ class Featurizer:
         IS_PROMPTED: Whether the user's templates are meant for it, when it is joined with other kinds.
         SHORTENS_TEXTS: Whether it may be given more tokens than it can read, and then leaves out the end.
         VIEW_SCORES_KIND: What :meth:`zero_shot_scores` gives. The head has a scale for each kind.
-        SCORES_KIND: Likewise, what its ``SCORES`` are, if it has that view.
         prompt_fields: What the prompt says of the task.
     """
 
@@ -47,7 +46,6 @@ class Featurizer:
     IS_PROMPTED = True
     SHORTENS_TEXTS = False
     VIEW_SCORES_KIND = "vocabulary"
-    SCORES_KIND = "options"
     ENCODER = Encoder
 
     def __init_subclass__(cls) -> None:
@@ -105,6 +103,11 @@ class Featurizer:
         self.templates = templates
         self.prompt_fields = prompt_fields
         self.encoders = [self.ENCODER(model.plm, template, cache, progress, self.forward) for template in templates]
+
+    @property
+    def scores_kind(self) -> str:
+        """As ``VIEW_SCORES_KIND``, for its ``SCORES`` if it has that view."""
+        return "options"
 
     def forward(self, template: "Template", batch: Prompt, views: Sequence[View]) -> list[Tensor]:
         """A (rows, width) tensor for each view of a trimmed batch, in the model's mode and with gradients."""

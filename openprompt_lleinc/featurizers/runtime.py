@@ -9,6 +9,7 @@ from ..backbone.cache import StateCache
 from ..backbone.models import Checkpoint, LanguageModel, shared_model
 from ..compat.loading import DeviceMap
 from ..llm.server import Server
+from ..quantization import INT8
 
 Kept = TypeVar("Kept")
 
@@ -47,7 +48,7 @@ class Runtime:
 
     def model(self, checkpoint: Checkpoint) -> LanguageModel:
         if checkpoint not in self.models:
-            takes_default = self.follows_device and checkpoint.dtype != "float32"
+            takes_default = self.follows_device and checkpoint.dtype not in ("float32", INT8)
             dtype = self.dtype or (None if takes_default else checkpoint.dtype)
             self.models[checkpoint] = shared_model(checkpoint._replace(dtype=dtype), self.device_map)
         return self.models[checkpoint]

@@ -96,7 +96,8 @@ class FeaturizerUnion:
         if any(member.takes_prompt_fields for member in self.model_members):
             has_chat = any(is_chat(member.language_model(runtime)) for member in self.model_members)
             listed = task.class_texts if self.takes_options else ()
-            prompt_fields = PromptFields.of(task.question, listed, self.has_pairs, with_capitals=has_chat)
+            only_lettered = all(member.takes_letters for member in self.model_members if member.takes_options)
+            prompt_fields = PromptFields.of(task.question, listed, self.has_pairs, has_chat, only_lettered)
         return self.with_task(task._replace(prompt_fields=prompt_fields))
 
     def with_task(self, task: TaskDescription) -> "FeaturizerUnion":

@@ -136,7 +136,7 @@ def _from_format_4(index: Index) -> Index:
         | {"llm_share": 1.0, "from_preset": from_preset, "filled_in": _filled_in(index) if is_named else None}
     )
     converted = {"rows": rows, "featurizers": featurizers, "windows": windows, "stages": stages, "settings": settings}
-    return index | converted | {"provenance": None}
+    return index | converted | {"provenance": None, "wording": index["wording"] | {"lettered_options": ""}}
 
 
 def _filled_in(index: Index) -> dict[str, Any]:

@@ -78,7 +78,12 @@ def content_of(cascade: Cascade, columns: Columns) -> Content:
     entries = {
         "featurizers": [member.spec for member in union.members],
         "windows": {"length": union.max_length, "most": union.max_windows},
-        "wording": {"question": fields.question, "options": fields.options, "answers": fields.entries},
+        "wording": {
+            "question": fields.question,
+            "options": fields.options,
+            "lettered_options": fields.lettered_options,
+            "answers": fields.entries,
+        },
         "preambles": union.preambles(cascade.runtime),
         "pairs": union.has_pairs,
         "settings": settings,
@@ -264,7 +269,8 @@ def _union(index: Index, task: Task) -> FeaturizerUnion:
     wording = index["wording"]
     answers = tuple(map(well_formed, wording["answers"]))
     names = class_names(task.class_texts) if answers else ()
-    prompt_fields = PromptFields(well_formed(wording["question"]), well_formed(wording["options"]), answers, names)
+    texts: dict[str, Any] = {name: well_formed(wording[name]) for name in ("question", "options", "lettered_options")}
+    prompt_fields = PromptFields(entries=answers, names=names, **texts)
     return union.with_task(task.description._replace(prompt_fields=prompt_fields))
 
 

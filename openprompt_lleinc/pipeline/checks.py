@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ..featurizers import tolerance
-from ..featurizers.prompt_fields import MOST_CHARACTERS
 from ..featurizers.runtime import Runtime
 from ..featurizers.zero_shot import drops_descriptions, head_features
 from ..head.examples import MIN_SHOTS
@@ -137,9 +136,7 @@ def _note_unused(state: FittedState, runtime: Runtime) -> None:
     """Tell of descriptions and unlabelled texts that were given in vain."""
     union = state.featurizer
     if drops_descriptions(union, runtime):
-        note(
-            f"The descriptions are not used, since with them the list of classes exceeds {MOST_CHARACTERS} characters."
-        )
+        note("The descriptions are not used, since with them the list of classes is too long for the prompt.")
     unlabelled = state.store.unlabelled
     if unlabelled.rows and state.task.has_tags:
         note("With tags, no unlabelled text joins the fit. It is kept for suggestions.")

@@ -45,7 +45,8 @@ def refit(setup: Setup, task: Task, rows: Sequence[Row], runtime: Runtime) -> Fi
     after = _needs(arguments, task, rows)
     union = setup.featurizer
     if after != before._replace(has_pairs=after.has_pairs):
-        union = presets.choose(arguments, after, bool(task.question), runtime, union.checkpoints)
+        is_same_language = after.language == before.language
+        union = presets.choose(arguments, after, bool(task.question), runtime, union.checkpoints, is_same_language)
     union = union.for_task(task.description, runtime)
 
     if after.language != before.language and union.checkpoints != setup.featurizer.checkpoints:

@@ -103,7 +103,7 @@ def test_a_question_and_descriptions_are_text_and_never_syntax(model_folder, ask
     classifier = PromptClassifier(model_folder(kind), templates, question=question, max_length=400)
     classifier.fit(TEXTS, LABELS, classes={"food": "{question} <eos>"}).save(tmp_path)
     assert question.replace("<", "< ") in asked[0]
-    assert ("Food ({question} < eos>), Sky, Sport" in asked[0]) == (kind == "chat")
+    assert ("A. Food ({question} < eos>)\nB. Sky\nC. Sport" in asked[0]) == (kind == "chat")
     loaded = PromptClassifier.load(tmp_path)
     same(loaded, classifier)
     assert loaded.question == question
