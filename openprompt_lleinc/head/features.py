@@ -84,3 +84,10 @@ def row_batches(rows: int, numbers_per_row: int) -> Iterator[slice]:
 
 def side_by_side(views: Views) -> Tensor:
     return torch.cat(list(views), dim=1).double()
+
+
+def gram(rows: Tensor) -> Tensor:
+    """Each row's product with each. BLAS computes only half of those, but torch does not ask it to."""
+    if rows.requires_grad or rows.numel() < _BATCH_NUMBERS:  # For so few, waking NumPy's threads would cost more.
+        return rows @ rows.T
+    return torch.from_numpy(rows.numpy() @ rows.numpy().T)

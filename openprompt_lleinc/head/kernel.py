@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .examples import balanced_weights
-from .features import Views, row_batches
+from .features import Views, gram, row_batches
 from .ridge import KernelRidge, PrimalRidge, Ridge
 from .scorer import Scorer
 
@@ -27,7 +27,12 @@ class KernelScorer(Scorer):
 
     Besides the scaling, its tensors are the kernel's ``curvature``, the ridge's ``penalty``, the ``values`` that
     each example adds to the scores for a unit of weight, and the ``coefficients`` that follow from those.
+
+    Attributes:
+        precision: That in which new rows are compared with the examples. float32 takes half the time.
     """
+
+    precision = torch.float64
 
     def fit(self) -> None:
         self.fit_scaler()
@@ -47,6 +52,7 @@ class KernelScorer(Scorer):
         if isinstance(self._ridge, KernelRidge) and not self.tensors["curvature"]:
             coefficients = self.rows.T @ coefficients  # Without curvature, a prediction needs no example.
         self.tensors["coefficients"] = coefficients
+        vars(self).pop("_in_precision", None)
 
     def _curvature(self) -> Tensor:
         """Many examples can afford a kernel that is more local."""
@@ -120,7 +126,8 @@ class KernelScorer(Scorer):
     def _ridge(self) -> Ridge:
         count, width = self.rows.shape
         if self.tensors["curvature"] or count <= width:
-            return KernelRidge(self._kernel(self.rows), self.tensors["values"], self.tensors["penalty"])
+            kernel = curved(gram(self.rows), self.tensors["curvature"])
+            return KernelRidge(kernel, self.tensors["values"], self.tensors["penalty"])
         return PrimalRidge(self.rows, self.tensors["values"], self.tensors["penalty"])
 
     def weights(self, queries: Tensor) -> Tensor:
@@ -128,8 +135,14 @@ class KernelScorer(Scorer):
         return self._ridge.weights(self._kernel(queries) if isinstance(self._ridge, KernelRidge) else queries)
 
     def score(self, queries: Tensor) -> Tensor:
-        inputs = self._kernel(queries) if self.tensors["curvature"] else queries
-        return inputs @ self.tensors["coefficients"]
+        if not self.tensors["curvature"]:
+            return queries @ self.tensors["coefficients"]
+        rows, coefficients = self._in_precision
+        return (curved(queries.to(rows) @ rows.T, self.tensors["curvature"]) @ coefficients).double()
+
+    @cached_property
+    def _in_precision(self) -> tuple[Tensor, Tensor]:
+        return self.rows.to(self.precision), self.tensors["coefficients"].to(self.precision)
 
     def scores(self, views: Views) -> Tensor:
         return torch.cat([self.score(queries) for queries in self.row_batches(views)])

@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 
 import torch
 from torch import Tensor
+
+from .features import gram
 
 _ROWS_TOGETHER = 512  # Small folds are solved together, since each product reads a large matrix.
 
@@ -18,11 +21,11 @@ class Ridge(ABC):
         coefficients: (inputs, outputs). A row's predictions are its inputs times these.
     """
 
-    def __init__(self, gram: Tensor, targets: Tensor, penalty: Tensor | float) -> None:
-        """``gram`` is changed, since it may be too large to copy."""
+    def __init__(self, products: Tensor, targets: Tensor, penalty: Tensor | float) -> None:
+        """``products`` is the Gram matrix. It is changed, since it may be too large to copy."""
         self._penalty = penalty
-        gram.diagonal().add_(penalty)
-        self._inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
+        products.diagonal().add_(penalty)
+        self._factor = torch.linalg.cholesky(products)
         self.set_targets(targets)
 
     def set_targets(self, targets: Tensor) -> None:
@@ -80,6 +83,11 @@ def _equal_folds(folds: Tensor) -> Iterator[Tensor]:
 class KernelRidge(Ridge):
     """The dual form, in which a row's inputs are its kernel values with the examples."""
 
+    @cached_property
+    def _inverse(self) -> Tensor:
+        """It takes the factor's place, which is as large."""
+        return torch.cholesky_inverse(vars(self).pop("_factor"))
+
     def _solve(self, targets: Tensor) -> Tensor:
         return self._inverse @ targets
 
@@ -99,19 +107,20 @@ class PrimalRidge(Ridge):
 
     def __init__(self, rows: Tensor, targets: Tensor, penalty: Tensor | float) -> None:
         self._rows = rows
-        super().__init__(rows.T @ rows, targets, penalty)
+        super().__init__(gram(rows.T), targets, penalty)
 
     def _solve(self, targets: Tensor) -> Tensor:
-        return self._inverse @ (self._rows.T @ targets)
+        return torch.cholesky_solve(self._rows.T @ targets, self._factor)
 
     def weights(self, inputs: Tensor) -> Tensor:
-        return inputs @ self._inverse @ self._rows.T
+        return torch.cholesky_solve(inputs.T, self._factor).T @ self._rows.T
 
     def _errors(self, members: Tensor) -> tuple[Tensor, Tensor]:
         rows = self._rows[members]
-        remainder = torch.eye(members.shape[1]) - rows @ self._inverse @ rows.mT
+        whitened = torch.linalg.solve_triangular(self._factor, rows.flatten(0, 1).T, upper=False).T.reshape(rows.shape)
+        remainder = torch.eye(members.shape[1]) - whitened @ whitened.mT
         residuals = self.targets[members] - rows @ self.coefficients
         return torch.linalg.solve(remainder, residuals), remainder.diagonal(dim1=1, dim2=2) / self._penalty
 
     def _dual_sums(self) -> Tensor:
-        return (1 - self._rows @ (self._inverse @ self._rows.sum(dim=0))) / self._penalty
+        return (1 - self._rows @ self._solve(self._rows.new_ones(len(self._rows), 1))[:, 0]) / self._penalty

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .examples import Examples, balanced_weights
-from .features import Views
+from .features import Views, gram
 from .hyperparameters import HYPERPARAMETERS, Hyperparameters
 
 
@@ -86,7 +86,7 @@ def _alignment(view: Tensor, examples: Examples, row_weights: Tensor, hyperparam
     covariance = (cross - self_weights @ (self_cosines * self_products)) / total - mean_cosine * mean_product
 
     rows *= row_weights.sqrt()[:, None]
-    gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
-    cosine_variance = (gram.square().sum() - self_weights @ self_cosines.square()) / total - mean_cosine**2
+    products = gram(rows if len(rows) < rows.shape[1] else rows.T)
+    cosine_variance = (products.square().sum() - self_weights @ self_cosines.square()) / total - mean_cosine**2
     product_variance = (row_weights @ targets.square()).square().sum()  # This takes the classes as uncorrelated.
     return float(covariance / (cosine_variance * product_variance).clamp(min=1e-12).sqrt())

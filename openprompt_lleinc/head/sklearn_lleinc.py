@@ -72,7 +72,7 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
             ValueError: If there is only one class, a value is NaN, or a setting is invalid or too large.
         """
         settings = ManifoldSettings(**{name: getattr(self, name) for name in vars(ManifoldSettings())})
-        vectors, y = validate_data(self, X, y, dtype=np.float64)
+        vectors, y = validate_data(self, X, y, dtype=[np.float64, np.float32])
         check_classification_targets(y)
         classes, indices = np.unique(y, return_inverse=True)
         views = [torch.tensor(vectors)]
@@ -81,6 +81,7 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         settings.check(labels)
         self._head = fit_head(Examples.of(Features(views), one_hot(labels)), HeadSettings(options=settings))
         self._reembedding: Any = self._head.scorer
+        self._reembedding.precision = views[0].dtype
         self.classes_ = classes
         self._n_features_out = self.n_components or len(classes) - 1
         return self
