@@ -13,6 +13,7 @@ from openprompt_lleinc.head.examples import Examples
 from openprompt_lleinc.head.features import Features
 from openprompt_lleinc.head.fit import HeadSettings, fit_head
 from openprompt_lleinc.head.hyperparameters import HYPERPARAMETERS, HYPERPARAMETERS_FILE, Hyperparameters
+from openprompt_lleinc.head.targets import NOMINAL, TAGS, TargetKind
 from openprompt_lleinc.pipeline.decision import DecisionSettings
 
 from .data import (
@@ -38,7 +39,7 @@ class StoredTask:
 
     name: str
     classes: list[str]
-    has_tags: bool
+    kind: TargetKind
     features: Features
     settings: HeadSettings
     targets: torch.Tensor
@@ -56,7 +57,7 @@ class StoredTask:
         }
         about = {
             "classes": self.classes,
-            "tags": self.has_tags,
+            "tags": self.kind.is_multilabel,
             "models": self.settings.view_models,
             "word_kinds": self.settings.score_kinds,
         }
@@ -76,7 +77,7 @@ class StoredTask:
         return cls(
             name=path.stem,
             classes=about["classes"],
-            has_tags=about["tags"],
+            kind=TAGS if about["tags"] else NOMINAL,
             features=Features(views, tensors.get("words")),
             settings=settings,
             targets=tensors["targets"].double(),
@@ -109,7 +110,7 @@ class StoredTask:
 
     def fit(self, rows, hyperparameters=HYPERPARAMETERS, unlabelled=None):
         """The head for the examples at these positions."""
-        examples = Examples.of(self.features[rows], self.targets[rows], self.has_tags)
+        examples = Examples.of(self.features[rows], self.targets[rows], self.kind)
         return fit_head(examples, self.settings, unlabelled, hyperparameters=hyperparameters)
 
     def predict(self, head, class_mix=None):
@@ -146,7 +147,7 @@ def encode_task(args, name):
     return StoredTask(
         name=name,
         classes=task.classes,
-        has_tags=task.has_tags,
+        kind=task.kind,
         features=features,
         settings=settings,
         targets=targets_of(rows.label, task.classes).double(),
@@ -177,7 +178,7 @@ def store(args):
 def log_loss(task, probabilities, weights):
     """For tags, it is the mean over the tags."""
     truth = task.test_targets
-    if task.has_tags:
+    if task.kind.is_multilabel:
         return -weights @ probabilities.where(truth.bool(), 1 - probabilities).clamp(min=1e-12).log().mean(dim=1)
     return -weights @ (probabilities * truth).sum(dim=1).clamp(min=1e-12).log()
 
@@ -222,7 +223,7 @@ def episodes_of(task, settings, draws, hyperparameters):
             by_class = pd.DataFrame(class_figures(task, choice))
             episode = {"task": task.name, "setting": name}
             yield (
-                episode | {"tags": task.has_tags} | scores(task, choice),
+                episode | {"tags": task.kind.is_multilabel} | scores(task, choice),
                 by_class.assign(label=task.classes, **episode),
             )
 
@@ -265,7 +266,7 @@ def report(args, figures_of):
     hyperparameters = Hyperparameters.load(args.hyperparameters)
     records = []
     for task in stored_tasks(args):
-        if not task.has_tags:
+        if not task.kind.is_multilabel:
             records += figures_of(task, args.draws, hyperparameters)
     by_task = pd.DataFrame(records).groupby(["setting", "task"], sort=False).mean()
     print(by_task.groupby("setting", sort=False).mean().round(1).to_string())

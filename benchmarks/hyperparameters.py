@@ -6,7 +6,6 @@ import random
 from dataclasses import asdict, replace
 
 import torch
-from openprompt_lleinc.head.decision import to_probabilities
 from openprompt_lleinc.head.hyperparameters import HYPERPARAMETERS, HYPERPARAMETERS_FILE
 
 from .data import SETTINGS
@@ -36,10 +35,10 @@ def episode_loss(task, setting, rows, hyperparameters):
     head = task.fit(rows, hyperparameters)
     logits = head.logits(task.test_features)
     under_prior = log_loss(task, head.decision().choose(logits).probabilities, task.test_weights)
-    if task.has_tags:
+    if task.kind.is_multilabel:
         return under_prior / torch.distributions.Bernoulli(task.class_prior).entropy().mean()
     even_weights = task.test_weights / (task.test_targets @ task.class_prior)
-    even = log_loss(task, to_probabilities(logits, has_tags=False), even_weights / even_weights.sum())
+    even = log_loss(task, logits.softmax(dim=1), even_weights / even_weights.sum())
     prior_weight = RANDOM_PRIOR_WEIGHT if setting.random else CHOSEN_PRIOR_WEIGHT
     return ((1 - prior_weight) * even + prior_weight * under_prior) / math.log(len(task.classes))
 

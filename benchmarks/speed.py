@@ -15,9 +15,10 @@ import pandas as pd
 import torch
 from openprompt_lleinc import LLEINC, PromptClassifier
 from openprompt_lleinc.cli import app
-from openprompt_lleinc.head.examples import Examples, one_hot
+from openprompt_lleinc.head.examples import Examples
 from openprompt_lleinc.head.features import Features
 from openprompt_lleinc.head.fit import HeadSettings, fit_head
+from openprompt_lleinc.head.targets import one_hot
 from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.neighbors import KNeighborsClassifier
 

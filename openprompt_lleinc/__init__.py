@@ -11,6 +11,7 @@ from .compat import arm as _arm
 
 if TYPE_CHECKING:
     from .backbone.views import View
+    from .codebook_classifier import CodebookClassifier
     from .estimator import PromptClassifier
     from .featurizers.prompted import encode
     from .head.sklearn_lleinc import LLEINC
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.6.0.dev0"
 __all__ = [
     "LLEINC",
+    "CodebookClassifier",
     "EnsembleVerbalizer",
     "LLEINCVerbalizer",
     "PromptClassifier",
@@ -29,6 +31,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CodebookClassifier": ".codebook_classifier",
     "PromptClassifier": ".estimator",
     "LLEINC": ".head.sklearn_lleinc",
     "View": ".backbone.views",

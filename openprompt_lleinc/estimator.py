@@ -21,7 +21,7 @@ from .distillation.report import Distillation
 from .evaluation import active_learning, counting, metrics
 from .evaluation.audit import audit
 from .evaluation.held_out import Estimate, estimate
-from .evaluation.random_samples import Entry, Sample, grouped_sample
+from .evaluation.random_samples import Sample, grouped_sample
 from .featurizers import Checkpoint, DeviceMap
 from .featurizers.choice import parse_models
 from .featurizers.runtime import Runtime
@@ -40,6 +40,7 @@ from .pipeline.decision import DecisionSettings
 from .pipeline.fit import fit, refit, without
 from .pipeline.llm import classes_in_answers, with_server_answers
 from .pipeline.predictions import Explanation, Prediction, WhichToExplain, predictions
+from .pipeline.scale import Order
 from .pipeline.state import FittedState, Setup
 from .pipeline.task import Declared, Task, note_unused_words
 from .pipeline.validation import (
@@ -50,11 +51,14 @@ from .pipeline.validation import (
     declared_classes,
     matrix_columns,
     note_respelt,
+    parse_coders,
     parse_groups,
     parse_rows,
     parse_targets,
     parse_texts,
+    parse_weights,
     rows_of,
+    with_levels,
     with_llm_answers,
 )
 from .tables.selection import SUGGESTED, Selection, text_digest
@@ -79,10 +83,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         label_words: A word or a list of words for some or all labels. Other classes use their names, where those
             are readable. ``False`` uses no label words.
         method: ``"lleinc"`` (the default), or ``"proto"`` for ProtoVerb, which cannot explain.
-        preset: In place of ``model``: ``"fast"``, ``"balanced"`` or ``"best"`` (the default). Each has models for
+        preset: In place of ``model``: ``"fast"``, ``"balanced"`` (the default) or ``"best"``. Each has models for
             English, for Chinese and for any other language.
         question: What you want to know of each text, in plain words, such as ``"Is this message a complaint?"``.
         tags: Whether a text may have several labels, or none. Examples whose labels are lists say so too.
+        order: The classes as the levels of a scale, from the lowest, such as ``["low", "middle", "high"]``. Neighbours
+            then share their examples, and each prediction has an ``expected`` value. Numbers are their own values,
+            and other levels count from 1. A map from the levels to numbers gives them other values.
         language: A code such as ``"de"``, which chooses among those. By default it is read from the examples.
         llm: A large language model to ask, by its name on a server that speaks OpenAI's chat protocol. Its answers are
             weighed beside the local models. It needs the ``llm`` extra, and takes any key from ``OPENAI_API_KEY``.
@@ -148,6 +155,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         preset: str | None = None,
         question: str | None = None,
         tags: bool = False,
+        order: Order | None = None,
         language: str | None = None,
         llm: str | None = None,
         llm_url: str | None = None,
@@ -173,6 +181,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.preset = preset
         self.question = question
         self.tags = tags
+        self.order = order
         self.language = language
         self.llm = llm
         self.llm_url = llm_url
@@ -224,7 +233,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         labels = y if labels is None else labels
         if self.llm_column and labels is None and unlabeled is None:
             texts, unlabeled = None, texts
-        if texts is None and labels is None and (classes is not None or self.llm_column):
+        if texts is None and labels is None and (classes is not None or self.order is not None or self.llm_column):
             texts = labels = []
         if texts is None or labels is None:
             raise TypeError("fit needs the texts and their labels, as in fit(texts, labels).")
@@ -254,12 +263,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         rows = self._marked(rows)
         arguments = Arguments.of(self.get_params())
+        if arguments.order:
+            declared = with_levels(declared, list(arguments.order), rows)
         if arguments.llm_column and not (declared or any(row.is_example for row in rows)):
             declared = classes_in_answers(rows, arguments.tags)
         task = Task.of([row for row in rows if row.label is not None], arguments, declared, tag_columns)
         note_unused_words(task.classes, self.label_words)
         settings = self._decision_settings
-        settings.check(task.classes, task.has_tags)
+        settings.check(task.classes, task.kind)
         settings.check_promise(provenance.provenance_of(rows))
         check_llm_share(self.llm_share)
         runtime = self._with_options(Runtime(self.device_map, follows_device=not self.dtype))
@@ -273,7 +284,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """Replace the state by a fit to exactly these rows."""
         rows = self._marked(rows)
         task = Task.of(rows, setup.arguments, setup.task.declared, setup.task.tag_columns)
-        self._decision_settings.check(task.classes, task.has_tags)
+        self._decision_settings.check(task.classes, task.kind)
         self.state_ = refit(setup, task, rows, self._cascade().runtime)
         if not self.state_.featurizer.gives_same_features(setup.featurizer):
             self._runtime = self._runtime.with_only(self.state_.featurizer.checkpoints)
@@ -349,26 +360,34 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         return _predictions(self._withholding_cascade(), texts, bool(explain))
 
-    def evaluate(self, texts: Texts, labels: Labels) -> metrics.Evaluation:
-        """The ``accuracy``, ``macro_f1``, ``coverage`` and figures ``by_class`` on labelled texts, from 0 to 1.
+    def evaluate(self, texts: Texts, labels: Labels, coders: Iterable[Hashable] | None = None) -> metrics.Evaluation:
+        """The ``accuracy``, ``macro_f1``, Cohen's ``kappa``, ``coverage`` and figures ``by_class`` on labelled texts.
 
-        An example is judged as if it had been held out, or is left out if the examples are too few for that.
+        The result's ``table()`` has the figures with their 95% intervals. An example is judged as if it had been held
+        out, or is left out if the examples are too few for that.
+
+        Args:
+            texts, labels: As for :meth:`fit`. A text may come once for each person who coded it.
+            coders: Who gave each label. The result's ``coders`` then has Krippendorff's ``alpha`` among those people,
+                and how far the classifier and the other coders each agree with one who is held out.
 
         Raises:
-            ValueError: For an empty text or label, or if their numbers differ.
+            ValueError: For an empty text or label, if their numbers differ, or for a label that a scale lacks.
         """
         cascade = self._withholding_cascade()
         state = cascade.state
         texts = _texts_for(state, texts)
         truth = metrics.true_labels(state, texts, _labels_for(state, labels, len(texts), known=False))
+        people = parse_coders(coders, len(texts))
         if cascade.llm_share == 1:  # Its own accuracy needs the answers, which the cascade would ask for anyway.
             texts = with_server_answers(state, texts, cascade.runtime)
         answered = _predictions(cascade, texts, lambda position, label: label != truth[position])
         unseen = metrics.as_if_unseen(cascade.judged_state, cascade.decision, texts, answered)
         texts = [texts[position] for position in unseen]
         truth = [truth[position] for position in unseen]
-        worth = metrics.row_worth(state, texts, self._selections)
-        figures = metrics.measure(texts, truth, list(unseen.values()), state.task.table_classes, worth)
+        people = people and [people[position] for position in unseen]
+        worth = metrics.text_worth(state, texts, self._selections)
+        figures = metrics.measure(state.task, texts, truth, list(unseen.values()), people, worth)
         return replace(figures, llm_accuracy=metrics.llm_accuracy(state, texts, truth))
 
     def predict_proba(self, texts: Texts) -> NDArray[np.float64]:
@@ -376,7 +395,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         cascade = self._cascade()
         return _collected(cascade, texts).probabilities[:, cascade.state.task.array_order].numpy()
 
-    @available_if(lambda classifier: classifier.state_.task.has_tags)
+    @available_if(lambda classifier: classifier.state_.task.kind.is_multilabel)
     def decision_function(self, texts: Texts) -> NDArray[np.float64]:
         """For tags only, the log-odds of :meth:`predict_proba`. scikit-learn's scorers misread that for two tags."""
         return logit(self.predict_proba(texts).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
@@ -393,7 +412,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         if task.tag_columns:
             labels = results.chosen[:, task.array_order].long().numpy()
             is_unsure = is_unsure[:, None]
-        elif task.has_tags:
+        elif task.kind.is_multilabel:
             return [UNSURE if withheld else tags for withheld, tags in zip(is_unsure, task.labels(results.chosen))]
         else:
             labels = np.array(task.classes)[results.preferences.argmax(dim=1).numpy()]
@@ -451,8 +470,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         by: Iterable[Hashable] | None = None,
         sample_by: Iterable[Hashable] | None = None,
         rest: bool = False,
+        weights: Iterable[float] | None = None,
+        versus: Hashable | None = None,
     ) -> pd.DataFrame:
         """Each class's or tag's share of the texts, with a 95% interval that holds however poor the classifier is.
+
+        The method is prediction-powered inference with a fitted slope (Angelopoulos, Duchi and Zrnic, 2023).
 
         Args:
             texts: All the texts, the sampled ones included.
@@ -461,41 +484,45 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             by: A value for each text, such as its month. The shares are then given for each value.
             sample_by: Those values for the sample. They are needed only if a sampled text occurs under several.
             rest: Whether the sample was drawn only from the texts that were not examples, as after a search.
+            weights: A survey weight for each text. The sample must still be drawn without regard to them.
+            versus: The value of ``by`` that the others are compared with; by default the first.
 
         Returns:
             A row for each class, or for each value and class, with the ``share``, its interval from ``low`` to
-            ``high``, and the estimated number of ``rows``. With ``rest``, ``found`` counts the rows that are
-            labelled so, and ``remaining`` is a 95% bound on the others.
+            ``high``, and the estimated number of ``rows``, or their total weight. A scale adds its ``mean``. ``by``
+            adds each share's ``difference``, and any ``mean_difference``, from the group under ``versus``. Each of
+            those has columns for its ends, such as ``mean_low`` and ``mean_high``. With ``rest``, ``found`` counts
+            the rows that are labelled so, and ``remaining`` is a 95% bound on the others.
 
         Raises:
             ValueError: If the sample is empty or is not among the texts; if its places among them, or its scores, show
                 that it is not random; or for an empty text or label.
         """
-        return self._count(texts, sample, labels, by, sample_by, rest)
+        all_texts = _texts_for(self._fitted_state(), texts)
+        groups = parse_groups(by, len(all_texts))
+        population = counting.Population(all_texts, groups, parse_weights(weights, len(all_texts)), versus)
+        return counting.counted({"": self._count(population, sample, labels, sample_by, rest)})[""]
 
     def _count(
         self,
-        texts: Texts,
+        population: counting.Population,
         sample: Texts,
         labels: Labels,
-        by: Iterable[Hashable] | None,
         sample_by: Iterable[Hashable] | None,
-        rest: bool,
+        rest: bool = False,
         is_verified: bool = False,
         unlabelled: int = 0,
-    ) -> pd.DataFrame:
+    ) -> counting.Count:
         """The draw may be known, and the sample's last few rows may be ``unlabelled``."""
         cascade = self._cascade()
         state = cascade.state
-        keys = list(map(text_key, _texts_for(state, texts)))
+        population = population._replace(texts=_texts_for(state, population.texts))
         sample_keys = list(map(text_key, _texts_for(state, sample, needs_answers=False)))
-        entries = list(map(Entry, keys, parse_groups(by, len(keys)) or [None] * len(keys)))
-        sample_groups = None if by is None else parse_groups(sample_by, len(sample_keys))
-        drawn = grouped_sample(sample_keys, sample_groups, entries)
+        sample_groups = None if population.groups is None else parse_groups(sample_by, len(sample_keys))
+        drawn = grouped_sample(sample_keys, sample_groups, population.entries)
         answers = _labels_for(state, labels, len(drawn) - unlabelled)
         labelled = Sample(drawn[: len(answers)], answers, rest, is_verified, drawn[len(answers) :])
-        table = counting.count(cascade, entries, labelled, self._selections)
-        return table.droplevel("group") if by is None else table
+        return counting.Count(cascade, population, labelled, self._selections)
 
     def suggest(self, texts: Texts | None = None, count: int = 10, find: Label | None = None) -> list[Text]:
         """Up to ``count`` texts (10) whose labels would teach the most, best first; by default among ``unlabeled``.
@@ -695,6 +722,6 @@ def _predictions(cascade: Cascade, texts: Texts, explain: WhichToExplain, top: i
 def _labels_for(state: FittedState, labels: Labels, count: int, known: bool = True) -> list[Any]:
     """Labels of the kind that the examples have. With ``known``, they must also be of the classes' type."""
     task = state.task
-    tags = task.has_tags if state.arguments.tags or state.store.labelled.rows else None
+    tags = task.kind.is_multilabel if state.arguments.tags or state.store.labelled.rows else None
     columns = [task.classes[index] for index in task.array_order]
     return parse_targets(labels, count, task.classes if known else (), tags, columns)

@@ -3,7 +3,11 @@
 import difflib
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_PREFIX = ContextVar("prefix", default="")
 
 
 class Note(UserWarning):
@@ -12,7 +16,22 @@ class Note(UserWarning):
 
 def note(message: str) -> None:
     """The one way in which a note reaches the user: as a Python warning."""
-    warnings.warn(message, Note, stacklevel=3)
+    warnings.warn(_PREFIX.get() + message, Note, stacklevel=3)
+
+
+@contextmanager
+def about(variable: str) -> Iterator[None]:
+    """Start the block's notes and refusals with the name of a codebook's variable. A lone classifier has no name."""
+    prefix = f"For {variable!r}: " if variable else ""
+    token = _PREFIX.set(prefix)
+    try:
+        yield
+    except ValueError as error:
+        if prefix:
+            error.args = (f"{prefix}{error}",)
+        raise
+    finally:
+        _PREFIX.reset(token)
 
 
 def note_shortened(count: int, total: int) -> None:

@@ -17,6 +17,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         "openprompt_lleinc.cli.predicting",
+        "openprompt_lleinc.cli.fitting",
         "openprompt_lleinc.cli.workflows",
         "openprompt_lleinc.estimator",
         "openprompt_lleinc.experiments.sweep",

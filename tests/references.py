@@ -2,9 +2,10 @@
 
 import numpy as np
 import torch
-from openprompt_lleinc.head.examples import Examples, one_hot
+from openprompt_lleinc.head.examples import Examples
 from openprompt_lleinc.head.features import Features
 from openprompt_lleinc.head.fit import HeadSettings, fit_head
+from openprompt_lleinc.head.targets import one_hot
 from scipy.stats import beta
 from sklearn.kernel_ridge import KernelRidge
 

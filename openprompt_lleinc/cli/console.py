@@ -92,3 +92,9 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with console.capture() as shown:  # rich would answer a closed pipe by exiting, which looks like a failure.
         console.print(table)
     typer.echo(shown.get(), nl=False)
+
+
+def show_heading(variable: str) -> None:
+    """Start a variable's part of the output. A plain classifier's has no heading."""
+    if variable:
+        typer.echo(f"\n{printable(variable)}\n{'=' * min(len(variable), 80)}")

@@ -1,56 +1,141 @@
 """``lleinc count``: each class's share of a table, by a labelled random sample of its rows."""
 
+import math
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
-import typer
 
-from ..messages import listed, note, printable
+from ..messages import about, listed, note
 from ..tables.columns import find_column
-from ..tables.outputs import Output, claim_page, claim_table
+from ..tables.names import select
+from ..tables.outputs import claim_page, claim_table
 from ..tables.values import Text, is_missing, merge_spellings
-from ..tables.writing import needs_decimal_commas, write_table
-from .coded_samples import Rows, coded_sample, group_cells
-from .console import show_table, tell
+from ..tables.writing import by_variable, has_semicolons, write_figures
+from . import count_report
+from .coded_samples import CodedSample, Rows, coded_sample, group_cells
+from .console import tell
 from .inputs import InputTable, SavedFolder
-from .pages import percent, render
+from .pages import page_of
+from .variables import labelled_tables, variable_folders
 
-_FIGURES = ["share", "low", "high"]
 _LEAST_SHARE = 0.001  # A class's share in --class-mix must be above 0 and below 1.
+
+
+class Breakdown(NamedTuple):
+    """The input's column of groups, the group that the others are compared with, and the column of weights."""
+
+    by: str | None = None
+    versus: str | None = None
+    weight: str | None = None
 
 
 def count(
     folder: SavedFolder,
     source: InputTable,
     sample_source: InputTable,
-    by: str | None,
+    breakdown: Breakdown,
     out_path: Path | None,
     html: Path | None,
     verbatim: bool,
     force: bool,
 ) -> None:
+    if breakdown.versus is not None and breakdown.by is None:
+        raise ValueError("--versus names one of the groups, so it needs --by.")
     sources = [source.path, sample_source.path]
     page = claim_page(html, "count", sources, force)
     out = claim_table(out_path, "count", sources, force)
-    population, by = _population(folder, source, by)
-    sample = coded_sample(folder, sample_source, population, by)
+    folders = variable_folders(folder)
+    rows, weights, by = _population(next(iter(folders.values())), source, breakdown)
+    samples = {}
+    for name, table in labelled_tables(sample_source, folders).items():
+        with about(name):
+            samples[name] = coded_sample(folders[name], table, rows, by)
+    classifiers = {name: folders[name].load_for(sample.labels) for name, sample in samples.items()}
+    from ..evaluation.counting import Population, counted
+
+    population = Population(rows.texts, rows.groups, weights, breakdown.versus)
+    counts = {}
+    for name, sample in samples.items():
+        with about(name):
+            counts[name] = classifiers[name].count_drawn(
+                population, sample.rows.texts, sample.labels, sample.rows.groups, sample.is_of_rest, sample.is_verified
+            )
+    tables = {name: table.reset_index() for name, table in counted(counts).items()}
+
+    parts = {}
+    for name, table in tables.items():
+        remarks = _remarks(samples[name], len(rows.texts), breakdown.weight)
+        if by is None and weights is None:
+            known = table[table.label.isin(classifiers[name].table_classes)]
+            remarks.append(f"To classify texts like these, pass: {_class_mix(known, name)}")
+        if by is not None:
+            with about(name):
+                _note_thin_groups(table)
+        parts[name] = count_report.part(table, by, remarks, is_weighted=weights is not None)
+    method = count_report.method(is_grouped=by is not None, is_weighted=weights is not None)
+    try:
+        count_report.show(parts, method)
+    finally:  # A closed pipe should not cost the files.
+        if out:
+            write_figures(_for_file(by_variable(tables), by), out, verbatim, source.file)
+            tell(f"Wrote {out.path}.")
+        if page:
+            page.write_text(page_of(f"The shares in {source.path.name}", "count.html", parts, method))
+            tell(f"Wrote {html}.")
+
+
+def _population(
+    folder: SavedFolder, source: InputTable, breakdown: Breakdown
+) -> tuple[Rows, list[float] | None, str | None]:
+    """The rows that have a text, their weights, and the column of groups as the table spells it."""
+    by, _, weight = breakdown
+    texts: list[Text] = []
+    groups: list[str] = []
+    weights: list[float] = []
+    columns = None
+    empty = 0
+    for table in source.file_for(folder.columns[0]).chunks():
+        if columns is None:
+            columns = source.columns(table, False, folder)
+            by = None if by is None else find_column(table, by, "--by")
+            weight = None if weight is None else find_column(table, weight, "--weight-column")
+        found = columns.texts(table)
+        table = table[[text is not None for text in found]] if found else table
+        empty += len(found) - len(table)
+        texts += [text for text in found if text is not None]
+        groups += [] if by is None else group_cells(table, by)
+        weights += [] if weight is None else _weights(table, weight, has_semicolons(source.file))
+    if empty:
+        note(f"{empty} rows have no text, and are not counted.")
+    if weight is not None and not any(weights):
+        raise ValueError(f"Every weight under {weight!r} is 0, so there is nothing to count.")
+    return Rows(texts, None if by is None else merge_spellings(groups)), weights or None, by
+
+
+def _weights(table: pd.DataFrame, column: str, has_decimal_commas: bool) -> list[float]:
+    weights = []
+    for number, cell in select(table, [column]).iloc[:, 0].items():
+        try:
+            weight = float(str(cell).replace(",", ".") if has_decimal_commas else str(cell))
+        except ValueError:
+            weight = math.nan
+        if not 0 <= weight < math.inf:
+            found = "nothing" if is_missing(cell) else f"{cell!r:.40}"
+            raise ValueError(
+                f"Row {number} has {found} under {column!r}. A weight must be a plain number, such as 1.25. Give 0 to "
+                "a row that should not count."
+            )
+        weights.append(weight)
+    return weights
+
+
+def _remarks(sample: CodedSample, rows: int, weight: str | None) -> list[str]:
     from ..evaluation.prevalence import labels_to_halve
-    from ..pipeline.validation import like_classes
 
-    classifier = folder.load_for(sample.labels)
-    classes = classifier.table_classes
-    table = classifier.count_drawn(
-        population.texts,
-        sample.rows.texts,
-        like_classes(sample.labels, classes),
-        population.groups,
-        sample.rows.groups,
-        sample.is_of_rest,
-        sample.is_verified,
-    ).reset_index()
-
-    remarks = [f"These are the shares of {len(population.texts)} rows, by a sample of {len(sample.labels)}."]
+    weighted = "" if weight is None else f", weighted by {weight!r}"
+    remarks = [f"These are the shares of {rows} rows{weighted}, by a sample of {len(sample.labels)}."]
     remarks.append("The shares and the numbers of rows are estimates.")
     if not sample.is_verified:
         remarks.append("They hold if you drew it at random from all of those rows, which cannot be checked in full.")
@@ -58,53 +143,16 @@ def count(
         remarks.append(
             "The sample was drawn from the unlabelled rows. 'At most' is how many may be left to find, 95% surely."
         )
-    else:
-        further = labels_to_halve(len(sample.labels), len(population.texts))
-        if further:
-            remarks.append(f"About {further} more labels would halve the intervals.")
-    if by is None:
-        remarks.append(f"To classify texts like these, pass: {_class_mix(table[table.label.isin(classes)])}")
-    else:
-        _note_thin_groups(table)
-        remarks.append("A group with few sampled rows has a wide interval, so go by that and not by its share alone.")
-
-    header, rows = _shown(table, by)
-    try:
-        show_table(header, rows)
-        typer.echo(printable("\n".join(remarks)))
-    finally:  # A closed pipe should not cost the files.
-        if out:
-            _write(table, by, out, source, verbatim)
-        if page:
-            values = {"by": by, "records": table.to_dict("records"), "header": header, "rows": rows, "remarks": remarks}
-            page.write_text(render("count.html", title=source.path.name, **values))
-            tell(f"Wrote {html}.")
+    elif further := labels_to_halve(len(sample.labels), rows):
+        remarks.append(f"About {further} more labels would halve the intervals.")
+    return remarks
 
 
-def _population(folder: SavedFolder, source: InputTable, by: str | None) -> tuple[Rows, str | None]:
-    """The rows that have a text, and the column of groups as the table spells it."""
-    texts: list[Text] = []
-    groups: list[str] = []
-    columns = None
-    empty = 0
-    for table in source.file_for(folder.columns[0]).chunks():
-        if columns is None:
-            columns = source.columns(table, False, folder)
-            by = None if by is None else find_column(table, by, "--by")
-        for text, group in zip(columns.texts(table), [""] * len(table) if by is None else group_cells(table, by)):
-            if text is None:
-                empty += 1
-            else:
-                texts.append(text)
-                groups.append(group)
-    if empty:
-        note(f"{empty} rows have no text, and are not counted.")
-    return Rows(texts, None if by is None else merge_spellings(groups)), by
-
-
-def _class_mix(table: pd.DataFrame) -> str:
-    shares = table.share.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
-    return " ".join(f"--class-mix {shlex.quote(f'{label}={share:.3f}')}" for label, share in zip(table.label, shares))
+def _class_mix(table: pd.DataFrame, variable: str) -> str:
+    flags = ["--variable", variable] if variable else []
+    for label, share in zip(table.label, table.share.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)):
+        flags += ["--class-mix", f"{label}={share:.3f}"]
+    return shlex.join(flags)
 
 
 def _note_thin_groups(table: pd.DataFrame) -> None:
@@ -113,32 +161,6 @@ def _note_thin_groups(table: pd.DataFrame) -> None:
         note(f"The sample has no row of {listed(unsampled, 5)}, so there is no share for those.")
 
 
-def _shown(table: pd.DataFrame, by: str | None) -> tuple[list[str], list[list[object]]]:
-    """The header and the rows of the table that people read."""
-    header = ["Class", "Share", "95% interval", "Rows"]
-    if "remaining" in table:
-        header += ["Found", "At most"]
-    rows = []
-    for record in table.to_dict("records"):
-        is_known = not is_missing(record["share"])
-        interval = f"{percent(record['low'], 1)} to {percent(record['high'], 1)}"
-        row = [
-            record["label"],
-            percent(record["share"], 1) if is_known else "",
-            interval,
-            record["rows"] if is_known else "",
-        ]
-        if "remaining" in table:
-            row += [record["found"], f"{record['remaining']} more"]
-        rows.append(row if by is None else [record["group"], *row])
-    return (header if by is None else [by, *header]), rows
-
-
-def _write(table: pd.DataFrame, by: str | None, out: Output, source: InputTable, verbatim: bool) -> None:
-    table = table.round(4).rename(columns={"label": "class"})
-    if by is not None and by not in table.columns:
-        table = table.rename(columns={"group": by})
-    if needs_decimal_commas(out.path, source.file) and not verbatim:
-        table[_FIGURES] = table[_FIGURES].map(lambda share: str(share).replace(".", ","), na_action="ignore")
-    write_table([table], out, verbatim, like=source.file)
-    tell(f"Wrote {out.path}.")
+def _for_file(table: pd.DataFrame, by: str | None) -> pd.DataFrame:
+    table = table.rename(columns={"label": "class"})
+    return table.rename(columns={"group": by}) if by is not None and by not in table.columns else table

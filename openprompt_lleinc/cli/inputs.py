@@ -1,5 +1,6 @@
 """What a command is given. All of it can be checked before torch loads, which takes seconds."""
 
+import csv
 import gc
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -19,10 +20,10 @@ from ..tables.columns import Columns, MissingColumn, find_column, find_columns, 
 from ..tables.examples import check_first_label, labelled_rows
 from ..tables.exports import annotated_rows
 from ..tables.labels import SEPARATOR_NAMES, KnownLabels, separator_name
-from ..tables.names import columns_called
+from ..tables.names import columns_called, select
 from ..tables.selection import SUGGESTED, Selection, selection_columns, selections_in, text_digest
 from ..tables.table_file import TableFile
-from ..tables.values import Label, Target, Text, label_key, spellings
+from ..tables.values import Label, Target, Text, is_missing, label_key, spellings
 from ..tables.writing import unescaped
 from .console import tell
 
@@ -33,13 +34,14 @@ MOST_UNLABELLED = 0.1  # If more of a random sample's rows are blank, its labell
 
 
 class TableExamples(NamedTuple):
-    """A table's labelled rows, with their ``numbers`` in it, and how their texts were chosen."""
+    """A table's labelled rows, with their ``numbers`` in it, how their texts were chosen, and who coded them."""
 
     numbers: list[int]
     texts: list[Text]
     labels: list[Target]
     columns: Columns
     selections: dict[str, Selection]
+    coders: list[str] | None = None
 
 
 class Asking(NamedTuple):
@@ -61,6 +63,7 @@ class SavedFolder:
     decision_settings: dict[str, Any] = field(default_factory=dict)
     thorough: bool = False
     asking: Asking = Asking()
+    variable: str | None = None
 
     @cached_property
     def columns(self) -> tuple[dict[str, list[str]], bool | None]:
@@ -121,7 +124,7 @@ class SavedFolder:
     def load_for(self, labels: list[Target]) -> "Project":
         """The classifier, if it takes labels of this kind."""
         classifier = self.load()
-        if isinstance(labels[0], list) and classifier.examples and not classifier.has_tags:
+        if isinstance(labels[0], list) and classifier.examples and not classifier.kind.is_multilabel:
             raise ValueError("These are tags, but this classifier gives a text one label. Fit it again with tags.")
         return classifier
 
@@ -147,6 +150,8 @@ class InputTable:
         codes: The class of each code, if a codebook was given.
         llm: The column of a large model's answers. By default it is the one that the classifier was fitted with.
         needs_llm: Whether the table must have that column. A coded sample lacks it, and its answers are known.
+        coder: The column that says who gave each label.
+        rows: Those of one variable, if the file has been parsed for several.
     """
 
     path: Path
@@ -160,6 +165,8 @@ class InputTable:
     codes: Mapping[str, str] | None = None
     llm: str | None = None
     needs_llm: bool = True
+    coder: str | None = None
+    rows: pd.DataFrame | None = None
 
     @cached_property
     def file(self) -> TableFile:
@@ -173,12 +180,20 @@ class InputTable:
             takes_flags=self.layout is not None,
         )
 
+    def changed(self, **fields: Any) -> "InputTable":
+        """A copy that shares the file, which remembers how it is written."""
+        source = replace(self, **fields)
+        source.file = self.file
+        return source
+
     def file_for(self, trained: Mapping[str, list[str]], labelled: bool = False) -> TableFile:
         """The file, set to look for the columns that were named, or else for those of training or the usual ones."""
         self.file.wanted = wanted_columns(self.text or [], self.labels or [], labelled=labelled, trained=trained)
         return self.file
 
     def load_labelled(self, trained: Mapping[str, list[str]], known: KnownLabels) -> pd.DataFrame:
+        if self.rows is not None:
+            return self.rows
         table = self.file_for(trained, labelled=True).whole()
         return annotated_rows(table, self.labels or trained.get("label", []), known.classes)
 
@@ -215,18 +230,21 @@ class InputTable:
 
     def examples(self, folder: SavedFolder) -> TableExamples:
         table = self.load_labelled(folder.columns[0], folder.labels)
-        examples = self.labelled(table, self.columns(table, True, folder), folder.labels, folder.labels.classes)
+        coder = None if self.coder is None else find_column(table, self.coder, "--coder-column")
+        columns = self.columns(table.drop(columns=[coder], errors="ignore") if coder else table, True, folder)
+        examples = self.labelled(table, columns, folder.labels, folder.labels.classes)
         selections = _text_selections(table, examples.columns, examples.numbers)
         hidden = load_hidden_answers(folder.path) if folder.llm_column and not examples.columns.llm else {}
         texts = [with_llm_answer(text, hidden.get(text_digest(text))) if hidden else text for text in examples.texts]
-        return examples._replace(texts=texts, selections=selections)
+        coders = None if coder is None else _coders(table, coder, examples.numbers)
+        return examples._replace(texts=texts, selections=selections, coders=coders)
 
     def examples_to_fit(self, folder: Path, force: bool, known: KnownLabels) -> TableExamples:
         """Unless ``force`` is true, the table is read as the last one that was fitted into that folder was."""
-        names, pairs = ({}, None) if force else _last_columns(folder)
+        names, pairs = ({}, None) if force else last_columns(folder)
         table = self.load_labelled(names, known)
         source = self._as_last_fitted(table, names, pairs, folder) if names else self
-        examples = self.labelled(table, source.columns(table, True), known if force else _with_saved(known, folder), ())
+        examples = self.labelled(table, source.columns(table, True), known if force else with_saved(known, folder), ())
         return examples._replace(selections=_text_selections(table, examples.columns, examples.numbers))
 
     def _as_last_fitted(
@@ -252,9 +270,7 @@ class InputTable:
             kept["separator"] = names["separator"][0]
             flag = f"--label-separator {separator_name(kept['separator'])}"
             note(f"Keeping {flag}, as saved in {folder}. --force starts afresh.")
-        source = replace(self, **kept)
-        source.file = self.file
-        return source
+        return self.changed(**kept)
 
     def labelled(
         self, table: pd.DataFrame, columns: Columns, known: KnownLabels, spelt: Sequence[Label]
@@ -267,7 +283,18 @@ class InputTable:
         return TableExamples(numbers, texts, unescaped(labels, self.file, spelt), columns, {})
 
 
-def _last_columns(folder: Path) -> tuple[dict[str, list[str]], bool | None]:
+def _coders(table: pd.DataFrame, column: str, numbers: list[int]) -> list[str]:
+    """Those of the labelled rows, which have these numbers."""
+    if table.index.has_duplicates:
+        raise ValueError("--coder-column needs a table with a row for each text and coder. Export it as CSV.")
+    cells = select(table, [column]).iloc[:, 0].loc[numbers]
+    for number, cell in cells.items():
+        if is_missing(cell):
+            raise ValueError(f"Row {number} has a label, but nothing under {column!r}. Say who coded it.")
+    return list(map(str, cells))
+
+
+def last_columns(folder: Path) -> tuple[dict[str, list[str]], bool | None]:
     try:
         return saved_columns(folder)
     except (OSError, ValueError):  # There may be no classifier yet, and the fit itself tells of a damaged one.
@@ -303,7 +330,7 @@ def _text_selections(table: pd.DataFrame, columns: Columns, labelled: Collection
     return {text_digest(text): selection for text, selection in sorted(chosen, key=lambda row: row[1].rank)}
 
 
-def _with_saved(known: KnownLabels, folder: Path) -> KnownLabels:
+def with_saved(known: KnownLabels, folder: Path) -> KnownLabels:
     try:
         with open_index(folder) as index:
             has_tags = known.has_tags or asks_for_tags(index)
@@ -369,3 +396,8 @@ def label_words(values: list[str]) -> dict[str, list[str]] | None:
         if not found[label]:
             raise ValueError(f"--label-words gives {label!r} no word. Write it as LABEL=WORD,WORD.")
     return found or None
+
+
+def order(value: str | None) -> list[str] | None:
+    """The levels of ``--order``. One that has a comma is put in double quotes, as in a CSV file."""
+    return None if value is None else [level.strip() for level in next(csv.reader([value], skipinitialspace=True))]

@@ -73,7 +73,7 @@ class Labeller:
         classes = start.task.classes
         texts = parse_texts([text for text, _ in answers], start.featurizer.has_pairs, len(start.store.rows))
         given = like_classes([label for _, label in answers], classes)
-        labels = parse_targets(given, len(texts), classes, start.task.has_tags)
+        labels = parse_targets(given, len(texts), classes, start.task.kind.is_multilabel)
         self.check_classes([label for answer in labels for label in labels_in(answer)])
         # The answers may be kept in the training table, whose other rows are not added by being read again.
         origins = {(row.key, row.label): row.origin for row in start.store.rows}

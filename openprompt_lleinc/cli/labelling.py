@@ -22,9 +22,10 @@ from ..tables.selection import Selection, marked, text_digest
 from ..tables.table_file import TableFile
 from ..tables.values import Label, Target, Text, joined, label_key, labels_in, shown
 from .console import tell
+from .fitting import show_estimate
 from .inputs import InputTable, SavedFolder
 from .sampling import Draw, Order, unknown_positions
-from .workflows import show_estimate
+from .variables import one_folder
 
 if TYPE_CHECKING:
     from .labeller import Labeller, Question
@@ -46,6 +47,7 @@ def label(
     label_column: str | None,
     verbatim: bool,
 ) -> None:
+    folder = one_folder(folder, "Labelling by keys")
     folder.check_class(order.find)
     if into.exists() and source.path.exists() and into.samefile(source.path):
         raise ValueError(f"--into {into} is the input. Name another file, to which the answers can be added.")

@@ -1,15 +1,18 @@
 """Self-contained HTML pages, in which users' text stays text."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 
 
-def render(template: str, **values: object) -> str:
-    """A template beside this module, with these values."""
+def page_of(title: str, template: str, parts: Mapping[str, Mapping[str, object]], closing: Sequence[str] = ()) -> str:
+    """A section for each variable, from a template beside this module and that variable's values."""
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["percent"] = percent
-    return environment.get_template(template).render(values)
+    section = environment.get_template(template)
+    sections = {name: section.render(values, heading="h3" if name else "h2") for name, values in parts.items()}
+    return environment.get_template("page.html").render(title=title, sections=sections, closing=closing)
 
 
 def percent(share: float, digits: int = 0) -> str:

@@ -5,24 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from ..estimator import PromptClassifier
 from ..evaluation.active_learning import Progress
+from ..evaluation.counting import Count, Population
 from ..evaluation.held_out import estimate
 from ..evaluation.learning_curve import Learning, learning_curve
 from ..head.store import Row
+from ..head.targets import TargetKind
 from ..persistence.index import INDEX
 from ..persistence.locking import locked, version_of
 from ..persistence.serialize import Columns
 from ..pipeline import provenance
 from ..pipeline.cascade import Cascade
-from ..pipeline.predictions import Prediction, predictions
 from ..pipeline.state import FittedState
-from ..pipeline.tally import Tally
 from ..pipeline.task import has_tags
-from ..pipeline.validation import declared_classes, parse_rows, parse_texts
-from ..tables.values import Label, Target, Text, parts, text_key
+from ..pipeline.validation import declared_classes, like_classes, parse_rows
+from ..tables.values import Label, Target, Text, parts
 from .previous_fit import PreviousFit, setup_in
 
 # A batch costs about half a minute on two cores. Its cost is its characters times the models' parameters.
@@ -136,38 +134,35 @@ class Project(PromptClassifier):
 
     def check_classes(self, classes: Sequence[Label]) -> None:
         """Raise a ``ValueError`` if its settings would not allow these classes."""
-        self._decision_settings.check(classes, self.has_tags)
+        self._decision_settings.check(classes, self.state_.task.kind)
 
     @property
     def cascade(self) -> Cascade:
         return self._cascade()
 
-    def classify_part(self, texts: Sequence[Text], explain: bool) -> tuple[list[Prediction], Tally]:
-        """Classify a part of a file. Its notes are left to the tally of all the parts."""
-        tally = Tally()
-        cascade = self._withholding_cascade()
-        texts = parse_texts(texts, cascade.state.featurizer.has_pairs)
-        return predictions(cascade.state, texts, cascade.run(list(map(text_key, texts)), tally), explain), tally
+    @property
+    def withholding_cascade(self) -> Cascade:
+        return self._withholding_cascade()
 
     def count_drawn(
         self,
-        texts: Sequence[Text],
+        population: Population,
         sample: Sequence[Text],
         labels: Sequence[Target],
-        by: Sequence[Hashable] | None,
         sample_by: Sequence[Hashable] | None,
         rest: bool,
         is_verified: bool,
-    ) -> pd.DataFrame:
-        """Count by a sample whose draw may be known. Its last few rows may have no label."""
-        return self._count(texts, sample, labels, by, sample_by, rest, is_verified, len(sample) - len(labels))
+    ) -> Count:
+        """A count by a sample whose draw may be known. Its last few rows may have no label."""
+        labels = like_classes(labels, self.table_classes)
+        return self._count(population, sample, labels, sample_by, rest, is_verified, len(sample) - len(labels))
 
-    def batches(self, texts: Sequence[Text], processes: int) -> Iterator[Sequence[Text]]:
+    def batches(self, texts: Sequence[Text], processes: int, variables: int = 1) -> Iterator[Sequence[Text]]:
         """The texts in parts that are little work to lose. They depend on no clock, so every run cuts the same ones."""
         union = self.state_.featurizer
         parameters = sum(self._runtime.model(checkpoint).parameter_count for checkpoint in union.checkpoints)
         gain = 1 if union.device(self._runtime).type == "cpu" else _ACCELERATOR_GAIN
-        budget = processes * _BATCH_COST / max(parameters, _FEWEST_PARAMETERS) * gain
+        budget = processes * _BATCH_COST / max(parameters, _FEWEST_PARAMETERS) * gain / variables
         prompt = _PROMPT_CHARACTERS + len(union.task.prompt_fields.question) + len(union.task.prompt_fields.options)
         longest = _CHARACTERS_A_TOKEN * union.max_length * union.max_windows
         start = 0
@@ -209,12 +204,20 @@ class Project(PromptClassifier):
         return len(self.state_.head.pseudo_labels)
 
     @property
+    def can_audit(self) -> bool:
+        return bool(len(self.state_.head.held_out))
+
+    @property
     def has_suggestions(self) -> bool:
         return self.state_.head.labelled.provenance.has_suggestions
 
     @property
-    def has_tags(self) -> bool:
-        return self.state_.task.has_tags
+    def kind(self) -> TargetKind:
+        return self.state_.task.kind
+
+    @property
+    def has_scale(self) -> bool:
+        return self.state_.task.scale is not None
 
     @property
     def separator(self) -> str | None:

@@ -3,15 +3,18 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import typer
 
 from ..tables.values import UNSURE, Label, joined, labels_in, shown
 from . import text_map
-from .pages import render
+from .console import show_table
 
 if TYPE_CHECKING:
+    from ..evaluation.agreement import Figure
     from ..evaluation.learning_curve import Learning
     from ..evaluation.metrics import Evaluation
 
+_MEASURES = ("Measure", "Value", "95% interval")
 BY_CLASS = ("Class", "Rows", "Precision", "95% interval", "Recall", "95% interval", "F1")
 ASSUMPTION = "These figures are for texts like this table's. With another mix of classes, only the recalls hold."
 _MOST_MISTAKES = 20
@@ -20,6 +23,39 @@ _OTHERS = "(the others)"
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Further classes get other shapes.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#555555")
 _SHAPES = 3
+
+
+def show(result: "Evaluation") -> None:
+    typer.echo("\n".join(f"{name}: {value}" for name, value in headline(result).items()))
+    show_table(_MEASURES, measures(result))
+    show_table(BY_CLASS, by_class(result))
+
+
+def measures(result: "Evaluation") -> list[list[object]]:
+    """The figures that have intervals."""
+    kappa = "Weighted kappa" if result.is_weighted else "Cohen's kappa"
+    share = "{:.1%}"
+    number = "{:.2f}"
+    rows = [
+        ["Accuracy", *_cells(result.figures["accuracy"], share)],
+        ["Macro-F1", *_cells(result.figures["macro_f1"], share)],
+        [kappa, *_cells(result.figures["kappa"], number)],
+    ]
+    coders = result.coders
+    if coders:
+        rows += [
+            ["Krippendorff's alpha among the coders", *_cells(coders.alpha, number)],
+            ["Agreement of the classifier with a held-out coder", *_cells(coders.classifier_accuracy, share)],
+            ["Agreement of the other coders with that one", *_cells(coders.coder_accuracy, share)],
+            [f"{kappa} of the classifier with a held-out coder", *_cells(coders.classifier_kappa, number)],
+            [f"{kappa} of the other coders with that one", *_cells(coders.coder_kappa, number)],
+        ]
+    return rows
+
+
+def _cells(figure: "Figure", form: str) -> list[object]:
+    interval = "" if np.isnan(figure.low) else f"{form.format(figure.low)} to {form.format(figure.high)}"
+    return ["undefined" if np.isnan(figure.value) else form.format(figure.value), interval]
 
 
 def headline(result: "Evaluation") -> dict[str, Any]:
@@ -71,25 +107,23 @@ def _has_tags(result: "Evaluation") -> bool:
     return isinstance(result.labels[0], list)
 
 
-def page(result: "Evaluation", title: str, learning: "Learning", explain: bool) -> str:
-    """It quotes training texts only to ``explain`` the mistakes."""
+def part(result: "Evaluation", learning: "Learning", explain: bool) -> dict[str, object]:
+    """What the page shows of one variable. It quotes training texts only to ``explain`` the mistakes."""
     rows = list(zip(result.texts, result.labels, result.predictions))
     mistakes = [(text, label, answer) for text, label, answer in rows if answer.label != label and not answer.unsure]
-    return render(
-        "report.html",
-        learning=learning,
-        explain=explain,
-        assumption=ASSUMPTION,
-        title=title,
-        result=result,
-        headline=headline(result),
-        by_class=[BY_CLASS, *by_class(result)],
-        mistakes=sorted(mistakes, key=lambda mistake: -mistake[2].confidence)[:_MOST_MISTAKES],
-        curves=_curves(result),
-        joined=joined,
-        shown=shown,
+    return {
+        "learning": learning,
+        "explain": explain,
+        "assumption": ASSUMPTION,
+        "result": result,
+        "headline": headline(result),
+        "tables": {"Agreement": (_MEASURES, measures(result)), "By class": (BY_CLASS, by_class(result))},
+        "mistakes": sorted(mistakes, key=lambda mistake: -mistake[2].confidence)[:_MOST_MISTAKES],
+        "curves": _curves(result),
+        "joined": joined,
+        "shown": shown,
         **({} if _has_tags(result) else _confusion(result) | _map(result)),
-    )
+    }
 
 
 def _confusion(result: "Evaluation") -> dict[str, object]:

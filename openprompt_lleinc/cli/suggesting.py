@@ -14,6 +14,7 @@ from ..tables.writing import write_table
 from .console import show_table, tell
 from .inputs import InputTable, SavedFolder
 from .sampling import Draw, Order, unknown_positions
+from .variables import one_folder, variable_folders
 
 
 def suggest(
@@ -30,6 +31,10 @@ def suggest(
     """``earlier`` is a random sample to extend."""
     if earlier and not (order.is_random and out_path):
         raise ValueError("--extend adds rows to a random sample, so it needs --random, and --out for the larger one.")
+    folders = variable_folders(folder)
+    if order.is_rest or not order.is_random:
+        one_folder(folder, "Any choice of rows but --random from all of them")
+    folder = next(iter(folders.values()))
     folder.check_class(order.find)
     table = source.file_for(folder.columns[0]).whole(any_number=True)
     columns = source.columns(table, False, folder)
@@ -46,7 +51,9 @@ def suggest(
         if not shows_answers:
             drawn = _without_answers(folder, drawn, columns.llm, [texts[position] for position in positions])
         label_columns = folder.columns[0]["label"] or _further_label_columns(folder)
-        rows = coding_sheet(drawn, columns.names["text"], label_columns, folder.labels.classes, shows_answers)
+        classes = [name for own in folders.values() for name in own.labels.classes]
+        named = [name for name in folders if name]
+        rows = coding_sheet(drawn, columns.names["text"], named or label_columns, classes, shows_answers)
         if earlier:
             earlier_rows = earlier_rows.rename(columns=dict.fromkeys(selection_columns(earlier_rows), DRAWN_FROM))
             earlier_rows[DRAWN_FROM] = [str(draw.selection(place)) for place in draw.places]

@@ -1,4 +1,4 @@
-"""The commands for a table of labelled texts: their arguments and help. ``workflows`` does the work."""
+"""The commands for a table of labelled texts: their arguments and help. Other modules do the work."""
 
 from enum import Enum
 from pathlib import Path
@@ -92,6 +92,9 @@ Rest = Annotated[
     bool, Option("--rest", help="With --random: leave out the examples, to learn how many a search has missed.")
 ]
 Force = Annotated[bool, Option("--force", help="Replace a file that is not this command's own unchanged output.")]
+VariableName = Annotated[
+    str | None, Option("--variable", metavar="NAME", help="Of a codebook's several variables, take this one alone.")
+]
 ShowAnswers = Annotated[
     bool, Option("--show-answers", help="With --random: show earlier answers and guesses, which may sway a coder.")
 ]
@@ -111,7 +114,7 @@ def fit(
     out: Annotated[Path, Option(help="The folder to save into. It will contain the training texts.")],
     train: Annotated[Path | None, Argument(help=f"{_TABLE} of texts and labels, if you have any.")] = None,
     codebook: Annotated[
-        Path | None, Option(help="A table of the classes' names, with a sentence about each under `description`.")
+        Path | None, Option(help="A table of the classes, with a `description` of each. It may have several variables.")
     ] = None,
     codebook_column: Annotated[
         str | None, Option(help="The codebook's column of class names, if it is not obvious.")
@@ -122,10 +125,14 @@ def fit(
     ] = None,
     question: Annotated[str | None, Option(help="What you want to know of each text, in plain words.")] = None,
     tags: Annotated[bool, Option("--tags", help="A text may have several of the classes, or none.")] = False,
+    order: Annotated[
+        str | None, Option(metavar="LOW,...,HIGH", help="The classes as the levels of a scale, from the lowest.")
+    ] = None,
+    variable: VariableName = None,
     label_words: Annotated[
         list[str] | None, Option(metavar="LABEL=WORD,WORD", help="Words in place of a class's name. May be repeated.")
     ] = None,
-    preset: Annotated[str | None, Option(help="fast, balanced or best. [default: best]")] = None,
+    preset: Annotated[str | None, Option(help="fast, balanced or best. [default: balanced]")] = None,
     model: Annotated[
         list[str] | None, Option(help="A hub name or a folder, in place of a preset. Repeat to join.")
     ] = None,
@@ -169,14 +176,16 @@ def fit(
     After editing the table, run the same command again: only new texts are encoded. The folder keeps the
     settings that you do not give anew, and the examples that `lleinc add` or `lleinc label` brought.
 
+    With a codebook of several variables, each one's labels are in the column of its name.
+
     --header-row and --sheet apply to the examples; without those, to --unlabeled, or else to the codebook.
     """
     with reporting():
-        from . import inputs, workflows
+        from . import fitting, inputs
 
         if not (force or llm):
             llm_column = llm_column or inputs.last_llm_column(out)
-        if not (train or classes or codebook or (llm_column and unlabeled)):
+        if not (train or classes or order or codebook or (llm_column and unlabeled)):
             raise ValueError("Give a table of labelled texts, or name the classes with --codebook or --class, or both.")
         if (text_column or text_b_column) and not (train or unlabeled):
             raise ValueError("A column was named, but there is no table. Give one, or --unlabeled.")
@@ -199,11 +208,13 @@ def fit(
         options = {"templates": template, "method": method, "max_length": max_length, "max_windows": max_windows}
         deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
         models = {"model": model, "preset": preset, "language": language, "dtype": dtype, "device_map": device_map}
-        task = {"question": question, "tags": tags or None, "label_words": inputs.label_words(label_words or [])}
+        task = {"question": question, "tags": tags or None, "order": inputs.order(order)}
+        words = {"label_words": inputs.label_words(label_words or [])}
         declared = inputs.assignments(classes or [], "--class")
         large_model = {"llm": llm, "llm_url": llm_url, "llm_column": llm_column, "llm_share": llm_share}
-        settings = models | options | deciding | task | large_model
-        workflows.fit(source, further, declared, described, codebook_column, out, force, max_calls, **settings)
+        settings = models | options | deciding | task | words | large_model
+        given = fitting.FitInputs(source, further, declared, described, codebook_column)
+        fitting.fit(given, out, force, variable, max_calls, **settings)
 
 
 @commands.command()
@@ -231,6 +242,7 @@ def predict(
     no_header: NoHeader = False,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
+    variable: VariableName = None,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -243,7 +255,9 @@ def predict(
         asking = inputs.Asking(llm_url, llm_share, max_calls)
         source = inputs.InputTable(texts, encoding, layout, text_column, text_b_column, llm=llm_column)
         deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
-        saved = inputs.SavedFolder(folder, model, device_map, dtype, deciding, thorough, asking=asking)
+        saved = inputs.SavedFolder(
+            folder, model, device_map, dtype, deciding, thorough, asking=asking, variable=variable
+        )
         predicting.predict(saved, source, out, explain, probabilities, verbatim, force)
 
 
@@ -251,10 +265,15 @@ def predict(
 def evaluate(
     folder: Folder,
     test: Annotated[Path, Argument(help=f"{_TABLE} of texts and their true labels.")],
+    out: Annotated[Path | None, Option(help=f"{_TABLE} to write every figure to, with its interval.")] = None,
+    coder_column: Annotated[
+        str | None, Option(help="The column that says who gave each label, to compare the classifier with people.")
+    ] = None,
     html: Annotated[Path | None, Option(help="Also write a self-contained page, with the worst mistakes.")] = None,
     explain: Annotated[
         bool, Option("--explain", help="Have the page quote the training texts that led to each mistake.")
     ] = False,
+    verbatim: Verbatim = False,
     force: Force = False,
     text_column: TextColumn = None,
     text_b_column: SecondColumn = None,
@@ -275,11 +294,12 @@ def evaluate(
     no_header: NoHeader = False,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
+    variable: VariableName = None,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
-    """Measure the accuracy and macro-F1 on labelled texts, and each class's precision and recall."""
+    """Measure the accuracy, macro-F1 and kappa on labelled texts, and each class's precision and recall."""
     with reporting():
         from . import inputs, workflows
 
@@ -296,10 +316,13 @@ def evaluate(
             untagged,
             llm=llm_column,
             needs_llm=False,
+            coder=coder_column,
         )
         deciding = inputs.decision_settings(class_mix, balance, threshold, max_novelty, precision)
-        saved = inputs.SavedFolder(folder, model, device_map, dtype, deciding, thorough, asking=asking)
-        workflows.evaluate(saved, source, html, explain, force)
+        saved = inputs.SavedFolder(
+            folder, model, device_map, dtype, deciding, thorough, asking=asking, variable=variable
+        )
+        workflows.evaluate(saved, source, out, html, explain, verbatim, force)
 
 
 @commands.command()
@@ -308,6 +331,10 @@ def count(
     texts: Texts,
     sample: Annotated[Path, Option(help="A table of random rows of the input, with their true labels.")],
     by: Annotated[str | None, Option(metavar="COLUMN", help="Give the shares for each value of this column.")] = None,
+    versus: Annotated[
+        str | None, Option(metavar="VALUE", help="With --by: compare the groups with this one. [default: the first]")
+    ] = None,
+    weight_column: Annotated[str | None, Option(help="The input's column of survey weights.")] = None,
     out: Out = None,
     html: Annotated[Path | None, Option(help="Also write a self-contained page, with a chart.")] = None,
     text_column: TextColumn = None,
@@ -326,11 +353,12 @@ def count(
     no_header: NoHeader = False,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
+    variable: VariableName = None,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
-    """Estimate each class's or tag's share of the input's rows, with an interval that holds.
+    """Estimate each class's or tag's share of the input's rows, and a scale's mean, with intervals that hold.
 
     `lleinc suggest --random` or `lleinc label --random` draws the sample. The flags for labels apply to the sample,
     and --no-header, --header-row and --sheet to the input.
@@ -352,8 +380,12 @@ def count(
             untagged,
             needs_llm=False,
         )
-        saved = inputs.SavedFolder(folder, model, device_map, dtype, thorough=thorough, asking=asking)
-        counting.count(saved, source, labelled, by, out, html, verbatim, force)
+        saved = inputs.SavedFolder(
+            folder, model, device_map, dtype, thorough=thorough, asking=asking, variable=variable
+        )
+        counting.count(
+            saved, source, labelled, counting.Breakdown(by, versus, weight_column), out, html, verbatim, force
+        )
 
 
 @commands.command()
@@ -363,6 +395,7 @@ def audit(
     out: Annotated[Path | None, Option(help=f"{_TABLE} to write all the examples to, most suspect first.")] = None,
     verbatim: Verbatim = False,
     force: Force = False,
+    variable: VariableName = None,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -371,7 +404,9 @@ def audit(
     with reporting():
         from . import inputs, workflows
 
-        workflows.audit(inputs.SavedFolder(folder, model, device_map, dtype), top, out, verbatim, force)
+        workflows.audit(
+            inputs.SavedFolder(folder, model, device_map, dtype, variable=variable), top, out, verbatim, force
+        )
 
 
 @commands.command()
@@ -400,6 +435,7 @@ def suggest(
     no_header: NoHeader = False,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
+    variable: VariableName = None,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -411,7 +447,7 @@ def suggest(
         layout = inputs.Layout(no_header, header_row, sheet)
         asking = inputs.Asking(llm_url, llm_share, max_calls)
         source = inputs.InputTable(texts, encoding, layout, text_column, text_b_column, llm=llm_column)
-        saved = inputs.SavedFolder(folder, model, device_map, dtype, asking=asking)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype, asking=asking, variable=variable)
         earlier = (
             inputs.InputTable(extend, encoding, None, text_column, text_b_column, needs_llm=False) if extend else None
         )
@@ -439,6 +475,7 @@ def label(
     no_header: NoHeader = False,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
+    variable: VariableName = None,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -450,7 +487,7 @@ def label(
         layout = inputs.Layout(no_header, header_row, sheet)
         asking = inputs.Asking(llm_url, max_calls=max_calls)
         source = inputs.InputTable(texts, encoding, layout, text_column, text_b_column, llm=llm_column)
-        saved = inputs.SavedFolder(folder, model, device_map, dtype, asking=asking)
+        saved = inputs.SavedFolder(folder, model, device_map, dtype, asking=asking, variable=variable)
         labelling.label(saved, source, sampling.Order(find, random, rest), show_answers, into, label_column, verbatim)
 
 
@@ -470,13 +507,14 @@ def add(
     no_header: NoHeader = False,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
+    variable: VariableName = None,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
 ) -> None:
     """Add labelled rows to a saved classifier's examples."""
     with reporting():
-        from . import inputs, workflows
+        from . import fitting, inputs
 
         layout = inputs.Layout(no_header, header_row, sheet)
         asking = inputs.Asking(llm_url, max_calls=max_calls)
@@ -492,7 +530,7 @@ def add(
             llm=llm_column,
             needs_llm=False,
         )
-        workflows.add(inputs.SavedFolder(folder, model, device_map, dtype, asking=asking), source)
+        fitting.add(inputs.SavedFolder(folder, model, device_map, dtype, asking=asking, variable=variable), source)
 
 
 @commands.command()
@@ -514,6 +552,7 @@ def distil(
     no_header: NoHeader = False,
     header_row: HeaderRow = None,
     sheet: Sheet = None,
+    variable: VariableName = None,
     model: Moved = None,
     dtype: Dtype = None,
     device_map: DeviceMap = None,
@@ -528,5 +567,7 @@ def distil(
         layout = inputs.Layout(no_header, header_row, sheet)
         asking = inputs.Asking(llm_url, llm_share, max_calls)
         source = inputs.InputTable(texts, encoding, layout, text_column, text_b_column, llm=llm_column)
-        saved = inputs.SavedFolder(folder, model, device_map, dtype, thorough=thorough, asking=asking)
+        saved = inputs.SavedFolder(
+            folder, model, device_map, dtype, thorough=thorough, asking=asking, variable=variable
+        )
         workflows.distil(saved, source, out, student, onnx, cache)

@@ -14,7 +14,6 @@ from torch import Tensor
 from ..featurizers.base import Parts
 from ..featurizers.presets import STUDENT_LICENCES, student_for
 from ..files import check_new_folder, creating_folder, scratch_folder, write_text
-from ..head.decision import preferred
 from ..messages import note
 from ..pipeline.cascade import Cascade
 from ..pipeline.near_copies import copy_groups
@@ -48,7 +47,7 @@ def distil(
     state = teacher.state
     runtime = teacher.runtime
     featurizer = state.featurizer
-    chosen = partial(preferred, has_tags=state.task.has_tags)
+    chosen = state.task.kind.preferred
     check_new_folder(folder)
     if runtime.cache and Path(runtime.cache).expanduser().resolve().is_relative_to(folder.resolve()):
         raise ValueError(f"The cache cannot be within the student's folder {folder}. Put it elsewhere.")
@@ -60,7 +59,7 @@ def distil(
     teachers_unlabelled = [row.key for row in state.store.unlabelled.rows]
     name = name or student_for(state.arguments.language, examples, teachers_unlabelled, further)
     length = featurizer.max_length * featurizer.windows(runtime).most
-    student = Student.load(name, state.task.classes, state.task.has_tags, length, featurizer.device(runtime))
+    student = Student.load(name, state.task.classes, state.task.kind, length, featurizer.device(runtime))
     rows = student.tokenized([*examples, *further])
     length = student.tokenizer.model_max_length
     long = sum(len(row["input_ids"]) >= length for row in rows)
@@ -174,7 +173,7 @@ def _exports(
         for path in onnx.export(student, draft / "onnx", state.featurizer.has_pairs):
             found, speed = _timed(partial(student.probabilities, read=onnx.reader_of(path)), texts)
             name = path.relative_to(draft).as_posix()
-            agreement = _agreement(preferred(expected, state.task.has_tags), preferred(found, state.task.has_tags))
+            agreement = _agreement(student.kind.preferred(expected), student.kind.preferred(found))
             drift = float((found - expected).abs().amax(dim=1).mean())
             if agreement >= EXPORT_AGREEMENT and drift <= EXPORT_DRIFT:
                 kept[name] = Export(agreement, speed)

@@ -104,6 +104,8 @@ For each class, these are the held-out texts that the teacher gave it, and the s
 
 It reads only the first {length} tokens of a text. It answers for every text, even one that belongs to no class.
 """
+_CLASS_USAGE = {"tags": "", "meaning": "The highest score is the answer."}
+_TAG_USAGE = {"tags": ", top_k=None", "meaning": "A text has each tag whose score is 0.5 or more."}
 
 
 def model_card(
@@ -111,7 +113,7 @@ def model_card(
 ) -> str:
     """The classes' names are in a code block, where they stay text."""
     has_pairs = teacher.featurizer.has_pairs
-    has_tags = teacher.task.has_tags
+    usage = _TAG_USAGE if teacher.task.kind.is_multilabel else _CLASS_USAGE
     classes = [
         f"{json.dumps(name, ensure_ascii=False)}: {figures.texts}, {figures.percentage}".rstrip(", ")
         for name, figures in result.by_class.items()
@@ -122,15 +124,14 @@ def model_card(
         student=_without_path(student),
         teacher=" and ".join(_without_path(checkpoint.name) for checkpoint in teacher.featurizer.checkpoints),
         version=__version__,
-        tags=", top_k=None" if has_tags else "",
         example='{"text": "One text.", "text_pair": "Another."}' if has_pairs else '"Some text."',
-        meaning="A text has each tag whose score is 0.5 or more." if has_tags else "The highest score is the answer.",
         joining=f" A text joins the teacher's {columns} columns in their order, with line breaks."
         if columns > 1
         else "",
         summary=result,
         classes=textwrap.indent("\n".join(classes), "    "),
         length=length,
+        **usage,
     )
 
 

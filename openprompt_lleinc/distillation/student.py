@@ -20,6 +20,7 @@ from ..compat.hub import source_of
 from ..compat.loading import missing_body, refuse_random, seeded
 from ..featurizers.templates import clipped
 from ..files import write_json
+from ..head.targets import NOMINAL, TAGS, TargetKind
 
 _BATCH_TOKENS = 1024
 _TAGS = "multi_label_classification"
@@ -30,7 +31,9 @@ class Student(NamedTuple):
     tokenizer: PreTrainedTokenizerBase
 
     @classmethod
-    def load(cls, name: str, classes: Sequence[object], tags: bool, max_length: int, device: torch.device) -> "Student":
+    def load(
+        cls, name: str, classes: Sequence[object], kind: TargetKind, max_length: int, device: torch.device
+    ) -> "Student":
         """A pretrained model with a new, random classification layer."""
         names = list(map(str, classes))
         labels = {"id2label": dict(enumerate(names)), "label2id": {label: index for index, label in enumerate(names)}}
@@ -38,7 +41,7 @@ class Student(NamedTuple):
             source = source_of(os.path.expanduser(name))
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 source,
-                problem_type=_TAGS if tags else "single_label_classification",
+                problem_type=_TAGS if kind.is_multilabel else "single_label_classification",
                 dtype=torch.float32,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
@@ -54,8 +57,9 @@ class Student(NamedTuple):
         return cls(model.to(device), tokenizer)
 
     @property
-    def has_tags(self) -> bool:
-        return self.model.config.problem_type == _TAGS
+    def kind(self) -> TargetKind:
+        """A standard model knows of no order."""
+        return TAGS if self.model.config.problem_type == _TAGS else NOMINAL
 
     def tokenized(self, texts: Sequence[Sequence[str]]) -> list[Prompt]:
         """A text has one or two parts."""
@@ -80,7 +84,7 @@ class Student(NamedTuple):
     def probabilities(self, texts: Sequence[Sequence[str]], read: Callable[[Prompt], Tensor] | None = None) -> Tensor:
         """(texts, classes). ``read`` may stand in for :meth:`logits`, as an exported copy does."""
         logits = self.each(self.tokenized(texts), read or self.logits)
-        return logits.sigmoid() if self.has_tags else logits.softmax(dim=1)
+        return self.kind.probabilities(logits)
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

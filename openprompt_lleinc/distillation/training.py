@@ -14,11 +14,11 @@ from ..backbone.batching import Prompt
 from ..backbone.devices import keep_freed_memory, multiplies_bfloat16
 from ..compat.loading import seeded
 from ..head.calibration import Calibration
-from ..head.decision import prior_logits
 from ..head.examples import Examples
 from ..head.features import Features
 from ..head.hyperparameters import HYPERPARAMETERS
 from ..head.ridge import PrimalRidge
+from ..head.targets import TargetKind
 from .student import Student
 
 EPOCHS = 6
@@ -54,7 +54,7 @@ def train(student: Student, rows: Sequence[Prompt], targets: Tensor, progress: b
 
 
 def _loss(student: Student, logits: Tensor, targets: Tensor) -> Tensor:
-    if student.has_tags:
+    if student.kind.is_multilabel:
         return binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(targets)
     return cross_entropy(logits, targets)
 
@@ -89,14 +89,14 @@ def start_head(student: Student, rows: Sequence[Prompt], targets: Tensor) -> Non
     scale = ((spread + spread.mean()) * len(spread) / 2).sqrt() + 1e-9
     units = (states - centre) / scale
     coefficients = PrimalRidge(units, (targets - targets.mean(dim=0)).double(), penalty=1.0).coefficients
-    logit_scale, bias = _calibration(units @ coefficients, targets, student.has_tags)
+    logit_scale, bias = _calibration(units @ coefficients, targets, student.kind)
     weight = logit_scale * coefficients.T / scale
     last.load_state_dict({"weight": weight, "bias": bias - weight @ centre})
 
 
-def _calibration(scores: Tensor, targets: Tensor, has_tags: bool) -> tuple[Tensor, Tensor]:
+def _calibration(scores: Tensor, targets: Tensor, kind: TargetKind) -> tuple[Tensor, Tensor]:
     """The factor and the classes' offsets that turn scores into logits for the targets' own mix."""
     targets = targets.double().clamp(_LEAST_TARGET, 1 - _LEAST_TARGET)
-    examples = Examples.of(Features([scores]), targets, has_tags)
+    examples = Examples.of(Features([scores]), targets, kind)
     calibration = Calibration.prior(examples, (), HYPERPARAMETERS).fitted(examples, scores, HYPERPARAMETERS)
-    return calibration.logit_scale, calibration.bias + prior_logits(targets.mean(dim=0), has_tags)
+    return calibration.logit_scale, calibration.bias + kind.prior_logits(targets.mean(dim=0))

@@ -145,7 +145,7 @@ def estimate(cascade: Cascade) -> Estimate:
                 precisions[label] = _precision(answers, has_class, is_answered)
 
     # A class's only example cannot be held out.
-    is_alone = head.labelled.targets[:, head.labelled.sizes == 1].any(dim=1) & (not task.has_tags)
+    is_alone = head.labelled.targets[:, head.labelled.sizes == 1].any(dim=1) & (not task.kind.is_multilabel)
     examples = int(provenance.repeats[provenance.is_judge & ~is_alone].sum())
     if len(targets) < MIN_SHOTS or lacks_mix:
         return Estimate(Accuracy(examples), recalls, precisions, basis=_why_none(state, len(targets)))
@@ -154,17 +154,16 @@ def estimate(cascade: Cascade) -> Estimate:
     if withholds and not (settings.precision and settings.lacks_mix(provenance)):
         answered = float(weights[~decision.is_doubtful(choice)].sum() / weights.sum()) * decision.max_novelty
     micro_f1 = None
-    if task.has_tags and targets.any():
+    if task.kind.is_multilabel and targets.any():
         micro_f1 = float(
             f1_score(targets.numpy(), choice.chosen.numpy(), average="micro", sample_weight=weights.numpy())
         )
-    kinds = targets.unique(dim=0, return_inverse=True)[1] if task.has_tags else targets.argmax(dim=1)
     class_prior = {task.classes[column]: float(answers.class_prior[column]) for column in task.table_order}
     return Estimate(
         overall=_overall(examples, answers, choice.is_right(targets)),
         by_class=recalls,
         precision=precisions,
-        baseline=float(kinds.bincount(weights).max() / weights.sum()),
+        baseline=float(task.kind.target_numbers(targets).bincount(weights).max() / weights.sum()),
         answered=answered,
         micro_f1=micro_f1,
         mix=class_prior,
@@ -258,7 +257,7 @@ def _basis(state: FittedState, settings: DecisionSettings, class_prior: dict[Lab
         examples = f"the {judges} examples that were not suggested"
 
     shares = sorted(class_prior.items(), key=lambda item: -item[1])
-    if state.task.has_tags or shares[0][1] - shares[-1][1] > 1e-9:
+    if state.task.kind.is_multilabel or shares[0][1] - shares[-1][1] > 1e-9:
         named = listed([f"{share:.0%} {label!r}" for label, share in shares], _MOST_NAMED)
     else:
         named = "equally common classes"

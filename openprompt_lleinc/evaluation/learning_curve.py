@@ -11,6 +11,7 @@ from torch import Tensor
 from ..featurizers.runtime import Runtime
 from ..head.examples import MIN_SHOTS
 from ..head.fit import fit_head
+from ..head.targets import TargetKind
 from ..messages import listed
 from ..pipeline.cascade import Cascade
 from ..pipeline.decision import DecisionSettings
@@ -52,7 +53,7 @@ def learning_curve(cascade: Cascade) -> Learning:
         if len(state.head.held_out) and not _lacks_judges(state)
         else []
     )
-    measure = "micro-F1" if state.task.has_tags else "balanced accuracy"
+    measure = "micro-F1" if state.task.kind.is_multilabel else "balanced accuracy"
     return Learning(measure, curve, f"Next: {_advice(cascade, curve)}")
 
 
@@ -71,7 +72,7 @@ def _curve(state: FittedState, settings: DecisionSettings, runtime: Runtime) -> 
     is_judged = examples.targets[is_judge].sum(dim=0) >= MIN_SHOTS
     if not is_judged.any():
         return []
-    fewest_folds = len(examples) if task.has_tags else int(examples.sizes[is_judged].median())
+    fewest_folds = len(examples) if task.kind.is_multilabel else int(examples.sizes[is_judged].median())
 
     by_fold = examples.folds.argsort(stable=True)
     repeats = min(_REPEATS, math.ceil(_MOST_JUDGED / len(examples)))
@@ -82,18 +83,18 @@ def _curve(state: FittedState, settings: DecisionSettings, runtime: Runtime) -> 
         others = examples[by_fold[(is_judge & ~is_fitted)[by_fold]][:_MOST_JUDGED]]
         smaller = fit_head(examples[is_fitted], head_settings)
         chosen = settings.answering_all.decision(smaller, task.classes).choose(smaller.logits(others.features))
-        return _score(chosen.chosen, others.targets, is_judged, task.has_tags)
+        return _score(chosen.chosen, others.targets, is_judged, task.kind)
 
     curve = []
     for parts in (parts for parts in _PARTS if parts <= fewest_folds):
         scores = [score_of(parts, part) for part in range(min(parts, repeats))]
         curve.append(Point(round(len(examples) / parts), fmean(scores)))
     answers = settings.held_out_answers(head, settings.answering_all.decision(head, task.classes))
-    return [*curve, Point(len(examples), _score(answers.choice.chosen, answers.targets, is_judged, task.has_tags))]
+    return [*curve, Point(len(examples), _score(answers.choice.chosen, answers.targets, is_judged, task.kind))]
 
 
-def _score(chosen: Tensor, targets: Tensor, is_judged: Tensor, has_tags: bool) -> float:
-    if has_tags:
+def _score(chosen: Tensor, targets: Tensor, is_judged: Tensor, kind: TargetKind) -> float:
+    if kind.is_multilabel:
         return float(f1_score(targets.numpy(), chosen.numpy(), average="micro", zero_division=0))
     classes = (is_judged & targets.any(dim=0)).nonzero()[:, 0].numpy()
     return float(recall_score(targets.numpy(), chosen.numpy(), labels=classes, average="macro"))

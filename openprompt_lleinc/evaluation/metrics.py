@@ -1,15 +1,15 @@
 """A classifier's predictions, measured against true labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+import pandas as pd
+from scipy import sparse
 from sklearn.metrics import f1_score, precision_recall_fscore_support
-from sklearn.preprocessing import MultiLabelBinarizer
 
 from ..featurizers.base import Parts
 from ..head.decision import Choice, Decision
@@ -19,11 +19,30 @@ from ..messages import listed, note
 from ..pipeline.llm import llm_predictions
 from ..pipeline.predictions import Prediction
 from ..pipeline.provenance import Selections, are_suggested, usual_votes
+from ..pipeline.scale import check_on_scale
 from ..pipeline.state import FittedState
+from ..pipeline.task import Task
 from ..tables.values import Label, Target, Text, label_key, labels_in, spellings, text_key
+from .agreement import (
+    WITHHELD,
+    CoderAgreement,
+    Figure,
+    Places,
+    against_predictions,
+    coder_agreement,
+    has_place,
+    indicators,
+)
 from .held_out import Interval, wilson_interval
 
 _MOST_SUGGESTED = 0.25
+_CODER_MEASURES = {
+    "alpha": "Krippendorff's alpha among the coders",
+    "classifier_accuracy": "classifier with a held-out coder: agreement",
+    "coder_accuracy": "other coders with a held-out coder: agreement",
+    "classifier_kappa": "classifier with a held-out coder: {kappa}",
+    "coder_kappa": "other coders with a held-out coder: {kappa}",
+}
 
 
 class ClassFigures(NamedTuple):
@@ -41,6 +60,10 @@ class Evaluation:
 
     Attributes:
         accuracy: With tags, a text counts only if all of its tags are right.
+        kappa: Cohen's. On a scale it ``is_weighted``, quadratically, and leaves out the unsure answers.
+        figures: The ``accuracy``, ``macro_f1`` and ``kappa`` again, each with the ends of its 95% interval.
+        coders: Krippendorff's ``alpha`` among the people, and how far the classifier and the other coders each agree
+            with one who is held out. It is ``None`` unless some text has several named coders.
         micro_f1: The F1 over all classes' counts together.
         coverage: The share of the texts that were not answered "unsure".
         out_of_scope_caught: The share of the texts whose label is not a class that were; ``None`` if there are none.
@@ -65,7 +88,33 @@ class Evaluation:
     texts: list[Text] = field(repr=False)
     labels: list[Label | list[Label]] = field(repr=False)
     predictions: list[Prediction] = field(repr=False)
+    kappa: float
+    is_weighted: bool = field(repr=False)
+    figures: dict[str, Figure] = field(repr=False)
+    coders: CoderAgreement | None = None
     llm_accuracy: float | None = None
+
+    def table(self) -> pd.DataFrame:
+        """A row for each figure, with its ``measure``, any ``class``, its ``value``, ``low``, ``high`` and ``rows``."""
+        kappa = "weighted kappa" if self.is_weighted else "kappa"
+        names = {"accuracy": "accuracy", "macro_f1": "macro-F1", "kappa": kappa}
+        rows: list[tuple[object, ...]] = [(names[key], None, *figure) for key, figure in self.figures.items()]
+        if self.coverage < 1:
+            rows.append(("answered", None, self.coverage, np.nan, np.nan, len(self.texts)))
+        for key, figure in (self.coders._asdict() if self.coders else {}).items():
+            rows.append((_CODER_MEASURES[key].format(kappa=kappa), None, *figure))
+        answered = Counter(name for own in self.predictions if not own.unsure for name in labels_in(own.label))
+        for name, own in self.by_class.items():
+            rows.append(("precision", name, *_figure(own.precision, self.precision_intervals[name], answered[name])))
+            rows.append(("recall", name, *_figure(own.recall, self.recall_intervals[name], own.rows)))
+        table = pd.DataFrame(rows, columns=["measure", "class", *Figure._fields], dtype=object)
+        return table.astype({"value": float, "low": float, "high": float, "rows": int})
+
+
+def _figure(share: float, interval: Interval, rows: int) -> Figure:
+    """A share of no rows has no value, and an interval that spans all has no ends."""
+    low, high = (np.nan, np.nan) if interval == (0, 1) else interval
+    return Figure(share if rows else np.nan, low, high, rows)
 
 
 def true_labels(state: FittedState, texts: list[Text], given: list[Target]) -> list[Target]:
@@ -74,10 +123,12 @@ def true_labels(state: FittedState, texts: list[Text], given: list[Target]) -> l
         raise ValueError("There is nothing to evaluate. Give some texts and their labels.")
     known = spellings(state.task.classes)
     unknown = sorted({str(label) for answer in given for label in labels_in(answer) if label_key(label) not in known})
+    if state.task.scale:
+        check_on_scale(unknown, state.task.table_classes)
     if unknown:
         note(f"The classifier has no class {listed(list(map(repr, unknown)), 10)}, so those rows count as wrong.")
     spelt = [[known.get(label_key(label), str(label)) for label in labels_in(answer)] for answer in given]
-    return [_in_order(labels) if state.task.has_tags else labels[0] for labels in spelt]
+    return [state.task.kind.target(_in_order(labels)) for labels in spelt]
 
 
 def held_out_choices(state: FittedState, decision: Decision) -> tuple[dict[Parts, int], Choice]:
@@ -114,6 +165,7 @@ def as_if_unseen(
                 },
                 unsure=bool(is_doubtful[row]),
                 explanation=None,
+                expected=float(task.scale.expected(choice.probabilities[row])) if task.scale else None,
             )
     if not found:
         raise ValueError("These texts are all training examples, and too few to hold out. Evaluate on other texts.")
@@ -131,8 +183,8 @@ def llm_accuracy(state: FittedState, texts: list[Text], labels: list[Target]) ->
     return float(np.mean([prediction == label for prediction, label in zip(predictions, labels)]))
 
 
-def row_worth(state: FittedState, texts: list[Text], selections: Selections) -> float:
-    """What a row is worth to an interval: less for coders' rows and for examples, and nothing if they are atypical."""
+def text_worth(state: FittedState, texts: list[Text], selections: Selections) -> float:
+    """What a text is worth to an interval: less for examples, and nothing if they are atypical."""
     times = Counter(map(text_key, texts))
     suggested = sum(are_suggested(times, selections))
     if suggested > _MOST_SUGGESTED * len(times):
@@ -142,27 +194,33 @@ def row_worth(state: FittedState, texts: list[Text], selections: Selections) -> 
         )
         return 0.0
     examples = len(times.keys() & {row.key for row in state.store.labelled.rows}) / len(times)
-    return (1 - examples * (1 - HELD_OUT_WORTH)) / usual_votes(times.values())
+    return 1 - examples * (1 - HELD_OUT_WORTH)
 
 
 def _in_order(names: Iterable[Label]) -> list[Label]:
     return sorted(names, key=lambda name: (isinstance(name, str), name))
 
 
-def _indicators(label_lists: Sequence[Sequence[Label]], names: list[Label]) -> csr_matrix:
+def _indicators(label_lists: Sequence[Sequence[Label]], names: list[Label]) -> sparse.csr_matrix:
     """(texts, names), and two empty columns, since scikit-learn takes a single column for a choice of two classes."""
-    columns = {name: column for column, name in enumerate(names)}
-    binarizer = MultiLabelBinarizer(classes=range(len(names) + 2), sparse_output=True)
-    return binarizer.fit_transform([[columns[name] for name in labels] for labels in label_lists])
+    return sparse.csr_matrix(indicators(label_lists, [*names, object(), object()]), dtype=int)
 
 
 def measure(
-    texts: list[Text], labels: list[Target], predictions: list[Prediction], order: list[Label], worth: float = 1.0
+    task: Task,
+    texts: list[Text],
+    labels: list[Target],
+    predictions: list[Prediction],
+    coders: Sequence[Hashable] | None = None,
+    worth: float = 1.0,
 ) -> Evaluation:
-    """The classes come in this ``order``, and any other labels after them. A row has this ``worth`` to an interval."""
+    """Any labels that the task lacks come after its classes. A text has this ``worth`` to an interval."""
+    keys = list(map(text_key, texts))
+    order = task.table_classes
+    row_worth = worth / usual_votes(Counter(keys).values())
 
     def interval(right: int, count: int) -> Interval:
-        rows = round(worth * count)
+        rows = round(row_worth * count)
         return wilson_interval(round(rows * right / max(count, 1)), rows)
 
     pairs = list(zip(labels, predictions))
@@ -185,9 +243,25 @@ def measure(
         if label != [] and prediction.probabilities.keys().isdisjoint(labels_in(label))
     ]
     answer_counts = Counter(map(tuple, true_lists))
+    hits = sum(prediction.label == label and not prediction.unsure for label, prediction in pairs)
+
+    votes = list(map(tuple, true_lists))
+    given = [WITHHELD if prediction.unsure else tuple(labels_in(prediction.label)) for prediction in predictions]
+    places: Places = dict(zip(task.classes, task.scale.places)) if task.scale else None
+    placed = [has_place(vote, places) for vote in given]
+    comparison = against_predictions(keys, votes, given, worth)
+    answered_only = against_predictions(*(list(compress(own, placed)) for own in (keys, votes, given)), worth=worth)
+    figures = {
+        "accuracy": _figure(hits / len(pairs), interval(hits, len(pairs)), len(pairs)),
+        "macro_f1": comparison.macro_f1(),
+        "kappa": answered_only.kappa(places),
+    }
+    among_coders = None if coders is None else coder_agreement(keys, coders, votes, given, places, worth)
+    if coders is not None and among_coders is None:
+        note("No text has labels from two different coders, so their agreement cannot be measured.")
     return Evaluation(
-        accuracy=float(np.mean([prediction.label == label and not prediction.unsure for label, prediction in pairs])),
-        macro_f1=sum(figures.f1 for figures in by_class.values()) / (len(by_class) or 1),
+        accuracy=figures["accuracy"].value,
+        macro_f1=figures["macro_f1"].value,
         micro_f1=float(f1_score(truth, answers, average="micro", zero_division=0)),
         coverage=float(np.mean([not prediction.unsure for prediction in predictions])),
         out_of_scope_caught=float(np.mean(outliers)) if outliers else None,
@@ -198,4 +272,8 @@ def measure(
         texts=texts,
         labels=labels,
         predictions=predictions,
+        kappa=figures["kappa"].value,
+        is_weighted=places is not None,
+        figures=figures,
+        coders=among_coders,
     )

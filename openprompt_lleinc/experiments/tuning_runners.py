@@ -21,8 +21,8 @@ from ..backbone.devices import multiplies_bfloat16
 from ..featurizers import States, View, evaluating
 from ..featurizers.prompted import featurizer_of
 from ..files import replacing
-from ..head.examples import one_hot
 from ..head.papers.losses import contrastive_loss
+from ..head.targets import one_hot
 from ..verbalizers import LLEINCVerbalizer
 from ..verbalizers.inference import encode_loader, logits_of, outputs_for, predict_logits, tokens_read, views_needed
 from .metrics import measure

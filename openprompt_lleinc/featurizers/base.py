@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -150,6 +152,20 @@ def featurizer_from(spec: Spec) -> TextFeaturizer:
     return FEATURIZERS[spec["kind"]].from_spec(spec)
 
 
+Memory = defaultdict[TextFeaturizer, dict[Parts, Features]]
+_SHARED: ContextVar[Memory | None] = ContextVar("shared", default=None)
+
+
+@contextmanager
+def sharing_features() -> Iterator[None]:
+    """Within this block, a featurizer that ignores the task transforms a text once for all classifiers."""
+    token = _SHARED.set(defaultdict(dict))
+    try:
+        yield
+    finally:
+        _SHARED.reset(token)
+
+
 @dataclass
 class Chunk:
     """What is remembered while some texts go through the featurizers together.
@@ -157,12 +173,19 @@ class Chunk:
     Attributes:
         shortened, cut: How many were shortened for a prompt, or cut before they got to one.
         features: By featurizer, those of each text, window and passage so far.
+        shared: The same for the featurizers that ignore the task, if several classifiers share those.
     """
 
     positions: range = range(0)
     shortened: int = 0
     cut: int = 0
-    features: defaultdict[TextFeaturizer, dict[Parts, Features]] = field(default_factory=lambda: defaultdict(dict))
+    features: Memory = field(default_factory=lambda: defaultdict(dict))
+    shared: Memory | None = None
+
+    def known(self, featurizer: TextFeaturizer) -> dict[Parts, Features]:
+        if self.shared is not None and featurizer == featurizer.for_task(TaskDescription()):
+            return self.shared[featurizer]
+        return self.features[featurizer]
 
     def count_shortened(self, count: int) -> None:
         """Several featurizers may shorten the same texts."""
@@ -171,13 +194,13 @@ class Chunk:
     def keep(self, other: "Chunk", texts: Sequence[Parts]) -> None:
         """Copy another chunk's features of these texts."""
         for featurizer, known in other.features.items():
-            self.features[featurizer].update({text: known[text].map(Tensor.clone) for text in texts if text in known})
+            self.known(featurizer).update({text: known[text].map(Tensor.clone) for text in texts if text in known})
 
 
 def in_chunks(count: int, progress: bool) -> Iterator[Chunk]:
     with tqdm(total=count, desc="reading texts", unit="text", delay=1, disable=not progress) as bar:
         for start in range(0, count, _CHUNK_SIZE):
-            chunk = Chunk(range(start, min(start + _CHUNK_SIZE, count)))
+            chunk = Chunk(range(start, min(start + _CHUNK_SIZE, count)), shared=_SHARED.get())
             yield chunk
             bar.update(len(chunk.positions))
 
@@ -199,7 +222,7 @@ class Batch:
         """What a featurizer makes of the texts. It is given none twice within a chunk."""
         if featurizer.depends_on_row:
             return featurizer.transform(self)
-        known = self.chunk.features[featurizer]
+        known = self.chunk.known(featurizer)
         new = [text for text in self.texts if text not in known]
         if new:
             found = _checked(featurizer, featurizer.transform(self.of(new)), len(new))

@@ -12,7 +12,7 @@ from ..compat.syntax import control_tokens, defused
 MOST_OPTIONS = 20
 MOST_CHARACTERS = 800  # Beside a text of 256 tokens, these fit the 512 tokens that FLAN-T5 was trained on.
 _MOST_LETTERED_CHARACTERS = 3000  # A chat model runs them only once.
-_BARE_ANSWERS = {"yes", "no", "maybe", "true", "false"}
+_BARE_ANSWER = re.compile(r"yes|no|maybe|true|false|[-+]?[\d.]+")
 _PLACES = re.compile(r"\{(question|options|lettered_options)\}")
 # The default question, by whether the texts are pairs and whether options follow it.
 _QUESTIONS = {
@@ -96,8 +96,8 @@ def class_names(class_texts: Sequence[Sequence[str]] | None) -> tuple[str, ...]:
 
 
 def are_bare_answers(described_classes: Sequence[str]) -> bool:
-    """Whether the classes are only yes, no and the like, which mean nothing without the question."""
-    return bool(described_classes) and {entry.lower() for entry in described_classes} <= _BARE_ANSWERS
+    """Whether the classes are only numbers, or yes, no and the like, which mean nothing without the question."""
+    return bool(described_classes) and all(_BARE_ANSWER.fullmatch(entry.lower()) for entry in described_classes)
 
 
 def described(own_texts: Sequence[str]) -> str:

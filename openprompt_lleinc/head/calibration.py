@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .decision import to_probabilities
 from .examples import Examples, balanced_weights
 from .features import ANSWERS
 from .hyperparameters import Hyperparameters
@@ -57,7 +56,7 @@ class Calibration(NamedTuple):
         zero_shot_weights = weights[:, None].expand(-1, len(zeros))
         # Classes compete, so only the differences among a row's scores count. A tag is compared with its scores for
         # the examples, and the row's mean score stands in as one more of those.
-        row_mean_weight = one[0] / (len(examples) + 1) if examples.has_tags else one[0]
+        row_mean_weight = one[0] / (len(examples) + 1) if examples.kind.is_multilabel else one[0]
         centres = _zero_shot_centres(examples, len(weights), name_biases)
         return cls(logit_scale, zero_shot_weights, weights @ centres, zeros, row_mean_weight)
 
@@ -134,7 +133,7 @@ def _zero_shot_centres(examples: Examples, sources: int, name_biases: Tensor | N
     if name_biases is not None and not examples.sizes.all():  # Once every class has an example, those show the bias.
         centres = name_biases.view_as(centres).to(centres)
     zero_shot_scores = examples.features.zero_shot_scores
-    if examples.has_tags and zero_shot_scores is not None:
+    if examples.kind.is_multilabel and zero_shot_scores is not None:
         return (zero_shot_scores.sum(dim=0).view_as(centres) + centres) / (len(zero_shot_scores) + 1)
     return centres
 
@@ -147,11 +146,11 @@ def _most_probable(
     The weights' logarithms and the biases take Newton steps by turns. The examples' own mix is part of the
     likelihood, so the result holds for even classes.
     """
-    has_tags = examples.has_tags
+    kind = examples.kind
     _, group_of_row, group_sizes = examples.groups.unique(return_inverse=True, return_counts=True)
     row_weights = 1 / group_sizes[group_of_row, None].double()  # Near copies count once.
     sizes = (row_weights * examples.targets).sum(dim=0)
-    own_prior = ((sizes + 0.5) / (len(group_sizes) + 1)).logit() if has_tags else sizes.log()
+    own_prior = kind.size_logits(sizes, len(group_sizes))
     weight_precision = hyperparameters.weight_spread**-2
     bias_precision = hyperparameters.bias_spread**-2
 
@@ -160,27 +159,17 @@ def _most_probable(
     scores = torch.tensordot(start, terms, 1)
     for _ in range(_STEPS):
         weights = start * log_factors.exp()
-        probabilities = to_probabilities(scores + bias + own_prior, has_tags)
+        probabilities = kind.probabilities(scores + bias + own_prior)
         slope = weights * torch.tensordot(terms, row_weights * (examples.targets - probabilities), 2)
-        information = weights[:, None] * _covariance(terms, probabilities, row_weights, has_tags) * weights
+        information = weights[:, None] * kind.covariance(terms, probabilities, row_weights) * weights
         information = information + weight_precision * torch.eye(len(start))
         # Far from the optimum a step may be wild, so tanh bounds it.
         log_factors = log_factors + torch.linalg.solve(information, slope - weight_precision * log_factors).tanh()
         scores = torch.tensordot(start * log_factors.exp(), terms, 1)
 
-        probabilities = to_probabilities(scores + bias + own_prior, has_tags)
+        probabilities = kind.probabilities(scores + bias + own_prior)
         slope = sizes - (row_weights * probabilities).sum(dim=0) - bias_precision * (bias - start_bias)
         variances = (row_weights * probabilities * (1 - probabilities)).sum(dim=0)
         # Competing classes move at once, so each takes half a step.
-        bias = bias + (slope / (variances * (1 if has_tags else 2) + bias_precision)).tanh()
+        bias = bias + (slope / (variances * (1 if kind.is_multilabel else 2) + bias_precision)).tanh()
     return start * log_factors.exp(), bias
-
-
-def _covariance(terms: Tensor, probabilities: Tensor, row_weights: Tensor, has_tags: bool) -> Tensor:
-    """(terms, terms), the covariance of the true answer's terms under these probabilities, summed over the rows."""
-    variances = probabilities * (1 - probabilities) if has_tags else probabilities
-    products = torch.stack([torch.tensordot(terms, term * variances * row_weights, 2) for term in terms])
-    if has_tags:
-        return products
-    means = torch.stack([(term * probabilities).sum(dim=1) for term in terms])
-    return products - (means * row_weights.T) @ means.T

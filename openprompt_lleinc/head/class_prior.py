@@ -17,7 +17,7 @@ def default_prior(examples: Examples, hyperparameters: Hyperparameters, misspelt
     The ``misspelt`` classes are not pulled at all.
     """
     sizes = examples.repeated_sizes
-    if examples.has_tags:
+    if examples.kind.is_multilabel:
         texts = examples.provenance.counts.sum()
         # A tag gets one more example out of two. Without any examples, a text is expected to have one tag.
         prior = (texts + 2 / len(sizes)) / (texts + 1)
@@ -30,11 +30,13 @@ def default_prior(examples: Examples, hyperparameters: Hyperparameters, misspelt
     return counts / counts.sum()
 
 
-def tag_balance_prior(examples: Examples, hyperparameters: Hyperparameters) -> Tensor:
-    """(tags,), the shares by which ``balance`` divides.
+def balance_prior(examples: Examples, class_prior: Tensor, hyperparameters: Hyperparameters) -> Tensor:
+    """(classes,), the shares by which ``balance`` divides.
 
     A text lacks most tags, and every tag's false alarms add up. So the more tags there are, the more their shares are
     smoothed.
     """
+    if not examples.kind.is_multilabel:
+        return class_prior
     prior = hyperparameters.tag_caution * len(examples.sizes)
     return (examples.repeated_sizes + prior) / (examples.provenance.counts.sum() + 2 * prior)

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
-from .examples import one_hot
+from .targets import NOMINAL, TargetKind
 
 DEFAULT_BALANCE = 0.5
 
@@ -39,8 +38,6 @@ class Choice(NamedTuple):
 class Decision:
     """Answers the class with the largest probability divided by its share to the power ``balance``.
 
-    A tag is a choice between two classes: the texts that have it, and the rest.
-
     Attributes:
         class_prior: (classes,), each class's or tag's share of the texts.
         balance_prior: (classes,), what the balance divides by. They are the mix, or a smoother one.
@@ -52,7 +49,7 @@ class Decision:
 
     class_prior: Tensor
     balance_prior: Tensor
-    has_tags: bool = False
+    kind: TargetKind = NOMINAL
     needs_tag: bool = False
     balance: float = DEFAULT_BALANCE
     least_confidence: float = 0.0
@@ -62,41 +59,20 @@ class Decision:
     @property
     def leaning(self) -> Tensor:
         """(classes,), what the mix and the balance add to the logits before the largest is chosen."""
-        return prior_logits(self.class_prior, self.has_tags) - self.balance * prior_logits(
-            self.balance_prior, self.has_tags
-        )
+        return self.kind.prior_logits(self.class_prior) - self.balance * self.kind.prior_logits(self.balance_prior)
 
     def choose(self, logits: Tensor) -> Choice:
-        probabilities = to_probabilities(logits + prior_logits(self.class_prior, self.has_tags), self.has_tags)
-        preferences = to_probabilities(logits + self.leaning, self.has_tags)
+        kind = self.kind
+        probabilities = kind.probabilities(logits + kind.prior_logits(self.class_prior))
+        preferences = kind.preferences(logits + self.leaning)
         if self.needs_tag:
             nearest = preferences.argmax(dim=1, keepdim=True)
             preferences = preferences.scatter(1, nearest, preferences.gather(1, nearest).clamp(min=0.5))
-        chosen = preferred(preferences, self.has_tags)
-        if self.has_tags:
-            confidence = probabilities.where(chosen, 1 - probabilities).amin(dim=1)
-            margin = (2 * preferences - 1).abs().amin(dim=1)
-        else:
-            confidence = probabilities[chosen]
-            first, second = preferences.topk(2, dim=1).values.T
-            margin = first - second
-        return Choice(probabilities, preferences, chosen, confidence, margin)
+        chosen = kind.preferred(preferences)
+        confidence = kind.confidence(probabilities, chosen)
+        return Choice(probabilities, preferences, chosen, confidence, kind.margin(preferences))
 
     def is_doubtful(self, choice: Choice) -> Tensor:
         """(rows,), the answers that are withheld whatever their novelty."""
         is_too_unlikely = choice.chosen & (choice.probabilities < self.least_probabilities)
         return (choice.confidence < self.least_confidence) | is_too_unlikely.any(dim=1)
-
-
-def preferred(preferences: Tensor, has_tags: bool) -> Tensor:
-    """(rows, classes), true for each row's answer."""
-    return preferences >= 0.5 if has_tags else one_hot(preferences.argmax(dim=1), preferences.shape[1]).bool()
-
-
-def prior_logits(class_prior: Tensor, has_tags: bool) -> Tensor:
-    """What turns logits for even classes into logits for this mix."""
-    return class_prior.logit() if has_tags else class_prior.log()
-
-
-def to_probabilities(logits: Tensor, has_tags: bool) -> Tensor:
-    return logits.sigmoid() if has_tags else torch.softmax(logits, dim=1)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..limits import CLASSES, ROWS
 from .features import Features
+from .targets import NOMINAL, TargetKind, one_hot
 
 MIN_SHOTS = 4  # With fewer, held-out answers say too little to be reported.
 
@@ -44,7 +45,6 @@ class Examples:
     """Features with (rows, classes) targets. Rows with the same number in ``groups`` are held out together.
 
     Attributes:
-        has_tags: Whether a row may have several classes or none.
         vote_proportions: (rows, classes), the coders' votes that the targets sum up, unless they are all unanimous.
         known_provenance: By default each row stands for one text, and is typical.
     """
@@ -52,14 +52,14 @@ class Examples:
     features: Features
     targets: Tensor
     groups: Tensor
-    has_tags: bool = False
+    kind: TargetKind = NOMINAL
     vote_proportions: Tensor | None = None
     known_provenance: Provenance | None = None
 
     @classmethod
-    def of(cls, features: Features, targets: Tensor, has_tags: bool = False) -> "Examples":
+    def of(cls, features: Features, targets: Tensor, kind: TargetKind = NOMINAL) -> "Examples":
         """Examples that are each a group of their own."""
-        return cls(features, targets, torch.arange(len(targets)), has_tags)
+        return cls(features, targets, torch.arange(len(targets)), kind)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -70,7 +70,7 @@ class Examples:
             self.features[rows],
             self.targets[rows],
             self.groups[rows],
-            self.has_tags,
+            self.kind,
             None if self.vote_proportions is None else self.vote_proportions[rows],
             provenance._replace(
                 counts=provenance.counts[rows], repeats=provenance.repeats[rows], is_judge=provenance.is_judge[rows]
@@ -89,13 +89,7 @@ class Examples:
     @cached_property
     def labels(self) -> Tensor:
         """Each row's class. Tags do not divide the rows, so with tags they all count as one class here."""
-        return self.labels_for(self.targets)
-
-    def labels_for(self, scores: Tensor) -> Tensor:
-        """The :attr:`labels` that (rows, classes) scores favour."""
-        if self.has_tags:
-            return torch.zeros(len(scores), dtype=torch.long)
-        return scores.argmax(dim=1)
+        return self.kind.strata(self.targets)
 
     @cached_property
     def sizes(self) -> Tensor:
@@ -123,13 +117,14 @@ class Examples:
             self.features + features,
             torch.cat([self.targets, new_targets]),
             torch.cat([self.groups, new_groups]),
+            self.kind,
             vote_proportions=None if self.vote_proportions is None else torch.cat([self.vote_proportions, new_targets]),
         )
 
     @cached_property
     def is_scored(self) -> Tensor:
         """(classes,), those that a method scores: every tag, and every class that has an example."""
-        return (self.sizes > 0) | self.has_tags
+        return self.kind.is_scored(self.sizes)
 
     def of_scored_classes(self) -> "Examples":
         if self.is_scored.all():
@@ -138,6 +133,7 @@ class Examples:
             self,
             features=self.features.of_classes(self.is_scored),
             targets=self.targets[:, self.is_scored],
+            kind=self.kind.of_classes(self.is_scored),
             vote_proportions=None if self.vote_proportions is None else self.vote_proportions[:, self.is_scored],
         )
 
@@ -220,10 +216,6 @@ def canonical_order(rows: Tensor, labels: Tensor) -> Tensor:
     classes, places = np.unique(labels.numpy(), return_inverse=True)
     class_key = np.array([np.sort(key[places == place]).mean() for place in range(len(classes))])
     return torch.from_numpy(np.lexsort((class_key[places], key)))
-
-
-def one_hot(labels: Tensor, classes: int = -1) -> Tensor:
-    return torch.nn.functional.one_hot(labels, classes).double()
 
 
 def balanced_weights(labels: Tensor) -> Tensor:

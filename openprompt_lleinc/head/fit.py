@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .calibration import Calibration
-from .class_prior import default_prior, tag_balance_prior
+from .class_prior import balance_prior, default_prior
 from .examples import Examples
 from .features import Features
 from .head import NO_PSEUDO_LABELS, Head
@@ -71,12 +71,12 @@ def fit_head(
         scorer=scorer,
         calibration=calibration,
         class_prior=class_prior,
-        balance_prior=tag_balance_prior(examples, hyperparameters) if examples.has_tags else class_prior,
-        needs_tag=examples.has_tags and bool(examples.targets.any(dim=1).all()),
+        balance_prior=balance_prior(examples, class_prior, hyperparameters),
+        needs_tag=examples.kind.is_multilabel and bool(examples.targets.any(dim=1).all()),
         held_out=held_out,
         novelty=Novelty.fit(examples, held_out, view_weights, hyperparameters),
     )
-    if unlabelled is None or examples.has_tags:
+    if unlabelled is None or examples.kind.is_multilabel:
         return head
     if pseudo_labels is None:
         # The default method gives the pseudo-labels, whatever the head's own is.
@@ -115,8 +115,7 @@ def _fit_scores(
     held_out_scores = scorer.held_out_scores()
     if held_out_scores is not None:
         # Leaving a row out lowers all its scores alike, which would favour any class that has none.
-        shifts = 0.0 if examples.has_tags else held_out_scores.mean(dim=1, keepdim=True)
-        scores[:, is_scored] = held_out_scores - shifts
+        scores[:, is_scored] = examples.kind.centred(held_out_scores)
     if isinstance(scorer, KernelScorer) and held_out_scores is not None:
         prior = prior._replace(logit_scale=prior.logit_scale * scorer.logit_scale_gain())
     calibration = prior.fitted(examples, scores, hyperparameters, settings.name_biases)

@@ -71,7 +71,7 @@ class Head:
 
     def decision(self) -> Decision:
         """The decision under the default settings."""
-        return Decision(self.class_prior, self.balance_prior, self.labelled.has_tags, self.needs_tag)
+        return Decision(self.class_prior, self.balance_prior, self.labelled.kind, self.needs_tag)
 
     @property
     def judged(self) -> tuple[Tensor, Tensor]:
@@ -110,7 +110,7 @@ class Head:
             amounts = contributions
         zero_shot_scores = (self.calibration.zero_shot_term(rows.zero_shot_scores) * signs).sum(dim=1)
         by_source = (self.calibration.source_terms(rows.zero_shot_scores) * signs).sum(dim=2).T
-        if self.examples.has_tags:
+        if self.examples.kind.is_multilabel:
             return Reasons(amounts, zero_shot_scores, by_source, agrees)
 
         # A class may win by being common. Its examples show that, and share it; without any, its words have it.

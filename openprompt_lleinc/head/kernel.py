@@ -64,7 +64,7 @@ class KernelScorer(Scorer):
 
     def penalty(self) -> Tensor:
         hyperparameters = self.start.hyperparameters
-        penalty = hyperparameters.tag_penalty if self.examples.has_tags else hyperparameters.penalty
+        penalty = hyperparameters.tag_penalty if self.examples.kind.is_multilabel else hyperparameters.penalty
         return penalty * self.examples.sizes.new_tensor(self.examples.shots) ** hyperparameters.penalty_power
 
     @property
@@ -77,8 +77,8 @@ class KernelScorer(Scorer):
         A tag has no rival, so an example teaches only what its tag's share and its label words do not already say.
         """
         hyperparameters = self.start.hyperparameters
-        targets = self.examples.soft_targets
-        if not self.examples.has_tags:
+        targets = self.examples.kind.shared(self.examples.soft_targets)
+        if not self.examples.kind.is_multilabel:
             # The gain is that of a row's own class, or a few stray votes for a small class would outweigh its examples.
             return targets * (self.examples.targets @ self._relative_sizes**-hyperparameters.size_gain)[:, None]
         surprises = (targets - targets.mean(dim=0)) * self._relative_sizes**-hyperparameters.tag_size_gain
@@ -86,7 +86,7 @@ class KernelScorer(Scorer):
 
     def bias(self) -> Tensor:
         hyperparameters = self.start.hyperparameters
-        if self.examples.has_tags:
+        if self.examples.kind.is_multilabel:
             typical_odds = (self.examples.shots + 1) / (len(self.examples) - self.examples.shots + 1)
             return (
                 hyperparameters.tag_bias * math.log(typical_odds)

@@ -90,7 +90,7 @@ class Novelty(NamedTuple):
         cls, examples: Examples, held_out: Tensor, view_weights: Tensor, hyperparameters: Hyperparameters
     ) -> "Novelty":
         """``held_out`` has the examples' held-out logits, or no rows. Each is judged as the class that those favour."""
-        ones = torch.ones(1 if examples.has_tags else examples.targets.shape[1], dtype=torch.float64)
+        ones = torch.ones(examples.kind.stratum_count(examples.targets.shape[1]), dtype=torch.float64)
         reconstruction = Reconstruction(examples, view_weights, ones.new_tensor(hyperparameters.novelty_penalty))
         rows, residuals = reconstruction.held_out_residuals()
         if not len(rows):
@@ -102,7 +102,7 @@ class Novelty(NamedTuple):
         factors = (-class_excesses).exp()
         usual = _rescaled(residuals, (-row_excesses).exp())
 
-        favoured = examples.labels_for(held_out[rows]) if len(held_out) else labels
+        favoured = examples.kind.strata(held_out[rows]) if len(held_out) else labels
         is_mistaken = (favoured != labels) & (sizes[favoured] > 0)
         as_favoured = reconstruction.residuals(examples.features[rows[is_mistaken]].views, favoured[is_mistaken])
         usual[is_mistaken] = _rescaled(as_favoured, factors[favoured[is_mistaken]])
@@ -128,7 +128,7 @@ class Novelty(NamedTuple):
         """
         if not len(self.usual):
             return torch.zeros(len(logits), dtype=torch.float64)
-        labels = self.reconstruction.examples.labels_for(logits)
+        labels = self.reconstruction.examples.kind.strata(logits)
         residuals = _rescaled(self.reconstruction.residuals(views, labels), self.factors[labels])
         # Some models' residuals are all small, so 1 is reached a little past the largest, by their own spread.
         largest = float(self.usual[-1])

@@ -27,7 +27,8 @@ def reliance_on(examples: Examples, answers: Tensor, hyperparameters: Hyperparam
     posterior = (_log_prior(hyperparameters) + _log_likelihood(examples, answers)).softmax(dim=0)
     odds = reliability / (1 - reliability)
     # An answer moves a class's score by 1 and the others' by -1. A tag has no rival, so it takes both moves.
-    log_ratios = (2 * odds).log1p() if examples.has_tags else (answers.shape[1] * odds).log1p() / 2
+    moves = 1 if examples.kind.is_multilabel else 2
+    log_ratios = (odds / examples.kind.even_share(answers.shape[1])).log1p() / moves
     return Reliance(posterior @ reliability, posterior @ log_ratios)
 
 
@@ -43,9 +44,8 @@ def _log_likelihood(examples: Examples, answers: Tensor) -> Tensor:
     rows = examples.leaders[answers[examples.leaders].any(dim=1)]
     is_named = answers[rows] > 0
     is_true = examples.targets[rows] > 0
-    choices = 2 if examples.has_tags else answers.shape[1]
-    usual = (is_named.sum(dim=0) + 1) / (len(rows) + choices)
-    if examples.has_tags:
+    usual = (is_named.sum(dim=0) + 1) / (len(rows) + 1 / examples.kind.even_share(answers.shape[1]))
+    if examples.kind.is_multilabel:
         by_chance = usual.where(is_named, 1 - usual).flatten()
         is_right = (is_named == is_true).flatten()
     else:

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeatures
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .examples import Examples, check_classes, one_hot
+from .examples import Examples, check_classes
 from .features import Features
 from .fit import HeadSettings, fit_head
 from .papers.settings import ManifoldSettings
+from .targets import one_hot
 
 
 class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator):

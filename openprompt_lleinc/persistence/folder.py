@@ -116,6 +116,7 @@ def _load_tensors(folder: Path, digest: str) -> dict[str, Tensor]:
 def digests_of(index: Index) -> dict[str, str]:
     """The fitted heads hold only for these rows, and for these classes, in this order, under these words."""
     given = [index["settings"][name] for name in ("label_words", "question", "declared", "tag_columns")]
+    given += filter(None, [index["settings"].get("order")])
     contents = {
         "texts": [row["text"] for row in index["rows"]],
         "labels": [row["label"] for row in index["rows"]],

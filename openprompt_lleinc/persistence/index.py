@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..limits import INDEX_BYTES
 
 FORMAT = 5
 INDEX = "classifier.json"
+VARIABLES = "variables.json"
 Index = dict[str, Any]
 
 
@@ -19,22 +20,28 @@ class NewerFormat(ValueError):
     """A folder that a later release wrote."""
 
 
-@contextmanager
-def open_index(folder: Path) -> Iterator[Index]:
+def open_index(folder: Path) -> AbstractContextManager[Index]:
     """Yields the index. Whatever the block then fails to find in it counts as damage."""
+    if (folder / VARIABLES).is_file() and not (folder / INDEX).is_file():
+        raise FileNotFoundError(f"{folder} holds several variables. Open it with CodebookClassifier.load.")
     if not (folder / INDEX).is_file():
         raise FileNotFoundError(f"There is no saved classifier in {folder}: it has no {INDEX}.")
-    INDEX_BYTES.check((folder / INDEX).stat().st_size, folder / INDEX)
+    return open_json(folder / INDEX)
+
+
+@contextmanager
+def open_json(path: Path) -> Iterator[Index]:
+    INDEX_BYTES.check(path.stat().st_size, path)
     try:
-        index = json.loads((folder / INDEX).read_bytes())
+        index = json.loads(path.read_bytes())
         if index["format"] > FORMAT:
             raise NewerFormat(
-                f"{folder} is in format {index['format']}, which is newer than this release's {FORMAT}. Upgrade "
+                f"{path.parent} is in format {index['format']}, which is newer than this release's {FORMAT}. Upgrade "
                 "openprompt_lleinc."
             )
         yield index
     except (json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ValueError(f"{folder / INDEX} is cut short or damaged ({error}). Restore it, or fit again.") from error
+        raise ValueError(f"{path} is cut short or damaged ({error}). Restore it, or fit again.") from error
 
 
 def saved_columns(folder: Path) -> tuple[dict[str, list[str]], bool | None]:
@@ -56,6 +63,8 @@ def asks_for_tags(index: Index) -> bool:
 
 def check_replaceable(folder: Path) -> None:
     """Refuse another program's ``classifier.json``. Even a damaged one of ours starts as ours do, or has its states."""
+    if (folder / VARIABLES).is_file() and not (folder / INDEX).is_file():
+        raise FileExistsError(f"{folder} holds several variables. Choose another folder for a single classifier.")
     if (folder / INDEX).is_file() and not any(folder.glob("states-*.safetensors")):
         with (folder / INDEX).open("rb") as file:
             if not re.match(rb'\s*\{\s*"format": \d+,\s*"written_by"', file.read(100)):

@@ -26,7 +26,7 @@ from ..pipeline.decision import DecisionSettings
 from ..pipeline.fit import fit_heads, fit_rows
 from ..pipeline.stages import Stage, StageFitter, Stages
 from ..pipeline.state import FittedState, Setup
-from ..pipeline.task import Task, as_class_texts, classes_of, has_tags
+from ..pipeline.task import Task, as_class_texts, classes_of, kind_of
 from ..pipeline.validation import parse_classes, parse_targets, parse_texts
 from ..tables.values import labels_in, text_key, well_formed
 from .folder import Content, load_folder
@@ -75,6 +75,8 @@ def content_of(cascade: Cascade, columns: Columns) -> Content:
         "tag_columns": task.tag_columns,
     }
     settings |= {name: list(settings[name].items()) for name in _BY_LABEL if isinstance(settings[name], Mapping)}
+    if isinstance(state.arguments.order, Mapping):
+        settings |= {"order": list(state.arguments.order), "order_values": list(state.arguments.order.values())}
     entries = {
         "featurizers": [member.spec for member in union.members],
         "windows": {"length": union.max_length, "most": union.max_windows},
@@ -220,6 +222,8 @@ def saved_settings(index: Index) -> dict[str, Any]:
     settings = index["settings"]
     models = [model if isinstance(model, str) else featurizer_from(model) for model in settings["model"] or []]
     by_label = {name: dict(settings[name]) for name in _BY_LABEL if isinstance(settings[name], list)}
+    if "order_values" in settings:
+        by_label["order"] = dict(zip(settings["order"], settings["order_values"]))
     return settings | by_label | {"model": models or None}
 
 
@@ -251,7 +255,7 @@ def _task(index: Index, settings: dict[str, Any], rows: Sequence[Row]) -> Task:
         raise LookupError("its classes have been edited")
     return Task(
         classes=index["classes"],
-        has_tags=settings["tags"] or has_tags(rows),
+        kind=kind_of(rows, index["classes"], Arguments.of(settings)),
         class_texts=as_class_texts(index["words"]),
         question=settings["question"] and well_formed(settings["question"]),
         declared=declared,

@@ -8,6 +8,7 @@ from typing import Any
 from ..featurizers.choice import ModelChoice, parse_models
 from ..head.scorer import METHODS
 from ..messages import refuse_unknown
+from .scale import Order, parse_order
 
 GivenWords = Mapping[Any, str | Sequence[str]] | bool | None
 
@@ -24,6 +25,7 @@ class Arguments(ModelChoice):
     question: str | None = None
     label_words: GivenWords = None
     tags: bool = False
+    order: Order | None = None
     filled_in: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -43,6 +45,7 @@ class Arguments(ModelChoice):
             "dtype": given["dtype"] and str(given["dtype"]).removeprefix("torch."),
             "label_words": copy.deepcopy(given["label_words"]),
             "tags": bool(given["tags"]),
+            "order": None if given["order"] is None else parse_order(given["order"]),
         }
         return cls(**given | plain)
 

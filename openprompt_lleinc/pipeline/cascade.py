@@ -86,7 +86,7 @@ class Cascade:
 
     def __post_init__(self) -> None:
         check_llm_share(self.llm_share)
-        self.settings.check(self.state.task.classes, self.state.task.has_tags)
+        self.settings.check(self.state.task.classes, self.state.task.kind)
 
     @cached_property
     def decision(self) -> Decision:

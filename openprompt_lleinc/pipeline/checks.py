@@ -31,7 +31,7 @@ _LIKENESS = 0.8
 
 def check_fittable(arguments: Arguments, task: Task, rows: Sequence[Row]) -> None:
     """Raise a ``ValueError`` for what would otherwise show only once every text is encoded."""
-    if task.has_tags and arguments.method != "lleinc":
+    if task.kind.is_multilabel and arguments.method != "lleinc":
         raise ValueError(f"The method {arguments.method!r} gives a text one label. For tags, use 'lleinc'.")
     _check_memory(sum(row.label is not None for row in rows), len(task.classes))
 
@@ -60,7 +60,9 @@ def first_scores(setup: Setup, runtime: Runtime) -> Tensor:
 def check_names(setup: Setup, scores: Tensor) -> None:
     """Raise a ``ValueError`` if a class without an example gets the very scores that another class gets."""
     classes = setup.task.classes
-    if setup.task.has_tags or setup.arguments.has_llm or setup.task.has_every_class(setup.store.rows):
+    if setup.task.kind.is_multilabel or setup.arguments.has_llm or setup.task.has_every_class(setup.store.rows):
+        return
+    if setup.task.scale and len({row.label for row in setup.store.labelled.rows}) > 1:
         return
     labels = {row.label for row in setup.store.labelled.rows}
     _, kinds, counts = scores.view(-1, len(classes)).T.unique(dim=0, return_inverse=True, return_counts=True)
@@ -138,7 +140,7 @@ def _note_unused(state: FittedState, runtime: Runtime) -> None:
     if drops_descriptions(union, runtime):
         note("The descriptions are not used, since with them the list of classes is too long for the prompt.")
     unlabelled = state.store.unlabelled
-    if unlabelled.rows and state.task.has_tags:
+    if unlabelled.rows and state.task.kind.is_multilabel:
         note("With tags, no unlabelled text joins the fit. It is kept for suggestions.")
     elif unlabelled.rows and not len(state.head.pseudo_labels):
         note(why_none_joined(state.head, head_features(union, union.unpack(unlabelled.features), runtime)))

@@ -14,6 +14,7 @@ from ..head.decision import DEFAULT_BALANCE, Choice, Decision
 from ..head.examples import Provenance
 from ..head.head import Head
 from ..head.precision import heaviest_of, pooled_thresholds, separate_thresholds, threshold_for
+from ..head.targets import TargetKind
 from ..messages import listed, note, refuse_unknown
 from ..tables.values import UNSURE, Label, label_key
 
@@ -60,7 +61,7 @@ class DecisionSettings(NamedTuple):
     def answering_all(self) -> "DecisionSettings":
         return self._replace(threshold=None, max_novelty=None, precision=None)
 
-    def check(self, classes: Sequence[Label], has_tags: bool) -> None:
+    def check(self, classes: Sequence[Label], kind: TargetKind) -> None:
         """Raise a ``ValueError`` unless the settings are valid for these classes."""
         if not _is_share(self.balance):
             raise ValueError(f"balance must be between 0 and 1, not {self.balance!r}.")
@@ -74,9 +75,9 @@ class DecisionSettings(NamedTuple):
                 raise ValueError(f"{name} must be between 0 and 1, or None, not {value!r}.")
             if UNSURE in classes:
                 raise ValueError(f"With a {name}, no class may be called {UNSURE!r}. Rename that class.")
-        self._mix(classes, torch.ones(len(classes), dtype=torch.float64), has_tags)
+        self._mix(classes, torch.ones(len(classes), dtype=torch.float64), kind)
 
-    def _mix(self, classes: Sequence[Label], usual: Tensor, has_tags: bool) -> Tensor:
+    def _mix(self, classes: Sequence[Label], usual: Tensor, kind: TargetKind) -> Tensor:
         """Classes that are given no share divide what is left, in the proportions of their ``usual`` shares.
 
         If nothing is left, as when a class is added to a whole mix, they keep those shares.
@@ -84,7 +85,7 @@ class DecisionSettings(NamedTuple):
         if self.class_mix is None:
             return usual
         if isinstance(self.class_mix, str) and self.class_mix == "even":
-            return torch.full_like(usual, 0.5 if has_tags else 1 / len(classes))
+            return torch.full_like(usual, kind.even_share(len(classes)))
         if not isinstance(self.class_mix, Mapping):
             raise ValueError(
                 f"class_mix must be None, 'even' or a map from labels to shares, not {self.class_mix!r:.60}."
@@ -95,7 +96,7 @@ class DecisionSettings(NamedTuple):
             if not (_is_share(share) and 0 < share < 1):
                 raise ValueError(f"class_mix gives {classes[column]!r} {share!r}, but a share is above 0 and below 1.")
             class_prior[column] = float(share)
-        if has_tags:
+        if kind.is_multilabel:
             return class_prior
         others = [column for column in range(len(classes)) if column not in shares]
         remainder = 1 - sum(shares.values())
@@ -106,11 +107,11 @@ class DecisionSettings(NamedTuple):
         return class_prior / class_prior.sum()
 
     def decision(self, head: Head, classes: Sequence[Label]) -> Decision:
-        has_tags = head.labelled.has_tags
+        kind = head.labelled.kind
         decision = Decision(
-            class_prior=self._mix(classes, head.class_prior, has_tags),
-            balance_prior=self._mix(classes, head.balance_prior, has_tags),
-            has_tags=has_tags,
+            class_prior=self._mix(classes, head.class_prior, kind),
+            balance_prior=self._mix(classes, head.balance_prior, kind),
+            kind=kind,
             needs_tag=head.needs_tag,
             balance=self.balance,
             least_confidence=self.threshold or 0.0,
@@ -122,7 +123,7 @@ class DecisionSettings(NamedTuple):
         if isinstance(self.precision, Mapping):
             precisions = _by_column(self.precision, classes, "precision")
             return replace(decision, least_probabilities=separate_thresholds(precisions, choice, targets, weights))
-        if has_tags:  # An answer is the whole set of tags.
+        if kind.is_multilabel:  # An answer is the whole set of tags.
             needed = threshold_for(
                 self.precision, choice.confidence, choice.is_right(targets), weights, heaviest_of(weights)
             )
@@ -139,19 +140,18 @@ class DecisionSettings(NamedTuple):
         repeats = all_repeats[rows]
         own_prior = all_repeats[judges] @ examples.targets[judges] / all_repeats[judges].sum()
         class_prior = own_prior if self.class_mix is None else decision.class_prior
-        if decision.has_tags:
+        if decision.kind.is_multilabel:
             is_stated = decision.class_prior != head.class_prior
             class_prior = class_prior.where(is_stated, own_prior)
             ratios = torch.where(targets > 0, class_prior / own_prior, (1 - class_prior) / (1 - own_prior))
             row_weights = ratios[:, is_stated].prod(dim=1)
-            kinds = targets.unique(dim=0, return_inverse=True)[1] if len(rows) else rows
             unjudged = 0.0
         else:
             row_weights = targets @ (class_prior / (repeats @ targets).clamp(min=1))
-            kinds = targets.argmax(dim=1)
             unjudged = float(class_prior[~targets.any(dim=0)].sum())
         # A repeated text makes its class common, but is only one answer on how well that class is told.
-        weights = row_weights * (kinds.bincount(repeats) / kinds.bincount())[kinds]
+        numbers = decision.kind.target_numbers(targets)
+        weights = row_weights * (numbers.bincount(repeats) / numbers.bincount())[numbers]
         choice = decision.choose(head.held_out[rows])
         return HeldOutAnswers(
             choice, targets, weights / weights.mean(), repeats, row_weights, class_prior, unjudged, rows

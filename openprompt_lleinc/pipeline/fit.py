@@ -140,7 +140,7 @@ def without(setup: Setup, texts: Sequence[Text], classes: Sequence[Label]) -> tu
     refuse_unknown(names, list(map(label_key, task.classes)), "the classes")
     gone_labels = {label for label in task.classes if label_key(label) in names}
     rows = [row for row in setup.store.rows if row.key not in gone_texts and row.label not in gone_labels]
-    if task.has_tags:
+    if task.kind.is_multilabel:
         rows = [row._replace(label=row.label and tuple(sorted(set(row.label) - gone_labels))) for row in rows]
     declared = {label: text for label, text in task.declared.items() if label not in gone_labels}
     return replace(setup, task=replace(task, declared=declared)), rows

@@ -22,7 +22,7 @@ def llm_predictions(setup: Setup, texts: Sequence[object]) -> list[Target | None
     for text in texts:
         columns = _named(setup, llm_answer_of(text))
         labels = [setup.task.classes[column] for column in columns or []]
-        predictions.append(None if columns is None else labels if setup.task.has_tags else labels[0])
+        predictions.append(None if columns is None else setup.task.kind.target(labels))
     return predictions
 
 
@@ -35,7 +35,7 @@ def prompt_of(setup: Setup) -> Prompt:
     task = setup.task
     descriptions = (well_formed(task.declared.get(label) or "") for label in task.classes)
     on_one_line = tuple(" ".join(text.split()) for text in descriptions)
-    return Prompt(task.question, task.description.class_names, on_one_line, task.has_tags)
+    return Prompt(task.question, task.description.class_names, on_one_line, task.kind.is_multilabel)
 
 
 def answered(setup: Setup, texts: Sequence[Parts], runtime: Runtime, usage: Usage) -> list[Parts]:

@@ -89,7 +89,7 @@ class PassageFinder:
         features = self._features([(piece,) for piece in pieces_of(text[0], spans)], searched)
         logits = self.stage.head.logits(features)
         novelty = self.stage.head.novelty.of(features.views, logits)
-        if not (self.decision.has_tags or self.stage.head.labelled.is_scored.all()):
+        if not (self.decision.kind.is_multilabel or self.stage.head.labelled.is_scored.all()):
             # A class without examples knows no novelty, and wins whatever is unlike the others' examples. So its
             # passages count by how surely the label words alone make them its own.
             calibration = self.stage.head.calibration
@@ -101,7 +101,7 @@ class PassageFinder:
         if novelty.min() >= whole_novelty:
             return Excerpt(text)
         is_kept = (novelty <= _FAMILIAR).index_fill(0, novelty.argmin(), True) | (novelty.min() == 1)
-        if self.decision.has_tags:  # Each tag may rest on a passage of its own.
+        if self.decision.kind.is_multilabel:  # Each tag may rest on a passage of its own.
             is_kept |= self.decision.choose(logits).chosen.any(dim=1) & (novelty <= HIGH_NOVELTY)
         kept = list(compress(spans, is_kept))
         pieces = pieces_of(text[0], kept)

@@ -65,6 +65,7 @@ class Prediction:
         unsure: Whether the classifier's ``threshold``, ``precision`` or ``max_novelty`` withholds the answer.
         early: Whether the text was answered before all models and templates had read it.
         explanation: ``None`` unless it was asked for.
+        expected: On a scale, the mean of the levels' values under those probabilities.
     """
 
     label: Label | list[Label]
@@ -74,6 +75,7 @@ class Prediction:
     unsure: bool
     early: bool
     explanation: Explanation | None = None
+    expected: float | None = None
 
 
 def predictions(
@@ -84,31 +86,48 @@ def predictions(
     top: int | None = 3,
 ) -> list[Prediction]:
     """In the texts' order."""
-    task = state.task
     found = {}
     for result in results:
-        labels = task.labels(result.choice.chosen)
-        rows_to_explain = [
-            row
-            for row, position in enumerate(result.positions)
-            if (explain(position, labels[row]) if callable(explain) else explain)
-        ]
-        explanations = _explanations(state, texts, result, rows_to_explain, top)
-        if explain is True and not explanations:
-            raise ValueError(
-                f"The method {state.arguments.method!r} has no exact share for each example. Fit with 'lleinc'."
-            )
-        for row, probabilities in enumerate(result.choice.probabilities.tolist()):
-            found[result.positions[row]] = Prediction(
-                label=labels[row],
-                confidence=float(result.choice.confidence[row]),
-                probabilities={task.classes[column]: probabilities[column] for column in task.array_order},
-                novelty=float(result.novelty[row]),
-                unsure=bool(result.is_unsure[row]),
-                early=result.is_early,
-                explanation=explanations.get(row),
-            )
+        found |= predictions_of(state, texts, result, explain, top)
     return [found[position] for position in range(len(texts))]
+
+
+def predictions_of(
+    state: FittedState, texts: list[Text], result: StageResult, explain: WhichToExplain, top: int | None = 3
+) -> dict[int, Prediction]:
+    """One stage's, by the texts' positions."""
+    task = state.task
+    choice = result.choice
+    labels = task.labels(choice.chosen)
+    rows_to_explain = [
+        row
+        for row, position in enumerate(result.positions)
+        if (explain(position, labels[row]) if callable(explain) else explain)
+    ]
+    explanations = _explanations(state, texts, result, rows_to_explain, top)
+    if explain is True and not explanations:
+        raise ValueError(
+            f"The method {state.arguments.method!r} has no exact share for each example. Fit with 'lleinc'."
+        )
+    classes = [task.classes[column] for column in task.array_order]
+    probabilities = choice.probabilities[:, task.array_order].tolist()
+    confidences = choice.confidence.tolist()
+    novelties = result.novelty.tolist()
+    are_unsure = result.is_unsure.tolist()
+    expected = task.scale.expected(choice.probabilities).tolist() if task.scale else [None] * len(labels)
+    return {
+        position: Prediction(
+            label=labels[row],
+            confidence=confidences[row],
+            probabilities=dict(zip(classes, probabilities[row])),
+            novelty=novelties[row],
+            unsure=are_unsure[row],
+            early=result.is_early,
+            explanation=explanations.get(row),
+            expected=expected[row],
+        )
+        for row, position in enumerate(result.positions)
+    }
 
 
 def _explanations(

@@ -59,7 +59,7 @@ class StageFitter:
         task = self.task
         targets = task.targets(self.store.labelled.rows)
         votes = vote_proportions(task, self.store)
-        return Examples(features, targets, self.groups, task.has_tags, votes, provenance_of(self.store.rows))
+        return Examples(features, targets, self.groups, task.kind, votes, provenance_of(self.store.rows))
 
     def inputs(self, positions: list[int], runtime: Runtime) -> tuple[Examples, HeadSettings]:
         """What a head over these featurizers is fitted to, but for any unlabelled rows."""
@@ -94,7 +94,7 @@ class StageFitter:
         union = self.featurizer
         last = last_stage.head
         plan = list(_plan(union, last_stage, runtime))
-        if self.task.has_tags or not last.is_calibrated:
+        if self.task.kind.is_multilabel or not last.is_calibrated:
             can_search = plan and not _cost(union, plan[0][0], runtime) and len(last.novelty.usual)
             return [self.stage(plan[0][0], runtime, _NEVER, last)] if can_search else []
         stages = [self.stage(positions, runtime, margin, last) for positions, margin in plan]

@@ -16,9 +16,11 @@ from ..featurizers.language import HAN
 from ..featurizers.prompt_fields import are_bare_answers, class_names
 from ..head.examples import check_classes
 from ..head.store import Row
+from ..head.targets import NOMINAL, TAGS, Ordinal, TargetKind
 from ..messages import note, refuse_unknown
-from ..tables.values import Label, label_key, labels_in, spellings, well_formed
+from ..tables.values import Label, is_number, label_key, labels_in, number_key, spellings, well_formed
 from .arguments import Arguments, GivenWords
+from .scale import scale_of
 
 Declared = Mapping[Label, str | None]
 
@@ -35,7 +37,7 @@ class Task:
     """
 
     classes: list[Label]
-    has_tags: bool
+    kind: TargetKind
     class_texts: ClassTexts
     question: str | None
     declared: Declared
@@ -46,12 +48,16 @@ class Task:
         classes = classes_of(rows, declared)
         class_texts = as_class_texts(_words_of(rows, classes, declared, arguments))
         question = arguments.question and well_formed(arguments.question)
-        return cls(classes, arguments.tags or has_tags(rows), class_texts, question, declared, tag_columns)
+        return cls(classes, kind_of(rows, classes, arguments), class_texts, question, declared, tag_columns)
 
     @property
     def description(self) -> TaskDescription:
         names = tuple(well_formed(str(label)) for label in self.classes)
-        return TaskDescription(self.question, self.class_texts, class_names=names, has_tags=self.has_tags)
+        return TaskDescription(self.question, self.class_texts, class_names=names, has_tags=self.kind.is_multilabel)
+
+    @property
+    def scale(self) -> Ordinal | None:
+        return self.kind if isinstance(self.kind, Ordinal) else None
 
     @cached_property
     def array_order(self) -> list[int]:
@@ -61,13 +67,14 @@ class Task:
 
     @cached_property
     def table_order(self) -> list[int]:
-        """The classes' positions in tables and charts: as they were declared, and then numbers by their value."""
+        """The classes' positions in tables: along their scale, or as they were declared and then by their value."""
+        if self.scale:
+            return sorted(range(len(self.classes)), key=self.scale.places.__getitem__)
         places = {label: place for place, label in enumerate(self.declared)}
 
         def key(index: int) -> tuple[int, float]:
             label = self.classes[index]
-            is_number = re.fullmatch(r"[-+]?\d+(\.\d+)?", str(label))
-            return places.get(label, len(places)), float(label) if is_number else math.inf
+            return places.get(label, len(places)), float(label) if is_number(label) else math.inf
 
         return sorted(range(len(self.classes)), key=key)
 
@@ -105,8 +112,16 @@ class Task:
 
     def labels(self, chosen: Tensor) -> list[Label | list[Label]]:
         """The label, or the list of tags, that each row of a (rows, classes) mask stands for."""
-        rows = [list(compress(self.classes, row)) for row in chosen.tolist()]
-        return [row if self.has_tags else row[0] for row in rows]
+        return [self.kind.target(list(compress(self.classes, row))) for row in chosen.tolist()]
+
+
+def kind_of(rows: Sequence[Row], classes: Sequence[Label], arguments: Arguments) -> TargetKind:
+    is_multilabel = arguments.tags or has_tags(rows)
+    if arguments.order is None:
+        return TAGS if is_multilabel else NOMINAL
+    if is_multilabel:
+        raise ValueError("A text has one level of a scale, so tags cannot have an order. Leave out one or the other.")
+    return scale_of(arguments.order, classes)
 
 
 def has_tags(rows: Sequence[Row]) -> bool:
@@ -135,22 +150,34 @@ def _words_of(
 ) -> list[list[str]] | None:
     """Each class's label words. A class without an example needs some, unless a large model's answers tell of it."""
     given = arguments.label_words
-    words = words_for(classes, given, declared)
+    words = words_for(classes, given, declared, _gives_numbers_meaning(arguments, classes))
     if given is False and any(declared.values()):
         raise ValueError("label_words=False would leave the classes' descriptions unused. Leave out one or the other.")
     seen = {row.label for row in rows if row.is_example}
     unknown = [label for index, label in enumerate(classes) if label not in seen and not (words and words[index])]
-    # A tag that nothing tells of is merely never given.
-    if unknown and not (has_tags(rows) or arguments.has_llm):
+    # A tag that nothing tells of is merely never given, and a level of a scale is known by its neighbours.
+    if unknown and not (has_tags(rows) or arguments.has_llm or (arguments.order and len(seen) > 1)):
+        numbers = " For numbers, ask a question that says what they mean, and give their order."
         raise ValueError(
             f"Nothing tells what the class {unknown[0]!r} is. A class without an example needs a readable name or a "
-            "description, and so do the classes that it is compared with."
+            f"description, and so do the classes that it is compared with.{numbers if is_number(unknown[0]) else ''}"
         )
     return words
 
 
+def _gives_numbers_meaning(arguments: Arguments, classes: Sequence[Label]) -> bool:
+    """Whether a question asks for a level of a scale, or names the lowest and the highest class."""
+    if not (arguments.question and all(map(is_number, classes))):
+        return False
+    named = set(map(float, re.findall(r"(?<![\d.])-?\d+(?:\.\d+)?", arguments.question)))
+    return bool(arguments.order) or {min(map(float, classes)), max(map(float, classes))} <= named
+
+
 def words_for(
-    classes: Sequence[Label], given: GivenWords, descriptions: Mapping[Label, str | None] | None = None
+    classes: Sequence[Label],
+    given: GivenWords,
+    descriptions: Mapping[Label, str | None] | None = None,
+    reads_numbers: bool = False,
 ) -> list[list[str]] | None:
     """A list for each class, which ends with its description and may be empty; ``None`` if no words are to be used."""
     if given is False:
@@ -161,14 +188,14 @@ def words_for(
     given_words = _by_label_key(given or {})
     chosen = []
     for label in classes:
-        words = list(given_words.get(label_key(label)) or _readable(label))
+        words = list(given_words.get(label_key(label)) or ([number_key(label)] if reads_numbers else _readable(label)))
         description = descriptions.get(label)
         chosen.append([*words, description] if description else words)
 
     wordless = [label for label, words in zip(classes, chosen) if not words]
     named = ", ".join(map(repr, wordless))
     distinct = {repr(words) for words in chosen if words}
-    if not (given_words or any(descriptions.values())):
+    if not (given_words or reads_numbers or any(descriptions.values())):
         # Names that differ only in a number, such as LABEL_0 and LABEL_1, tell the classes apart no better than none.
         distinct = {re.sub(r"\d", "", words) for words in distinct}
     if len(distinct) < 2:

@@ -1,8 +1,10 @@
 """Users' texts and labels, checked and put in one form."""
 
+import math
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from itertools import compress
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -233,6 +235,33 @@ def parse_groups(values: object, count: int) -> list[Hashable] | None:
     return groups
 
 
+def parse_weights(values: object, count: int) -> list[float] | None:
+    if values is None:
+        return None
+    weights = _as_list(values, "weights")
+    if len(weights) != count:
+        raise ValueError(f"There are {count} texts but {len(weights)} weights. Give one for each text.")
+    for index, weight in enumerate(weights):
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise ValueError(f"Weight {index} is {weight!r:.60}, but a weight must be a number that is not negative.")
+    if not any(weights):
+        raise ValueError("Every weight is 0, so there is nothing to count.")
+    return list(map(float, weights))
+
+
+def parse_coders(values: object, count: int) -> list[str] | None:
+    """Who gave each label. Spellings that differ in case or spacing are one person."""
+    if values is None:
+        return None
+    coders = _as_list(values, "coders")
+    if len(coders) != count:
+        raise ValueError(f"There are {count} texts but {len(coders)} coders. Give one for each text.")
+    for index, coder in enumerate(coders):
+        if is_missing(coder):
+            raise ValueError(f"Coder {index} is empty or missing. Say who gave that label.")
+    return list(map(number_key, coders))
+
+
 def rows_of(texts: Sequence[Text], labels: Sequence[Any] | None = None, origin: Origin = Origin.FIT) -> list[Row]:
     return [Row(text_key(text), label, text, origin) for text, label in zip(texts, labels or [None] * len(texts))]
 
@@ -264,6 +293,14 @@ def declared_classes(
     """The classes that need no example, spelt as the rows' labels are."""
     labels = [label for row in rows if row.label is not None for label in labels_in(row.label)]
     return dict.fromkeys(tag_columns) | parse_classes(classes, [*tag_columns, *labels])
+
+
+def with_levels(
+    declared: Mapping[Label, str | None], levels: Sequence[Label], rows: Sequence[Row]
+) -> dict[Label, str | None]:
+    """The declared classes, and the levels of a scale, which need no example either."""
+    known = [*declared, *(label for row in rows if row.label is not None for label in labels_in(row.label))]
+    return parse_classes(levels, known) | dict(declared)
 
 
 def columns_of(texts: object, labels: object, llm_column: str | None = None) -> dict[str, list[str]]:

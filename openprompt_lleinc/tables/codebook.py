@@ -1,8 +1,9 @@
-"""A table of class names, with their descriptions and the codes that stand for them."""
+"""A table of class names, with their descriptions and codes. It may have several variables, each with a question."""
 
 import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -10,41 +11,128 @@ from ..messages import listed, note
 from .columns import find_column
 from .names import USUAL_NAMES, listing, name_key, select
 from .table_file import TableFile
-from .values import is_missing, label_key, number_key
+from .values import Target, is_missing, is_number, label_key, labels_in, number_key
 from .writing import unescaped
 
 _NAME_COLUMNS = [*USUAL_NAMES["label"], "name", "theme", "code"]
 _CODE_COLUMNS = ["code", "value", "number", "id"]
 _DESCRIPTION_COLUMNS = ["description", "definition", "meaning", "描述", "定义"]
+_VARIABLE_COLUMNS = ["variable", "question", "kind"]
+_KINDS = ["nominal", "ordinal", "tags"]
+OWN_SETTINGS = {"question", "tags", "order", "llm_column"}  # These cannot hold for several variables at once.
 
 
-class Codebook(NamedTuple):
-    """Each class's description, which may be empty; and the class of each code."""
+class Variable(NamedTuple):
+    """Each class's description, which may be empty; the class of each code; and any ``question`` and ``kind``."""
 
     descriptions: dict[str, str]
     codes: dict[str, str]
+    question: str = ""
+    kind: str = ""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The classifier's arguments. If a scale's levels all have numbers as their codes, those are its values."""
+        values = {name: float(code) for code, name in self.codes.items() if is_number(code)}
+        order = values if list(values) == list(self.descriptions) else list(self.descriptions)
+        return {
+            "question": self.question or None,
+            "tags": self.kind == "tags",
+            "order": order if self.kind == "ordinal" else None,
+        }
 
 
-def load_codebook(file: TableFile, name_column: str | None = None) -> Codebook:
-    wanted = [[name_column] if name_column else _NAME_COLUMNS, _DESCRIPTION_COLUMNS]
+def check_shared_settings(settings: Mapping[str, Any]) -> None:
+    for name in sorted(OWN_SETTINGS & settings.keys()):
+        if name == "llm_column":
+            raise ValueError("One column of answers cannot serve several variables. Fit a classifier for each.")
+        raise ValueError(f"With several variables, {name} cannot be set. Use the codebook's 'question' and 'kind'.")
+
+
+def load_codebook(file: TableFile, name_column: str | None = None) -> dict[str, Variable]:
+    """The variables by their names. A codebook without a ``variable`` column has one, whose name is empty."""
+    wanted = [[name_column] if name_column else _NAME_COLUMNS, [*_DESCRIPTION_COLUMNS, "variable"]]
     # Names beside descriptions mark a codebook. A sheet of examples that has both is refused, as its names repeat.
     file = replace(file, wanted=wanted, trusts_usual_names=True)
-    table = file.whole()
-    _check_one_variable(table, file)
-    described = _called(table, _DESCRIPTION_COLUMNS)
+    return parse_codebook(file.whole(), file, name_column)
+
+
+def parse_codebook(table: pd.DataFrame, file: TableFile, name_column: str | None = None) -> dict[str, Variable]:
+    variables = _variables(table, file)
+    about_variables = [name for name in _called(table, _VARIABLE_COLUMNS) if name != name_column] if variables else []
+    classes = table.drop(columns=about_variables)
+    described = _called(classes, _DESCRIPTION_COLUMNS)
     if len(described) > 1:
         raise ValueError(
             f"The codebook {file.path} has descriptions under each of {described}. Keep one, or join them."
         )
-    name_column = find_column(table, name_column, "--codebook-column") if name_column else _name_column(table, file)
-    code_columns = [name for name in _called(table, _CODE_COLUMNS) if name != name_column]
-    if not described and len(table.columns) > 1 + len(code_columns):
+    name_column = find_column(classes, name_column, "--codebook-column") if name_column else _name_column(classes, file)
+    code_columns = [name for name in _called(classes, _CODE_COLUMNS) if name != name_column]
+    if not described and len(classes.columns) > 1 + len(code_columns):
         note(f"The codebook {file.path} has no column called 'description', so its classes have none.")
 
-    names = unescaped(_cells(table, [name_column]), file)
+    def variable_of(rows: pd.DataFrame, variable: str) -> Variable:
+        kind = _kind(rows, variable, file) if variable else ""
+        names = unescaped(_cells(rows, [name_column]), file)
+        codes = _cells(rows, code_columns)
+        if kind == "ordinal":  # A scale may have words for its ends alone.
+            names = [name or number_key(code) for name, code in zip(names, codes)]
+        descriptions = _descriptions(list(rows.index), names, _cells(rows, described), file)
+        if not descriptions:
+            raise ValueError(f"The codebook {file.path} has no class{f' for {variable!r}' if variable else ''}.")
+        question = _one_cell(rows, "question", variable, file) if variable else ""
+        return Variable(descriptions, _codes(codes, names, file), question, kind)
+
+    return {name: variable_of(table.iloc[rows], name) for name, rows in (variables or {"": range(len(table))}).items()}
+
+
+def note_uncoded(labels: Sequence[Target], classes: Collection[str], codebook: object) -> None:
+    """A misspelt name in either table would split a class in two."""
+    coded = set(map(number_key, classes))
+    uncoded = sorted({repr(name) for label in labels for name in labels_in(label) if number_key(name) not in coded})
+    if uncoded:
+        note(f"{codebook} lacks these labels, which become classes without a description: {listed(uncoded, 5)}.")
+
+
+def _variables(table: pd.DataFrame, file: TableFile) -> dict[str, list[int]]:
+    """The positions of each variable's rows. A blank cell continues the variable above it, as a merged cell does."""
+    cells = unescaped(_cells(table, _called(table, ["variable"])), file)
+    if not any(cells):
+        return {}
+    spellings: dict[str, str] = {}
+    positions: dict[str, list[int]] = {}
+    name = ""
+    for position, cell in enumerate(cells):
+        name = spellings.setdefault(name_key(cell), cell) if cell else name
+        if name:
+            positions.setdefault(name, []).append(position)
+        elif not all(map(is_missing, table.iloc[position].tolist())):
+            raise ValueError(f"Row {table.index[position]} of the codebook {file.path} names no variable.")
+    return positions
+
+
+def _one_cell(rows: pd.DataFrame, column: str, variable: str, file: TableFile) -> str:
+    """What a column says of a variable, in any or all of its rows."""
+    cells = {label_key(cell): cell for cell in reversed(_cells(rows, _called(rows, [column]))) if cell}
+    if len(cells) > 1:
+        found = listed([f"{cell!r:.80}" for cell in reversed(cells.values())], 3)
+        raise ValueError(f"The codebook {file.path} gives {variable!r} more than one {column}: {found}. Keep one.")
+    return unescaped([next(iter(cells.values()), "")], file)[0]
+
+
+def _kind(rows: pd.DataFrame, variable: str, file: TableFile) -> str:
+    kind = label_key(_one_cell(rows, "kind", variable, file))
+    if kind and kind not in _KINDS:
+        raise ValueError(
+            f"The codebook {file.path} gives {variable!r} the kind {kind!r}, which is none of {', '.join(_KINDS)}."
+        )
+    return kind
+
+
+def _descriptions(numbers: list[int], names: list[str], cells: list[str], file: TableFile) -> dict[str, str]:
     descriptions: dict[str, str] = {}
     rows_by_key: dict[str, int] = {}
-    for number, name, description in zip(table.index, names, _cells(table, described)):
+    for number, name, description in zip(numbers, names, cells):
         if description and not name:
             raise ValueError(f"Row {number} of the codebook {file.path} has a description but no name.")
         if name:
@@ -52,9 +140,7 @@ def load_codebook(file: TableFile, name_column: str | None = None) -> Codebook:
             if earlier != number:
                 raise ValueError(f"Rows {earlier} and {number} of the codebook {file.path} both describe {name!r}.")
             descriptions[name] = description
-    if not descriptions:
-        raise ValueError(f"The codebook {file.path} has no class.")
-    return Codebook(descriptions, _codes(_cells(table, code_columns), names, file))
+    return descriptions
 
 
 def _called(table: pd.DataFrame, wanted: list[str]) -> list[str]:
@@ -67,15 +153,6 @@ def _cells(table: pd.DataFrame, columns: list[str]) -> list[str]:
     if not columns:
         return [""] * len(table)
     return ["" if is_missing(cell) else str(cell).strip() for cell in select(table, columns[:1]).iloc[:, 0].tolist()]
-
-
-def _check_one_variable(table: pd.DataFrame, file: TableFile) -> None:
-    variables = {label_key(cell): repr(cell) for cell in _cells(table, _called(table, ["variable"])) if cell}
-    if len(variables) > 1:
-        raise ValueError(
-            f"The codebook {file.path} has several variables: {listed(list(variables.values()), 5)}. A classifier "
-            "codes one. Give each variable a codebook of its own rows, and fit it with its own --label-column."
-        )
 
 
 def _name_column(table: pd.DataFrame, file: TableFile) -> str:

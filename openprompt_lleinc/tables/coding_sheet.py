@@ -13,7 +13,7 @@ from .values import Label, is_missing, label_key, number_key
 
 CHECKED = "checked_label"  # An input may have true labels here, which need no second coding.
 _PREDICTED = re.compile(
-    r"(prediction|confidence|novelty|example(_share|_guessed)?|answer_share|early|passage)(_\d+)?|p\(.*\)"
+    r"(prediction|confidence|expected|novelty|example(_share|_guessed)?|answer_share|early|passage)(_\d+)?|p\(.*\)"
 )
 _BETWEEN_TAGS = re.compile(r"""[;,|#'"\[\]]""")
 
@@ -27,9 +27,11 @@ def coding_sheet(
     if not own or set(own) & set(text_columns):
         own = ["label"]
     own_keys = set(map(label_key, own))
+    # With several variables, predict starts each of its columns with a variable's name.
+    prefixes = [name[: -len("prediction")] for name in map(str, rows.columns) if re.fullmatch("(.+_)?prediction", name)]
 
     def is_answer(name: str, column: pd.Series) -> bool:
-        is_predicted = "prediction" in rows.columns and _PREDICTED.fullmatch(name)
+        is_predicted = any(name.startswith(own) and _PREDICTED.fullmatch(name[len(own) :]) for own in prefixes)
         is_named_so = label_key(name) in {"label", CHECKED, *own_keys}
         return name not in (*text_columns, DRAWN_FROM) and bool(is_predicted or is_named_so or _holds(column, classes))
 

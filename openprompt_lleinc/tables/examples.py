@@ -82,7 +82,7 @@ def labelled_rows(table: pd.DataFrame, columns: Columns, known: KnownLabels, ask
         note("Every row has one label, so they are classes. If a text may have several, fit with --tags.")
         kept = [label for (label,) in kept]
     _note_placeholders(kept, known)
-    return LabelledRows(numbers, texts, _of_one_type(_decoded(kept, columns.codes, known)))
+    return LabelledRows(numbers, texts, of_one_type(decoded(kept, columns.codes, known)))
 
 
 def check_first_label(numbers: list[int], labels: list[Target], file: TableFile) -> None:
@@ -111,7 +111,7 @@ def _note_placeholders(labels: list[Target], known: KnownLabels) -> None:
         note(f"{name!r} is a class like any other. If it marks rows that have no label, empty those cells.")
 
 
-def _decoded(labels: list[Target], codes: Mapping[str, str], known: KnownLabels) -> list[Target]:
+def decoded(labels: list[Target], codes: Mapping[str, str], known: KnownLabels) -> list[Target]:
     """The labels, with each of a codebook's codes replaced by its class. A class's own name is never a code."""
     classes = set(map(number_key, [*known.classes, *codes.values()]))
     others = {number_key(name) for label in labels for name in labels_in(label)} - classes if codes else set()
@@ -125,13 +125,13 @@ def _decoded(labels: list[Target], codes: Mapping[str, str], known: KnownLabels)
     pairs = [f"{code} is {name!r}" for code, name in codes.items() if code in others]
     note(f"The labels are the codebook's codes: {listed(pairs, 5)}.")
 
-    def decoded(name: Any) -> Any:
+    def named(name: Any) -> Any:
         return codes[number_key(name)] if number_key(name) in others else name
 
-    return [list(map(decoded, label)) if isinstance(label, list) else decoded(label) for label in labels]
+    return [list(map(named, label)) if isinstance(label, list) else named(label) for label in labels]
 
 
-def _of_one_type(labels: list[Target]) -> list[Target]:
+def of_one_type(labels: list[Target]) -> list[Target]:
     """A workbook's column may mix numbers with text. All labels are then text."""
     kinds = {type(name) for label in labels for name in labels_in(label)}
     if kinds in ({int}, {bool}, {float}, {int, float}):

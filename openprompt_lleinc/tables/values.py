@@ -95,6 +95,10 @@ def number_key(label: Label) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", label_key(label))
 
 
+def is_number(label: Label) -> bool:
+    return bool(re.fullmatch(r"[-+]?\d+(\.\d+)?", str(label)))
+
+
 def spellings(classes: Sequence[Label]) -> dict[str, Label]:
     """The classes by the keys of their spellings. A saved classifier may have both ``1`` and ``1.0`` as classes."""
     whole = {number_key(name): name for name in classes if re.fullmatch(r"-?\d+", number_key(name))}

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -36,6 +36,28 @@ def write_table(
         return _separated(frames, sys.stdout, None, verbatim)
     with out.replacing() as draft:
         write_as(format_of(out.path), frames, draft, verbatim, like)
+
+
+def by_variable(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The variables' tables as one, whose first column names them. A plain classifier's stays as it is."""
+    if "" in tables:
+        return tables[""]
+    whole = pd.concat(tables, names=["variable"]).reset_index("variable").reset_index(drop=True)
+    for name in {"class", "label", "rival"}.intersection(whole.columns):
+        if len({type(cell) for cell in whole[name] if cell is not None}) > 1:  # Parquet needs one type in a column.
+            whole[name] = pd.Series(
+                [None if cell is None else str(plain_cell(cell)) for cell in whole[name]], dtype=object
+            )
+    return whole
+
+
+def write_figures(table: pd.DataFrame, out: Output, verbatim: bool, like: TableFile) -> None:
+    """Write a table of results, rounded, and with decimal commas if the file that it is ``like`` needs those."""
+    figures = [name for name in table.columns if name != "class" and pd.api.types.is_float_dtype(table[name])]
+    table = table.round(dict.fromkeys(figures, 4))
+    if needs_decimal_commas(out.path, like) and not verbatim:
+        table[figures] = table[figures].map(lambda figure: str(figure).replace(".", ","), na_action="ignore")
+    write_table([table], out, verbatim, like)
 
 
 def write_as(
@@ -70,13 +92,13 @@ def check_fits(frames: Iterable[pd.DataFrame], kind: str) -> None:
                     _workbook_value(cell, number)
 
 
-def _has_semicolons(like: TableFile | None) -> bool:
+def has_semicolons(like: TableFile | None) -> bool:
     return bool(like and like.dialect.separator == ";")
 
 
 def needs_decimal_commas(path: Path | None, like: TableFile) -> bool:
     """Where Excel parts cells with semicolons, it misreads a decimal point."""
-    return path is not None and format_of(path) == "csv" and _has_semicolons(like)
+    return path is not None and format_of(path) == "csv" and has_semicolons(like)
 
 
 def plain_cell(cell: object) -> object:
@@ -121,7 +143,7 @@ def _separated(
 ) -> None:
     changed = 0
     columns = None
-    separator = "\t" if tabs else ";" if _has_semicolons(like) else ","
+    separator = "\t" if tabs else ";" if has_semicolons(like) else ","
 
     def safe(cell: object) -> object:
         nonlocal changed

@@ -13,13 +13,14 @@ from transformers.utils import ModelOutput
 
 from ..featurizers import ALL_VIEWS, Featurizer, LanguageModel, States, View, same_states
 from ..featurizers.states import ViewedOutput
-from ..head.examples import Examples, one_hot, rank_in_class
+from ..head.examples import Examples, rank_in_class
 from ..head.features import Features
 from ..head.fit import HeadSettings, fit_head
 from ..head.head import Head
 from ..head.pseudo_labels import why_none_joined
 from ..head.scorer import METHODS
 from ..head.store import ExampleStore, Row
+from ..head.targets import one_hot
 from ..messages import listed, note, refuse_unknown
 from ..quantization import dtype_of
 from .base import LearningVerbalizer

@@ -12,7 +12,7 @@ import pandas as pd
 import pexpect
 import pytest
 from openprompt_lleinc import PromptClassifier
-from openprompt_lleinc.cli import workflows
+from openprompt_lleinc.cli import fitting
 from openprompt_lleinc.cli.inputs import InputTable, SavedFolder
 
 import tiny
@@ -216,7 +216,7 @@ def test_two_additions_at_once_both_count(fit):
         Path(f"{number}.csv").write_text(f"text,label\n{NEW[number]},food\n")
     with ThreadPoolExecutor(2) as pool:
         folder = SavedFolder(Path("saved"), None, None, None)
-        list(pool.map(workflows.add, [folder] * 2, [InputTable(Path(f"{number}.csv")) for number in (0, 1)]))
+        list(pool.map(fitting.add, [folder] * 2, [InputTable(Path(f"{number}.csv")) for number in (0, 1)]))
     assert sorted(text for text, _ in saved_rows()[15:]) == sorted(NEW[:2])
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.cli import predicting, project
+from openprompt_lleinc.pipeline import variables
 from openprompt_lleinc.tables import table_file
 from tqdm import tqdm
 
@@ -25,7 +26,7 @@ def work(fit, monkeypatch):
     pd.DataFrame({"text": TEXTS}).to_csv("in.csv", index=False)
     monkeypatch.setattr(project, "_BATCH_COST", 1)
     monkeypatch.setattr(table_file, "CHUNK", 8)
-    upstream = project.Project.classify_part
+    upstream = variables.classify_together
 
     class Work(list):
         stop_at = None
@@ -33,14 +34,14 @@ def work(fit, monkeypatch):
 
     done = Work()
 
-    def classify_part(classifier, texts, explain):
+    def classify_together(cascades, texts, explain):
         if texts and len(done) == done.stop_at:
             done.stop_at = None
             os.kill(os.getpid(), done.stop_by)
         done.extend(texts)
-        return upstream(classifier, texts, explain)
+        return upstream(cascades, texts, explain)
 
-    monkeypatch.setattr(project.Project, "classify_part", classify_part)
+    monkeypatch.setattr(variables, "classify_together", classify_together)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     yield done
     signal.signal(signal.SIGINT, handler)

@@ -12,6 +12,7 @@ from openprompt_lleinc.evaluation.prevalence import (
     labels_to_halve,
     most_remaining,
 )
+from openprompt_lleinc.head.targets import NOMINAL
 from scipy.stats import binomtest
 
 MIX = [0.72, 0.25, 0.03]
@@ -26,12 +27,12 @@ def population(skill, rows=1500):
 
 def shares_of(probabilities, targets, rows):
     stratum = Stratum(len(targets), probabilities.mean(dim=0), probabilities[rows], targets[rows])
-    return estimated_shares(stratum, fitted_slope([stratum]), has_tags=False)
+    return estimated_shares(stratum, fitted_slope([stratum]), NOMINAL)
 
 
 def test_without_a_slope_it_is_the_samples_wilson_interval():
     targets = population(0)[1][:100]
-    shares = estimated_shares(Stratum(10**12, targets[0], targets, targets), 0.0, has_tags=False)
+    shares = estimated_shares(Stratum(10**12, targets[0], targets, targets), 0.0, NOMINAL)
     for column, count in enumerate(targets.sum(dim=0).long().tolist()):
         expected = [count / 100, *binomtest(count, 100).proportion_ci(method="wilson")]
         assert [float(values[column]) for values in shares] == pytest.approx(expected, abs=1e-6)

@@ -5,11 +5,12 @@ import pytest
 import torch
 from openprompt_lleinc.head import calibration
 from openprompt_lleinc.head.calibration import Calibration
-from openprompt_lleinc.head.examples import Examples, one_hot
+from openprompt_lleinc.head.examples import Examples
 from openprompt_lleinc.head.features import Features
 from openprompt_lleinc.head.fit import HeadSettings, fit_head
 from openprompt_lleinc.head.hyperparameters import HYPERPARAMETERS
 from openprompt_lleinc.head.ridge import KernelRidge, PrimalRidge
+from openprompt_lleinc.head.targets import NOMINAL, TAGS, one_hot
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 from sklearn.metrics import recall_score
@@ -30,7 +31,7 @@ def test_it_converges_to_the_most_probable_weights_and_biases(has_tags, monkeypa
     labels = torch.tensor([0] * 20 + [1] * 7 + [2] * 3)
     targets = one_hot(labels)
     scores, words = (strength * targets + torch.randn(30, 3) / 2 for strength in (0.8, 0.4))
-    examples = Examples.of(Features([torch.randn(30, 2)], words), targets, has_tags)
+    examples = Examples.of(Features([torch.randn(30, 2)], words), targets, TAGS if has_tags else NOMINAL)
     prior = Calibration.prior(examples, ["cosines"], HYPERPARAMETERS)
     sizes = targets.sum(dim=0).numpy()
     centred = (words - (words.sum(dim=0) + words.mean(dim=1, keepdim=True)) / 31 if has_tags else words).numpy()

@@ -7,10 +7,11 @@ import pytest
 import torch
 from openprompt_lleinc.head.class_prior import default_prior
 from openprompt_lleinc.head.decision import Decision
-from openprompt_lleinc.head.examples import Examples, one_hot
+from openprompt_lleinc.head.examples import Examples
 from openprompt_lleinc.head.features import Features
 from openprompt_lleinc.head.hyperparameters import HYPERPARAMETERS
 from openprompt_lleinc.head.precision import pooled_thresholds, separate_thresholds, share_interval, threshold_for
+from openprompt_lleinc.head.targets import TAGS, one_hot
 from scipy.stats import binomtest
 
 MIX = torch.tensor([0.9, 0.08, 0.02], dtype=torch.float64)
@@ -37,7 +38,7 @@ def test_the_answer_has_the_largest_probability_over_a_power_of_its_share(balanc
 @pytest.mark.parametrize("balance", [0, 0.5, 1])
 def test_a_tag_is_a_choice_between_two_classes(balance):
     logits = 2 * torch.randn(50, 3, dtype=torch.float64)
-    choice = Decision(MIX, MIX, has_tags=True, balance=balance).choose(logits)
+    choice = Decision(MIX, MIX, TAGS, balance=balance).choose(logits)
     for tag, share in enumerate(MIX.tolist()):
         class_prior = torch.tensor([1 - share, share], dtype=torch.float64)
         as_classes = Decision(class_prior, class_prior, balance=balance).choose(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from openprompt_lleinc.head import kernel, scaling
-from openprompt_lleinc.head.examples import Examples, balanced_weights, one_hot
+from openprompt_lleinc.head.examples import Examples, balanced_weights
 from openprompt_lleinc.head.features import Features
 from openprompt_lleinc.head.fit import HeadSettings, fit_head
 from openprompt_lleinc.head.head import Head
@@ -14,6 +14,7 @@ from openprompt_lleinc.head.hyperparameters import HYPERPARAMETERS
 from openprompt_lleinc.head.papers.settings import ManifoldSettings
 from openprompt_lleinc.head.scaling import ViewScaler
 from openprompt_lleinc.head.scorer import METHODS
+from openprompt_lleinc.head.targets import NOMINAL, TAGS, one_hot
 
 from references import blobs, examples_of, head_of, kernel_ridge_scores
 
@@ -27,7 +28,7 @@ def worded(counts, has_tags=False):
         Features(rows.split(6, dim=1), 2 * one_hot(labels, len(counts)) + torch.randn(len(rows), len(counts)))
         for rows, labels in ((X, y), (Q, truth))
     )
-    return Examples.of(examples, one_hot(y, len(counts)), has_tags), queries
+    return Examples.of(examples, one_hot(y, len(counts)), TAGS if has_tags else NOMINAL), queries
 
 
 @pytest.mark.parametrize("most", [5000, 1], ids=["curved", "linear"])

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openprompt_lleinc import LLEINC
 from openprompt_lleinc.head import kernel, ridge
-from openprompt_lleinc.head.examples import Examples, one_hot
+from openprompt_lleinc.head.examples import Examples
 from openprompt_lleinc.head.features import Features
 from openprompt_lleinc.head.fit import HeadSettings, fit_head
 from openprompt_lleinc.head.papers.settings import PrototypeSettings
+from openprompt_lleinc.head.targets import one_hot
 from scipy.stats import ortho_group
 
 from references import FEW_NEIGHBOURS, PAPER, VARIANTS, blobs, head_of, kernel_ridge_scores

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 from openprompt_lleinc.head import pseudo_labels as unlabelled
-from openprompt_lleinc.head.examples import Examples, one_hot
+from openprompt_lleinc.head.examples import Examples
 from openprompt_lleinc.head.features import Features
 from openprompt_lleinc.head.fit import HeadSettings, fit_head
 from openprompt_lleinc.head.hyperparameters import HYPERPARAMETERS
+from openprompt_lleinc.head.targets import one_hot
 
 
 def blobs(counts, seed, distance=3.5):

@@ -9,10 +9,11 @@ import pytest
 import torch
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.head.calibration import Calibration
-from openprompt_lleinc.head.examples import Examples, one_hot
+from openprompt_lleinc.head.examples import Examples
 from openprompt_lleinc.head.features import ANSWERS, Features
 from openprompt_lleinc.head.hyperparameters import HYPERPARAMETERS
 from openprompt_lleinc.head.reliability import reliance_on
+from openprompt_lleinc.head.targets import one_hot
 from sklearn.model_selection import cross_val_score
 
 from internals import fitted_state, runtime_of

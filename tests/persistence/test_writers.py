@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from openprompt_lleinc import PromptClassifier
-from openprompt_lleinc.cli import workflows
+from openprompt_lleinc.cli import fitting as commands
 from openprompt_lleinc.cli.inputs import InputTable, SavedFolder
 from openprompt_lleinc.persistence import folder as saved_folder
 from openprompt_lleinc.persistence.locking import locked
@@ -45,10 +45,10 @@ def test_a_fit_and_an_addition_that_overlap_both_count(fit, monkeypatch, first):
     Path("more.csv").write_text(f"text,label\n{NEW[0]},food\n")
     saved = Path("saved")
     jobs = {
-        "fit": lambda: workflows.fit(
-            InputTable(Path("train.csv")), None, {}, None, None, saved, False, tags=None, threshold=0.3
+        "fit": lambda: commands.fit(
+            commands.FitInputs(InputTable(Path("train.csv")), None, {}), saved, False, threshold=0.3
         ),
-        "add": lambda: workflows.add(SavedFolder(saved, None, None, None), InputTable(Path("more.csv"))),
+        "add": lambda: commands.add(SavedFolder(saved, None, None, None), InputTable(Path("more.csv"))),
     }
     start_first = jobs.pop(first)
     upstream = fitting.fit_rows

@@ -73,7 +73,8 @@ def test_a_bad_codebook_gets_its_cause(fit, content, message):
 def test_the_names_descriptions_and_codes_of_a_codebook(tmp_path, content, column, descriptions, codes):
     (tmp_path / "codes.csv").write_text(content)
     expected = dict(zip(["food", "sky"], descriptions)), codes
-    assert load_codebook(TableFile(tmp_path / "codes.csv"), column) == expected
+    (variable,) = load_codebook(TableFile(tmp_path / "codes.csv"), column).values()
+    assert (variable.descriptions, variable.codes) == expected
 
 
 def test_codes_stand_for_their_names_in_this_table_and_in_later_ones(fit):

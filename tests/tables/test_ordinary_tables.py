@@ -125,7 +125,7 @@ def test_a_table_further_down_its_sheet_is_a_rival(other):
 
 def test_a_codebook_is_found_beside_its_examples():
     write_book(Data=PLAIN, Codes=[("Theme", "Definition"), ("food", "meals"), ("sky", "weather")])
-    assert load_codebook(TableFile(Path("a.xlsx"))).descriptions == {"food": "meals", "sky": "weather"}
+    assert load_codebook(TableFile(Path("a.xlsx")))[""].descriptions == {"food": "meals", "sky": "weather"}
 
 
 @pytest.mark.parametrize("subjects", [["Help"], ["Help", "Urgent"], ["Help", "Urgent", "Problem"]])

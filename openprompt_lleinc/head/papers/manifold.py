@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..examples import one_hot
+from ..targets import one_hot
 from .neighbours import LocalNeighbourhood
 
 
