@@ -13,6 +13,7 @@ SUBJECTS = {
     "episodes": ["episodes"],
     "hyperparameters": ["hyperparameters"],
     "intervals": ["assumptions", "intervals"],
+    "studies": ["studies"],
     "labelling": ["labelling"],
     "large-models": ["large_models"],
     "students": ["students"],

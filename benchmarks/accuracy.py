@@ -31,7 +31,7 @@ from .peers import setfit_predictions, tfidf_predictions, zero_shot_predictions
 
 PEERS = ("setfit", "tfidf", "zero-shot")
 PLOTTED_METHODS = {
-    "best": ("The default preset", "#0072b2"),
+    "balanced": ("The default preset", "#0072b2"),
     "fast": ("fast", "#009e73"),
     "tfidf": ("TF-IDF with logistic regression", "#999999"),
 }
@@ -109,7 +109,7 @@ def scores_by_draw(args, method, task):
 
 @benchmark(
     "data",
-    methods=["best"],
+    methods=["balanced"],
     tasks=MAIN_TASKS,
     settings=["none", "2 of each", "8 of each", "128 at random"],
     draws=5,

@@ -15,6 +15,7 @@ PRESETS = ["fast", "balanced", "best"]
 POSITIONALS = {
     "data": {"type": Path, "help": "a folder for each task, with train.jsonl and test.jsonl"},
     "stored": {"type": Path, "nargs": "+", "help": "files or folders that `episodes store` wrote"},
+    "calls": {"type": Path, "help": "a CSV file with the column answer, and one for each of six scales"},
     "votes": {"type": Path, "help": "a CSV file with the columns id, text, variable and label"},
 }
 FLAGS = {
@@ -35,6 +36,7 @@ FLAGS = {
     "templates": {"nargs": "+", "help": "in place of the model's default ones"},
     "described": {"action": "store_true", "help": "give the task's question and descriptions"},
     "undescribed": {"nargs": "+", "help": "classes that are to lose their descriptions"},
+    "shortest": {"type": int, "help": "take so many classes of the shortest texts, in place of random ones"},
     "undeclared": {"action": "store_true", "help": "the classifier knows only its examples' classes"},
     # The rows and the draws.
     "tasks": {"nargs": "+", "help": "the tasks' names"},

@@ -66,7 +66,9 @@ def audit(classifier, pool, seed):
     return train.text[flipped].isin(first.text).mean()
 
 
-@benchmark("data", model="best", tasks=["sst2", "agnews", "trec", "banking77"], draws=5, test_rows=400, **CLASSIFIER)
+@benchmark(
+    "data", model="balanced", tasks=["sst2", "agnews", "trec", "banking77"], draws=5, test_rows=400, **CLASSIFIER
+)
 def quality(args):
     """The calibration error, the gain from suggested rows, and the flipped labels that an audit finds."""
     classifier = classifier_for(args, args.model)
@@ -164,7 +166,7 @@ def adding(args):
     print(f"lleinc --help: {np.median(helped):.2f} s, the median of five")
 
 
-@benchmark("data", models=[MPNET, "best"], test_rows=400, **CLASSIFIER)
+@benchmark("data", models=[MPNET, "balanced"], test_rows=400, **CLASSIFIER)
 def waits(args):
     """The wait from a key to the next text in a real terminal, for someone who answers once a second."""
     pool, test = balanced_pool(args, "banking77")

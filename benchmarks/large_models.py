@@ -54,7 +54,7 @@ def _figures(local, rows, classes, labels, seed):
     return figures | {"shuffled": joined.score(shuffled.loc[test.index], test.label)}
 
 
-@benchmark("data", model="best", tasks=RECORDED_TASKS, labels=[0, 16, 32, 128], draws=5, rows=450, **CLASSIFIER)
+@benchmark("data", model="balanced", tasks=RECORDED_TASKS, labels=[0, 16, 32, 128], draws=5, rows=450, **CLASSIFIER)
 def recorded(args):
     """The accuracy with and without the recorded answers, by the number of random labels."""
     found = {}
@@ -69,7 +69,7 @@ def recorded(args):
     print(by_task.round(1).to_string(), by_task.groupby(level=0).mean().round(1).to_string(), sep="\n\n")
 
 
-@benchmark("data", model="best", tasks=["media_bias"], examples=100, draws=100, rows=450, **CLASSIFIER)
+@benchmark("data", model="balanced", tasks=["media_bias"], examples=100, draws=100, rows=450, **CLASSIFIER)
 def counting(args):
     """The width of `count`'s intervals and how often they hold, with and without the answers."""
     found = []
@@ -120,7 +120,7 @@ class _SlowReply(BaseHTTPRequestHandler):
         """It prints nothing."""
 
 
-@benchmark("data", model="best", tasks=["media_bias"], examples=32, rows=450, dtype=None)
+@benchmark("data", model="balanced", tasks=["media_bias"], examples=32, rows=450, dtype=None)
 def server(args):
     """The texts that are classified in a second, when each reply takes a second."""
     args.cache = None

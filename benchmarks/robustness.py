@@ -135,6 +135,7 @@ def among_sentences(texts, sentences, count, random):
     draws=2,
     first_seed=0,
     test_rows=60,
+    shortest=None,
     **CLASSIFIER,
 )
 def requests(args):
@@ -146,6 +147,8 @@ def requests(args):
             random = np.random.default_rng(seed)
             pool, _ = balanced_pool(args, task)
             classes = random.permutation(sorted(set(pool.label)))[:10]
+            if args.shortest:
+                classes = pool.text.str.len().groupby(pool.label).mean().nsmallest(args.shortest).index
             train = draw_shots(pool[pool.label.isin(classes)], 8, seed)
             test = load_rows(args, task, "test")
             test = test[test.label.isin(classes)].head(args.test_rows)

@@ -45,7 +45,7 @@ def throughput(args):
             print(f"{model} on {task} at {shots} shots: {rate:.1f} texts a second", flush=True)
 
 
-@benchmark("data", test_rows=100, models=["best", "fast"], tasks=["complaints", "sst2"], dtypes=["float32", "int8"])
+@benchmark("data", test_rows=100, models=["balanced", "fast"], tasks=["complaints", "sst2"], dtypes=["float32", "int8"])
 def precisions(args):
     """Each precision's texts a second and score, and the share of its predictions that the first one makes too."""
     for model, task in product(args.models, args.tasks):
@@ -94,7 +94,7 @@ def lengths(args):
         print(f"A text of {count} words: {seconds(classifier.predict, [' '.join(words[:count])]):.1f} s")
 
 
-@benchmark("data", test_rows=400, model="best")
+@benchmark("data", test_rows=400, model="balanced")
 def memory(args):
     """The peak memory with a codebook, and so with all of a preset's models, for 8 shots and 64 texts."""
     codebook = load_codebook(args, "complaints")
@@ -108,7 +108,7 @@ def _fit_and_predict(model, codebook, pool, test):
     classifier.fit(train.text, train.label, classes=codebook["descriptions"]).predict(test.text[:64])
 
 
-@benchmark("data", test_rows=400, model="best", tasks=["sst2", "agnews", "trec"], **CLASSIFIER)
+@benchmark("data", test_rows=400, model="balanced", tasks=["sst2", "agnews", "trec"], **CLASSIFIER)
 def early(args):
     """How many times as fast early predictions are at 16 shots. `accuracy presets` gives what they cost."""
     for task in args.tasks:

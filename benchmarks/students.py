@@ -16,7 +16,7 @@ from .harness import CLASSIFIER, benchmark, classifier_for
 
 @benchmark(
     "data",
-    model="best",
+    model="balanced",
     tasks=["complaints", "counterfactual_en", "agnews", "clinc150"],
     student=None,
     seed=0,

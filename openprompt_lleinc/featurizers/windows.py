@@ -12,6 +12,7 @@ from .templates import clipped
 Span = tuple[int, int]
 _SPARE_TOKENS = 8  # A window leaves these for the mask, the special tokens and a sentence encoder's own prompt.
 _SENTENCE = re.compile(r"\S.*?(?:[.!?][\"')”’]*(?=\s)|[。！？]|$)", re.MULTILINE)
+_BEFORE_CAPITAL = re.compile(r"[a-z0-9](?= [A-Z])")
 
 
 def _sentences(text: str) -> Iterator[Span]:
@@ -97,6 +98,21 @@ def passages(text: str, size: int) -> list[Span]:
             start = _word_start(text, start + size // 2, start + size // 4)
         found.append((start, end))
     return [(start, end) for start, end in found if text[start:end].strip()]
+
+
+def statements(text: str, size: int) -> list[Span]:
+    """The sentences within three times ``size`` characters, and their starts that may have lost a full stop."""
+    found = []
+    for start, end in _sentences(text):
+        stops = [capital.end() for capital in islice(_BEFORE_CAPITAL.finditer(text, start, end), 2)]
+        found += [(start, stop) for stop in [*stops, end] if size / 3 < stop - start < 3 * size]
+    return found
+
+
+def whole_ends(text: str, spans: Sequence[Span], statement_spans: Sequence[Span]) -> list[int]:
+    """How many of each span's two ends are those of a sentence or of a statement."""
+    starts, ends = map(set, zip(*_sentences(text), *statement_spans))
+    return [(start in starts) + (end in ends) for start, end in spans]
 
 
 def pieces_of(text: str, spans: Iterable[Span]) -> list[str]:

@@ -64,7 +64,7 @@ class Decision:
     def choose(self, logits: Tensor) -> Choice:
         kind = self.kind
         probabilities = kind.probabilities(logits + kind.prior_logits(self.class_prior))
-        preferences = kind.preferences(logits + self.leaning)
+        preferences = kind.probabilities(logits + self.leaning)
         if self.needs_tag:
             nearest = preferences.argmax(dim=1, keepdim=True)
             preferences = preferences.scatter(1, nearest, preferences.gather(1, nearest).clamp(min=0.5))

@@ -58,6 +58,12 @@ class Reconstruction:
                     residuals[rows] = 1 - (products @ basis.inverse * products).sum(dim=1)
         return residuals
 
+    def likeness(self, views: Views, labels: Tensor) -> Tensor:
+        """(rows,), each row's cosine to what its class rebuilds of it, plus that to the classes' mean direction."""
+        means = [self._basis(label).rows.mean(dim=0) for label in self.examples.labels.unique().tolist()]
+        direction = normalize(torch.stack(means).sum(dim=0).double(), dim=0)
+        return (1 - self.residuals(views, labels)).clamp(min=0).sqrt() + self._joined(views) @ direction
+
     def held_out_residuals(self) -> tuple[Tensor, Tensor]:
         """The positions of the examples that their class can spare, and what each leaves without its group."""
         rows = [torch.zeros(0, dtype=torch.long)]

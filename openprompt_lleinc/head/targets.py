@@ -1,5 +1,6 @@
 """The kinds of target: one class, one level of a scale, or any number of tags. Each has its own arithmetic."""
 
+import math
 from dataclasses import dataclass
 from itertools import compress
 from typing import TypeVar
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 Name = TypeVar("Name")
+_NEIGHBOUR_WEIGHT = 0.6  # It falls with the square of the distance, as a Gaussian does.
 
 
 def one_hot(labels: Tensor, classes: int = -1) -> Tensor:
@@ -44,10 +46,6 @@ class Nominal:
     def centred(self, scores: Tensor) -> Tensor:
         """The scores without any part that changes no probability."""
         return scores - scores.mean(dim=1, keepdim=True)
-
-    def preferences(self, logits: Tensor) -> Tensor:
-        """Probabilities whose favourite is the prediction."""
-        return self.probabilities(logits)
 
     def preferred(self, preferences: Tensor) -> Tensor:
         return one_hot(preferences.argmax(dim=1), preferences.shape[1]).bool()
@@ -105,6 +103,18 @@ class Ordinal(Nominal):
     def of_classes(self, kept: Tensor) -> "Ordinal":
         return Ordinal(tuple(compress(self.places, kept)), tuple(compress(self.values, kept)))
 
+    def shared(self, targets: Tensor) -> Tensor:
+        """A level teaches its neighbours too. The ends have fewer, so each weight is divided by both levels' totals.
+
+        The result tells the levels apart as much in all as the targets do, so a scale of two levels shares nothing.
+        """
+        places = targets.new_tensor(self.places)
+        weights = _NEIGHBOUR_WEIGHT ** (places[:, None] - places).square()
+        totals = weights.sum(dim=0).sqrt()
+        contrasts = self.centred(weights / totals / totals[:, None])
+        gain = math.sqrt(len(places) - 1) / contrasts.norm() if len(places) > 1 else 0
+        return targets @ (gain * contrasts + 1 / len(places))
+
     def expected(self, probabilities: Tensor) -> Tensor:
         return probabilities @ probabilities.new_tensor(self.values)
 
@@ -135,9 +145,6 @@ class Tags:
 
     def centred(self, scores: Tensor) -> Tensor:
         return scores
-
-    def preferences(self, logits: Tensor) -> Tensor:
-        return self.probabilities(logits)
 
     def preferred(self, preferences: Tensor) -> Tensor:
         return preferences >= 0.5

@@ -122,7 +122,8 @@ def _from_format_4(index: Index) -> Index:
         for owner in positions
     ]
     stages = [
-        stage | {"featurizers": sorted({positions[owners[block]] for block in stage["blocks"]})}
+        stage
+        | {"featurizers": sorted({positions[owners[block]] for block in stage["blocks"]}), "ranks_passages": False}
         for stage in index["stages"]
     ]
     names = [model["name"] for model in index["models"]]

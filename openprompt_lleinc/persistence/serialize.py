@@ -100,7 +100,12 @@ def content_of(cascade: Cascade, columns: Columns) -> Content:
 
 
 def _stage_entry(stage: Stage) -> dict[str, Any]:
-    return {"featurizers": stage.positions, "margin": stage.least_margin, "search_novelty": stage.search_novelty}
+    return {
+        "featurizers": stage.positions,
+        "margin": stage.least_margin,
+        "search_novelty": stage.search_novelty,
+        "ranks_passages": stage.ranks_passages,
+    }
 
 
 def _row_entry(row: Row) -> dict[str, Any]:
@@ -200,7 +205,9 @@ def _classifier(content: Content) -> SavedClassifier:
     stages = []
     for position, entry in enumerate(index["stages"]):
         head = _head(setup, entry["featurizers"], section(tensors, f"stage{position}"))
-        stages.append(Stage(entry["featurizers"], head, entry["margin"], entry["search_novelty"]))
+        stages.append(
+            Stage(entry["featurizers"], head, entry["margin"], entry["search_novelty"], entry["ranks_passages"])
+        )
     decision_settings = DecisionSettings(**{name: settings[name] for name in DecisionSettings._fields})
     return SavedClassifier(
         setup,

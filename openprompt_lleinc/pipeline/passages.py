@@ -7,11 +7,12 @@ from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from ..featurizers.base import Chunk, Parts
 from ..featurizers.runtime import Runtime
-from ..featurizers.windows import Windows, excerpt, pieces_of
+from ..featurizers.windows import Windows, excerpt, pieces_of, statements, whole_ends
 from ..featurizers.zero_shot import head_features
 from ..head.decision import Decision
 from ..head.features import Features
@@ -20,7 +21,7 @@ from .stages import Stage
 from .state import FittedState
 from .tally import HIGH_NOVELTY
 
-# A passage is kept if its novelty is at most this, or is the lowest. If all are wholly novel, all stay.
+# A passage is kept if its novelty is at most this, or if it is the best. If all are wholly novel, all stay.
 _FAMILIAR = 0.5
 _SHORTEST_PASSAGE = 16
 _SEVERAL_PASSAGES = 2
@@ -83,26 +84,37 @@ class PassageFinder:
 
     def _excerpt(self, text: Parts, whole_novelty: float, chunk: Chunk) -> Excerpt:
         """The passages that resemble the examples, which the rest would drown out; unless none beats the whole text."""
-        spans, is_cut = self._windows.passages(text[0], self._size or len(text[0]))
+        size = self._size or len(text[0])
+        spans, is_cut = self._windows.passages(text[0], size)
         chunk.cut += is_cut
+        start = text[0][: spans[-1][1]]
+        head = self.stage.head
+        is_ranked = self.stage.ranks_passages and bool(head.labelled.is_scored.all())
+        whole = statements(start, size) if is_ranked else []
+        passage_count = len(spans)
+        spans = list(dict.fromkeys([*spans, *whole]))
         searched = Chunk()  # The features of all the passages of all a chunk's texts could take gigabytes.
         features = self._features([(piece,) for piece in pieces_of(text[0], spans)], searched)
-        logits = self.stage.head.logits(features)
-        novelty = self.stage.head.novelty.of(features.views, logits)
-        if not (self.decision.kind.is_multilabel or self.stage.head.labelled.is_scored.all()):
+        logits = head.logits(features)
+        novelty = head.novelty.of(features.views, logits)
+        if not head.labelled.is_scored.all():
             # A class without examples knows no novelty, and wins whatever is unlike the others' examples. So its
             # passages count by how surely the label words alone make them its own.
-            calibration = self.stage.head.calibration
+            calibration = head.calibration
             by_words = (calibration.logit_scale * calibration.zero_shot_term(features.zero_shot_scores)).softmax(dim=1)
             classes = logits.argmax(dim=1)
-            novelty = novelty.where(
-                self.stage.head.labelled.is_scored[classes], 1 - by_words[range(len(classes)), classes]
-            )
+            novelty = novelty.where(head.labelled.is_scored[classes], 1 - by_words[range(len(classes)), classes])
         if novelty.min() >= whole_novelty:
             return Excerpt(text)
-        is_kept = (novelty <= _FAMILIAR).index_fill(0, novelty.argmin(), True) | (novelty.min() == 1)
+        best = novelty.argmin()
+        if is_ranked:  # A whole end counts as much as a standard deviation of the passages' likeness.
+            likeness = head.novelty.reconstruction.likeness(features.views, self.decision.kind.strata(logits))
+            best = (likeness + likeness.std(correction=0) * torch.tensor(whole_ends(start, spans, whole))).argmax()
+        is_kept = (novelty <= _FAMILIAR) | (novelty.min() == 1)
         if self.decision.kind.is_multilabel:  # Each tag may rest on a passage of its own.
             is_kept |= self.decision.choose(logits).chosen.any(dim=1) & (novelty <= HIGH_NOVELTY)
+        is_kept[passage_count:] = False
+        is_kept[best] = True
         kept = list(compress(spans, is_kept))
         pieces = pieces_of(text[0], kept)
         chunk.keep(searched, [(piece,) for piece in pieces])

@@ -31,12 +31,14 @@ class Stage(NamedTuple):
     Attributes:
         least_margin: The least by which the best class must lead for an early answer.
         search_novelty: In the first stage, a text that is stranger than this is searched for familiar passages.
+        ranks_passages: Whether that search prefers whole statements that are like the examples, or goes by novelty.
     """
 
     positions: list[int]
     head: Head
     least_margin: float = 0.0
     search_novelty: float = 0.8
+    ranks_passages: bool = True
 
     @property
     def may_answer(self) -> bool:

@@ -7,6 +7,8 @@ import pytest
 import torch
 from openprompt_lleinc.evaluation.prevalence import (
     Stratum,
+    difference,
+    estimated_mean,
     estimated_shares,
     fitted_slope,
     labels_to_halve,
@@ -73,3 +75,35 @@ def test_the_bound_is_the_most_that_the_sample_does_not_rule_out(rows, sampled, 
 
     possible = [remaining for remaining in range(rows - sampled + 1) if chance_of_so_few(remaining) > 0.05]
     assert most_remaining(rows, sampled, found) == max(possible)
+
+
+def test_weighted_shares_means_and_differences_hold_the_truth():
+    """Heavy rows are more often of the last class, in one group more than in the other."""
+    values = torch.tensor([1.0, 2, 3], dtype=torch.float64)
+    groups = []
+    for leaning in (0.5, 1.5):
+        weights = (0.7 * torch.randn(2000, dtype=torch.float64)).exp()
+        probabilities = (torch.randn(2000, 3) + leaning * weights.log()[:, None] * (values - 2)).softmax(dim=1)
+        targets = torch.eye(3, dtype=torch.float64)[probabilities.multinomial(1)[:, 0]]
+        groups.append((weights / weights.mean(), probabilities, targets))
+    first, second = (weights @ targets / 2000 for weights, _, targets in groups)
+    held = []
+    for _ in range(200):
+        rows = torch.randperm(2000)[:60]
+        strata = [
+            Stratum(2000, own @ scores / 2000, scores[rows], marks[rows], None, own[rows], float(own.square().mean()))
+            for own, scores, marks in groups
+        ]
+        shares = [estimated_shares(stratum, fitted_slope(strata), NOMINAL) for stratum in strata]
+        mean = estimated_mean(strata[1], fitted_slope(strata), shares[1], values, is_by_quota=False)
+        figures = [(shares[1], second), (mean, second @ values), (difference(*shares), first - second)]
+        held.append([((own[1] <= truth) & (truth <= own[2])).double().mean() for own, truth in figures])
+    coverages = torch.tensor(held).mean(dim=0)
+    assert (coverages > 0.93).all() and (coverages < 0.999).all()
+
+
+def test_a_difference_has_the_interval_of_newcombes_worked_example():
+    """Newcombe (1998) gives 0.0524 to 0.3339 for 56 of 70 against 48 of 80."""
+    samples = [torch.eye(2, dtype=torch.float64)[[0] * hits + [1] * misses] for hits, misses in ((56, 14), (48, 32))]
+    shares = [estimated_shares(Stratum(10**12, own[0], own, own), 0.0, NOMINAL) for own in samples]
+    assert [float(end[0]) for end in difference(*shares)] == pytest.approx([0.2, 0.0524, 0.3339], abs=1e-4)
