@@ -17,6 +17,7 @@ from openprompt_lleinc.pipeline.predictions import Explanation, Prediction
 CLASSIFIER = "fit classify predict predict_proba explain evaluate score count audit suggest add remove distil save load"
 METHODS = {
     "PromptClassifier": CLASSIFIER.split(),
+    "CodebookClassifier": ["fit", "add", "classify", "predict", "evaluate", "count", "save", "load"],
     "LLEINCVerbalizer": ["fit"],
     "ProtoVerbalizer": [],
     "EnsembleVerbalizer": [],

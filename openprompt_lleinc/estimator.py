@@ -78,8 +78,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         model: A hub name or a folder of an instruction-tuned, masked, causal or encoder-decoder model, a sentence
             encoder or an NLI model; or a list of them, to be joined. By default the preset chooses.
         templates: Such as ``["{text} It was {mask}."]``, or ``["{text} {question} {options}"]`` for an
-            instruction-tuned model, with ``{text_b}`` for pairs; or in OpenPrompt's syntax without Python. By default
-            they follow the model's kind and the examples' language.
+            instruction-tuned model, with ``{text_b}`` for pairs; or in OpenPrompt's syntax without Python. A chat model
+            takes ``{lettered_options}`` too. By default they follow the model's kind and the examples' language.
         label_words: A word or a list of words for some or all labels. Other classes use their names, where those
             are readable. ``False`` uses no label words.
         method: ``"lleinc"`` (the default), or ``"proto"`` for ProtoVerb, which cannot explain.
@@ -119,8 +119,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         max_windows: A longer text is read in up to this many windows, and the rest of it is left out. By default it
             is 16. A pair always has one.
         dtype: ``"float32"``, ``"bfloat16"``, ``"float16"``, ``"int8"``, or ``"auto"`` for the model's own. By
-            default it is the model's own on a CUDA GPU that computes in it. Elsewhere it is float32, unless that would
-            take over two thirds of the memory.
+            default a preset uses int8 on an x86 processor. Otherwise it is the model's own on a CUDA GPU that
+            computes in it, and elsewhere float32, unless that would take over two thirds of the memory.
         device_map: As for transformers and Accelerate, for a model larger than one device. By default the whole
             model goes to the GPU or to Apple silicon, if there is one.
         cache: A folder in which to keep hidden states, so that other fits and processes reuse them. None by default.

@@ -28,6 +28,7 @@ SHOWN = {
     "describing.md": "not calibrated",
     "labelling.md": "At most",
     "counting.md": "June",
+    "study.md": "(?s)Krippendorff.*Newcombe",
     "large-models.md": "The large model's own answers score",
 }
 NEWS = ["World", "Sports", "Business", "Sci/Tech"]

@@ -177,7 +177,7 @@ def full_name(name: str | Path) -> str:
 
 
 def shared_model(wanted: Checkpoint, device_map: DeviceMap = None) -> LanguageModel:
-    """A model that nobody may change. The latest three stay loaded, so that cross-validation and refits share them."""
+    """A model that nobody may change. The latest four stay loaded, so that cross-validation and refits share them."""
     folder = Path(wanted.name).expanduser()
     dtype = str(wanted.dtype or _default_dtype(wanted, device_map)).removeprefix("torch.")
     if not folder.is_dir():
@@ -187,7 +187,7 @@ def shared_model(wanted: Checkpoint, device_map: DeviceMap = None) -> LanguageMo
     return _shared(checkpoint, json.dumps(device_map, default=str), files)
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=4)
 def _shared(checkpoint: Checkpoint, device_map: str, files: tuple[tuple[str, int], ...]) -> LanguageModel:
     model = load_model(checkpoint, json.loads(device_map))
     for module in model.plm.modules():

@@ -252,6 +252,9 @@ def show_estimate(classifier: "Project", out: Path) -> None:
     for name, recall in estimate.by_class.items():
         precision = estimate.precision[name]
         rows.append([name, recall.examples, recall, "" if precision.accuracy is None else precision])
-    show_table(["Class", "Examples", "Recall", "Precision"], rows)
-    typer.echo("Recall is how many of a class's texts are found. Precision is how often that prediction is right.")
+    if classifier.examples:
+        show_table(["Class", "Examples", "Recall", "Precision"], rows)
+        typer.echo("Recall is how many of a class's texts are found. Precision is how often that prediction is right.")
+    else:
+        typer.echo(printable(f"The classes are {listed(list(map(repr, estimate.by_class)), 30)}."))
     typer.echo(f"Saved to {out}, with {classifier.model_names}.")

@@ -34,16 +34,19 @@ _CHINESE = "google-bert/bert-base-chinese"
 _FLAN = "google/flan-t5-large"
 _CHAT = "HuggingFaceTB/SmolLM3-3B"
 # For each language, a preset has a prompted model and perhaps a sentence encoder to join it.
+_BALANCED = {
+    "en": [_FLAN, _MPNET],
+    "zh": [_CHINESE, _MULTILINGUAL],
+    SEVERAL: ["FacebookAI/xlm-roberta-base", _MULTILINGUAL],
+}
 PRESETS = {
     "fast": {"en": ["google/flan-t5-small", _MINILM], "zh": [_CHINESE], SEVERAL: [_MULTILINGUAL]},
-    "balanced": {
-        "en": [_FLAN, _MPNET],
-        "zh": [_CHINESE, _MULTILINGUAL],
-        SEVERAL: ["FacebookAI/xlm-roberta-base", _MULTILINGUAL],
-    },
-    "best": {"en": [_CHAT, _MPNET], "zh": [_CHINESE, _MULTILINGUAL], SEVERAL: [_CHAT, _MULTILINGUAL]},
+    "balanced": _BALANCED,
+    "best": _BALANCED,
 }
-# Beside a sentence encoder, these read the classes' words where much rests on those. A large chat model needs none.
+# These join a preset's models as the cascade's last stage.
+CHAT_MODELS = {("best", "en"): _CHAT, ("best", SEVERAL): _CHAT}
+# Beside a sentence encoder, these read the classes' words where much rests on those.
 NLI_MODELS = {
     "en": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     SEVERAL: "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
@@ -52,7 +55,7 @@ NLI_MODELS = {
 CLOZE_PRESETS = {
     "fast": {"en": ["distilbert/distilroberta-base", _MINILM]},
     "balanced": {"en": ["FacebookAI/roberta-large", _MPNET]},
-    "best": {"en": ["FacebookAI/roberta-large", _MPNET], SEVERAL: PRESETS["balanced"][SEVERAL]},
+    "best": {"en": ["FacebookAI/roberta-large", _MPNET]},
 }
 # These were measured to keep their accuracy in int8, so a preset runs them in it wherever it can.
 _IN_INT8 = {_MINILM, _MPNET, _FLAN, _CHAT, NLI_MODELS["en"]}
@@ -80,13 +83,24 @@ def note_language(choice: ModelChoice, texts: Sequence[Parts]) -> None:
         note(f"{found}, so multilingual models are used. If that is wrong, set language.")
 
 
-def _preset_names(choice: ModelChoice, needs: Needs, has_question: bool, first_model: str | None) -> list[str]:
+def _preset_names(choice: ModelChoice, needs: Needs, has_question: bool, kept: Sequence[str]) -> list[str]:
+    """If a classifier has models that are to be ``kept``, it gets no other prompted model than it has."""
     preset = choice.preset or DEFAULT_PRESET
+    names = _small_models(preset, choice, needs, has_question, next(iter(kept), None))
+    chat_model = CHAT_MODELS.get((preset, needs.language))
+    if chat_model and not choice.templates and (not kept or chat_model in kept):
+        return [*names, chat_model]
+    return names
+
+
+def _small_models(
+    preset: str, choice: ModelChoice, needs: Needs, has_question: bool, first_model: str | None
+) -> list[str]:
     by_language = PRESETS[preset] | (CLOZE_PRESETS[preset] if choice.is_cloze else {})
     names = by_language.get(needs.language) or by_language[SEVERAL]
     if first_model and preset != "fast":
         names = [first_model, *names[1:]]
-    needs_nli = needs.leans_on_words and needs.language in NLI_MODELS and preset != "fast" and names[0] != _CHAT
+    needs_nli = needs.leans_on_words and needs.language in NLI_MODELS and preset != "fast"
     if needs.has_pairs and needs.language == "en":  # FLAN-T5 reads the descriptions, and does better alone on pairs.
         needs_nli = False
     if needs_nli:
@@ -175,13 +189,13 @@ def choose(
 ) -> FeaturizerUnion:
     """The featurizers that this choice asks for. A model that is among the ``earlier`` ones keeps its commit.
 
-    If it ``keeps_models``, the first of those stays too, though the preset may have had it only in an earlier release.
+    If it ``keeps_models``, the prompted ones stay too, though the preset may have had others in an earlier release.
     """
     refuse_unknown([choice.preset or DEFAULT_PRESET], list(PRESETS), "the presets")
     for template in choice.templates or []:
         check_literal(template, needs.has_pairs)
-    first_model = earlier[0].name if keeps_models and earlier else None
-    names = choice.model_names if choice.model else _preset_names(choice, needs, has_question, first_model)
+    kept = [checkpoint.name for checkpoint in earlier if keeps_models]
+    names = choice.model_names if choice.model else _preset_names(choice, needs, has_question, kept)
     models = {checkpoint: runtime.model(checkpoint) for checkpoint in _checkpoints(choice, names, runtime, earlier)}
     max_length, max_windows = _windows(choice, list(models.values()), needs.has_pairs)
     featurizers = _model_featurizers(choice, models, needs, has_question, max_length)

@@ -63,7 +63,9 @@ class PromptFields(NamedTuple):
                 entries = [answer[:1].upper() + answer[1:] for answer in entries]
             options = "Options: " + ", ".join(entries)
             if 0 < len(entries) <= most_options and len(options) <= most_characters:
-                lines = [f"{letter}. {entry}\n" for letter, entry in zip(ascii_uppercase, entries)]
+                lines = [
+                    f"{letter}. {entry[:1].upper()}{entry[1:]}\n" for letter, entry in zip(ascii_uppercase, entries)
+                ]
                 lettered = "".join(lines) + "Answer with the letter only.\n"
                 asked = question or _QUESTIONS[pairs, True]
                 return cls(asked, options, tuple(entries), names, lettered_options=lettered)

@@ -94,7 +94,7 @@ class FeaturizerUnion:
         """It fills in the task's ``prompt_fields``, so that all the prompts word it in the same way."""
         prompt_fields = PromptFields()
         if any(member.takes_prompt_fields for member in self.model_members):
-            has_chat = any(is_chat(member.language_model(runtime)) for member in self.model_members)
+            has_chat = any(is_chat(own.language_model(runtime)) for own in self.model_members if not own.takes_letters)
             listed = task.class_texts if self.takes_options else ()
             only_lettered = all(member.takes_letters for member in self.model_members if member.takes_options)
             prompt_fields = PromptFields.of(task.question, listed, self.has_pairs, has_chat, only_lettered)

@@ -1,5 +1,6 @@
 """The plan of a cascade: heads over more and more of the featurizers, in the order of their cost."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,10 +20,12 @@ from ..head.store import ExampleStore
 from .provenance import provenance_of, vote_proportions
 from .task import Task
 
-# An early stage answers when its best class leads the next by this much.
-FIRST_MARGIN = 0.95  # This is for the featurizers that cost next to nothing, such as sentence encoders.
-LATER_MARGIN = 0.6  # Afterwards, this one is multiplied by the proportion of the work that is still to be done.
-_NEVER = 2.0  # No class leads by so much.
+# An early stage answers when its best class leads by more than the later featurizers usually move a lead.
+_MOVES = 1.1  # The least margin is so many usual moves,
+_MOVES_A_FEATURIZER = 0.2  # and so many more for each featurizer that is still to come.
+_PRIOR_MOVE = 0.4  # Beside the held-out examples' own moves, this one counts
+_PRIOR_EXAMPLES = 4  # as much as so many.
+_NEVER = 2.0  # No class leads by so much. A stage from format 4 may have it, and then only searches long texts.
 
 
 class Stage(NamedTuple):
@@ -81,27 +84,24 @@ class StageFitter:
     def _features(self, store: ExampleStore, positions: list[int], runtime: Runtime) -> Features:
         return head_features(self.featurizer, self.featurizer.unpack(store.features, positions), runtime)
 
-    def stage(self, positions: list[int], runtime: Runtime, margin: float = 0.0, last: Head | None = None) -> Stage:
+    def stage(self, positions: list[int], runtime: Runtime, last: Head | None = None) -> Stage:
         """It takes the pseudo-labels of any ``last`` head."""
         examples, settings = self.inputs(positions, runtime)
         unlabelled = self.store.unlabelled
         further = self._features(unlabelled, positions, runtime) if unlabelled.rows else None
-        return Stage(positions, fit_head(examples, settings, further, last.pseudo_labels if last else None), margin)
+        return Stage(positions, fit_head(examples, settings, further, last.pseudo_labels if last else None))
 
     def early_stages(self, last_stage: Stage, runtime: Runtime) -> list[Stage]:
-        """With tags, or too few examples to tell how sure a stage may be, none answers early.
-
-        The cheapest featurizers then still get a stage, which searches long texts, so that no larger model has to.
-        """
         union = self.featurizer
         last = last_stage.head
-        plan = list(_plan(union, last_stage, runtime))
-        if self.task.kind.is_multilabel or not last.is_calibrated:
-            can_search = plan and not _cost(union, plan[0][0], runtime) and len(last.novelty.usual)
-            return [self.stage(plan[0][0], runtime, _NEVER, last)] if can_search else []
-        stages = [self.stage(positions, runtime, margin, last) for positions, margin in plan]
+        stages = []
+        for positions in _plan(union, last_stage, runtime):
+            stage = self.stage(positions, runtime, last)
+            moves = _MOVES + _MOVES_A_FEATURIZER * (len(last_stage.positions) - len(positions))
+            stages.append(stage._replace(least_margin=moves * _usual_move(stage.head, last)))
         # Where a prompt cannot list the classes, it adds less, and the examples are enough to tell how much.
-        if union.takes_options and len(self.task.classes) > MOST_OPTIONS:
+        is_unlisted = union.takes_options and len(self.task.classes) > MOST_OPTIONS
+        if is_unlisted and last.is_calibrated and not self.task.kind.is_multilabel:
             return [_relaxed(stage, last) for stage in stages]
         return stages
 
@@ -125,12 +125,8 @@ def _view_owners(union: FeaturizerUnion, positions: Sequence[int]) -> list[int]:
     return [position for position in positions for _ in range(union.members[position].view_count)]
 
 
-def _cost(union: FeaturizerUnion, positions: Sequence[int], runtime: Runtime) -> float:
-    return sum(union.members[position].cost(runtime) for position in positions)
-
-
-def _plan(union: FeaturizerUnion, last: Stage, runtime: Runtime) -> Iterator[tuple[list[int], float]]:
-    """Each early stage's featurizers and margin.
+def _plan(union: FeaturizerUnion, last: Stage, runtime: Runtime) -> Iterator[list[int]]:
+    """Each early stage's featurizers.
 
     Those without a cost come first, and each stage adds the cheapest of the others. Among equals, such as one model's
     templates, that is the one whose views weigh most.
@@ -142,11 +138,18 @@ def _plan(union: FeaturizerUnion, last: Stage, runtime: Runtime) -> Iterator[tup
     used = [position for position in last.positions if not costs[position]]
     unused = [position for position in last.positions if costs[position]]
     unused.sort(key=lambda position: (costs[position], -weights[position]))
-    for done, following in enumerate(unused):
+    for following in unused:
         if any(union.members[position].answers_alone for position in used):
-            still_to_do = sum(costs[position] for position in unused[done:]) / sum(costs)
-            yield used, LATER_MARGIN * still_to_do if done else FIRST_MARGIN
+            yield used
         used = sorted([*used, following])
+
+
+def _usual_move(early: Head, last: Head) -> float:
+    """The root mean square of how far the last head moves a lead on the held-out examples. No label enters it."""
+    rows = len(last.held_out) if last.is_calibrated else 0
+    before, after = (head.decision().choose(head.held_out[:rows]).preferences for head in (early, last))
+    moves = 2 * (after - before).abs().amax(dim=1)
+    return math.sqrt((float(moves.square().sum()) + _PRIOR_EXAMPLES * _PRIOR_MOVE**2) / (rows + _PRIOR_EXAMPLES))
 
 
 def _relaxed(stage: Stage, last: Head) -> Stage:
