@@ -36,10 +36,6 @@ class InstructionFeaturizer(Featurizer):
 
         return model.wrapper is AnswerTokenizerWrapper
 
-    @property
-    def scores_kind(self) -> str:
-        return "letters" if self.prompt_fields.lettered_options else "options"
-
     def forward(self, template: "Template", batch: Prompt, views: Sequence[View | Output]) -> list[Tensor]:
         return encode_with_options(self.model.plm, template, batch, views, self._starts.get(template))
 

@@ -117,11 +117,13 @@ def digests_of(index: Index) -> dict[str, str]:
     """The fitted heads hold only for these rows, and for these classes, in this order, under these words."""
     given = [index["settings"][name] for name in ("label_words", "question", "declared", "tag_columns")]
     given += filter(None, [index["settings"].get("order")])
+    # What a later format has added counts only where it is used, so that an earlier folder keeps its digest.
+    wording = {name: text for name, text in index["wording"].items() if text or name != "lettered_options"}
     contents = {
         "texts": [row["text"] for row in index["rows"]],
         "labels": [row["label"] for row in index["rows"]],
         "provenance": [[row.get(name) for name in ("drawn_from", "votes", "outvoted")] for row in index["rows"]],
-        "task": [index["classes"], index["words"], index["wording"], *given],
+        "task": [index["classes"], index["words"], wording, *given],
     }
     return {name: xxhash.xxh3_64_hexdigest(to_json(content).encode()) for name, content in contents.items()}
 

@@ -20,6 +20,7 @@ from openprompt.plms import load_plm
 from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.backbone import models
 from openprompt_lleinc.distillation.student import Student
+from openprompt_lleinc.head.targets import NOMINAL
 from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 
@@ -96,7 +97,7 @@ def hub(tmp_path, monkeypatch, model_folder):
 DOORS = {
     "load_plm": lambda name: load_plm("auto", name)[1],
     "classifier": lambda name: first_model(PromptClassifier(name).fit(TEXTS, LABELS)).tokenizer,
-    "student": lambda name: Student.load(name, ["a", "b"], False, 32, torch.device("cpu")).tokenizer,
+    "student": lambda name: Student.load(name, ["a", "b"], NOMINAL, 32, torch.device("cpu")).tokenizer,
 }
 
 

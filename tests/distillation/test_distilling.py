@@ -15,6 +15,7 @@ from openprompt_lleinc.distillation import distil as distilling
 from openprompt_lleinc.distillation import onnx, training
 from openprompt_lleinc.distillation.student import Student
 from openprompt_lleinc.featurizers import presets
+from openprompt_lleinc.head.targets import NOMINAL
 from transformers import AutoTokenizer, PreTrainedTokenizerFast, pipeline
 
 import tiny
@@ -96,7 +97,7 @@ def test_near_copies_are_held_out_together():
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "modernbert", "nli"])
 def test_the_head_is_right_before_any_training(model_folder, kind):
-    student = Student.load(str(model_folder(kind)), tiny.CLASSES, False, 64, torch.device("cpu"))
+    student = Student.load(str(model_folder(kind)), tiny.CLASSES, NOMINAL, 64, torch.device("cpu"))
     if kind == "distilbert":  # The tiny one has BERT's tokenizer.
         student.tokenizer.model_input_names = ["input_ids", "attention_mask"]
     texts, labels = [(text,) for text in TEXTS], torch.tensor(list(map(tiny.CLASSES.index, LABELS)))

@@ -118,7 +118,9 @@ def test_the_table_of_an_evaluation(make):
     predicted = classifier.predict(POOL).tolist()
     table = result.table().set_index("measure")
     assert table.value["kappa"] == result.kappa == pytest.approx(cohen_kappa_score(truth, predicted))
-    assert table.value["macro-F1"] == pytest.approx(f1_score(truth, predicted, labels=LABELS[:3], average="macro"))
+    assert table.value["macro-F1"] == pytest.approx(
+        f1_score(truth, predicted, labels=sorted(set(LABELS)), average="macro")
+    )
     assert table.loc["recall", "class"].tolist() == list(result.by_class)
     known = table.dropna(subset=["value", "low"])
     assert ((known.low <= known.value) & (known.value <= known.high)).all()

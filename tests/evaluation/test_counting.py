@@ -99,7 +99,7 @@ def test_the_commands_draw_a_sample_and_count_by_a_column(fit):
     lleinc("count", "saved", "in.xlsx", "--sample", "sample.csv", *outputs)
     expected = PromptClassifier.load("saved").count(rows.text, texts, labels, by=rows.month)
     written = pd.read_csv("shares.csv", index_col=["month", "class"])
-    np.testing.assert_allclose(written, expected.astype(float), atol=1e-4)
+    np.testing.assert_allclose(written.drop(columns="versus"), expected.drop(columns="versus").astype(float), atol=1e-4)
     page = Path("shares.html").read_text("utf-8")
     assert page.count("<rect") == 6 and "<b>May" not in page
     assert (

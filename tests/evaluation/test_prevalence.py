@@ -37,7 +37,7 @@ def test_without_a_slope_it_is_the_samples_wilson_interval():
     shares = estimated_shares(Stratum(10**12, targets[0], targets, targets), 0.0, NOMINAL)
     for column, count in enumerate(targets.sum(dim=0).long().tolist()):
         expected = [count / 100, *binomtest(count, 100).proportion_ci(method="wilson")]
-        assert [float(values[column]) for values in shares] == pytest.approx(expected, abs=1e-6)
+        assert [float(values[column]) for values in shares[:3]] == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize(("skill", "most_error"), [(0, 1.05), (3, 0.5)])
@@ -45,7 +45,7 @@ def test_the_intervals_hold_and_a_skilled_classifier_lowers_the_error(skill, mos
     probabilities, targets = population(skill)
     truth = targets.mean(dim=0)
     draws = [torch.randperm(len(targets))[:100] for _ in range(500)]
-    shares, lows, highs = map(torch.stack, zip(*(shares_of(probabilities, targets, rows) for rows in draws)))
+    shares, lows, highs = map(torch.stack, zip(*(shares_of(probabilities, targets, rows)[:3] for rows in draws)))
     plain = torch.stack([targets[rows].mean(dim=0) for rows in draws])
     coverage = ((lows <= truth) & (truth <= highs)).double().mean(dim=0)
     assert 0.93 <= coverage.mean() <= 0.98 and coverage.min() >= 0.9

@@ -26,7 +26,7 @@ def folders(model_folder, tmp_path_factory):
 
 @pytest.fixture
 def preset(folders, model_folder, monkeypatch):
-    monkeypatch.setitem(presets.PRESETS, "best", {"en": [str(model_folder("roberta")), folders[0]]})
+    monkeypatch.setitem(presets.PRESETS, "balanced", {"en": [str(model_folder("roberta")), folders[0]]})
     monkeypatch.setitem(presets.NLI_MODELS, "en", folders[1])
 
 
@@ -128,7 +128,7 @@ def test_descriptions_bring_it_in_whatever_the_names_and_label_words_do_not(fold
 def pairs(folders, model_folder, monkeypatch):
     """Both languages get the same tiny models."""
     names = [str(model_folder("roberta")), folders[0]]
-    monkeypatch.setitem(presets.PRESETS, "best", {"en": names, SEVERAL: names})
+    monkeypatch.setitem(presets.PRESETS, "balanced", {"en": names, SEVERAL: names})
     monkeypatch.setattr(presets, "NLI_MODELS", {"en": folders[1], SEVERAL: folders[1]})
     return [(text, "good") for text in TEXTS]
 

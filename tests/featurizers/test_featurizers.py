@@ -110,7 +110,7 @@ def test_joined_models_explain_add_save_and_move(model_folder, tmp_path):
 
 def test_a_preset_follows_the_language_and_pairs_get_no_sentence_encoder(model_folder, monkeypatch):
     english, chinese, sentence = (str(model_folder(kind)) for kind in ("roberta", "bert", "sentence"))
-    monkeypatch.setitem(presets.PRESETS, "best", {"en": [english, sentence], "zh": [chinese]})
+    monkeypatch.setitem(presets.PRESETS, "balanced", {"en": [english, sentence], "zh": [chinese]})
     for texts, expected in [
         ("ab", f"{english} and {sentence}"),
         ("好坏", chinese),

@@ -16,7 +16,7 @@ from openprompt_lleinc.featurizers.prompt_fields import MOST_OPTIONS, PromptFiel
 from torch.testing import assert_close
 
 import tiny
-from internals import prompt_fields, stored_features, union_of
+from internals import prompt_fields, runtime_of, stored_features, union_of
 from samples import LABELS, NEW, TEXTS, TRUTH, same
 from workspace import run
 
@@ -159,12 +159,12 @@ def test_with_too_many_classes_to_list_the_large_model_reads_only_what_it_helps_
 
 def test_templates_for_a_masked_model_keep_the_models_that_they_were_written_for(model_folder, monkeypatch):
     tuned, masked = str(model_folder("chat")), str(model_folder("roberta"))
-    monkeypatch.setitem(presets.PRESETS, "best", {"en": [tuned]})
-    monkeypatch.setitem(presets.CLOZE_PRESETS, "best", {"en": [masked]})
+    monkeypatch.setitem(presets.PRESETS, "balanced", {"en": [tuned]})
+    monkeypatch.setitem(presets.CLOZE_PRESETS, "balanced", {"en": [masked]})
     for templates, expected in [(None, tuned), (ASK, tuned), (["{text} it was {mask}"], masked)]:
         assert union_of(PromptClassifier(templates=templates).fit(TEXTS, LABELS)).names == expected
     with_mask = PromptClassifier(templates=[ASK[0] + " {mask}"]).fit(TEXTS, LABELS)
-    same(with_mask, PromptClassifier().fit(TEXTS, LABELS))
+    same(with_mask, PromptClassifier(templates=ASK).fit(TEXTS, LABELS))
 
 
 def test_flan_t5_is_told_from_t5_and_classifies_by_names_alone():
@@ -181,7 +181,7 @@ def test_the_instruction_takes_no_room_from_the_text_and_unread_descriptions_get
         warnings.simplefilter("error")
         assert PromptClassifier(model_folder("chat"), max_length=12).fit(TEXTS, LABELS).score(NEW, TRUTH) == 1
     with pytest.warns(UserWarning, match="descriptions are not used"):
-        PromptClassifier(model_folder("chat")).fit(classes={"food": "bread " * 99, "sport": "goal " * 99})
+        PromptClassifier(model_folder("chat")).fit(classes={"food": "bread " * 400, "sport": "goal " * 400})
 
 
 def test_a_sentence_encoder_has_no_say_in_yes_or_no(model_folder):
@@ -189,3 +189,28 @@ def test_a_sentence_encoder_has_no_say_in_yes_or_no(model_folder):
         return PromptClassifier(list(map(model_folder, kinds)), question="good ?").fit(classes=["yes", "no"])
 
     same(fit("chat", "sentence"), fit("chat"))
+
+
+def test_a_chat_model_gets_its_lettered_options_before_the_text(model_folder):
+    classifier = PromptClassifier(model_folder("chat"), question="good ?").fit(TEXTS, LABELS)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model_folder("chat"))
+    model = transformers.AutoModelForCausalLM.from_pretrained(model_folder("chat"))
+    assert prompt_fields(classifier).lettered_options.startswith("A. Food\nB. Sky\nC. Sport\n")
+    prompted = union_of(classifier).members[0].prompted(runtime_of(classifier))
+    (row,), _ = prompted.tokenized([(TEXTS[0],)], 0, 256)
+    tokens = row["input_ids"][row["attention_mask"] > 0]
+    assert tokenizer.decode(tokens).index("good") < tokenizer.decode(tokens).index(TEXTS[0])
+    plain = model(tokens[None], output_hidden_states=True).hidden_states[-1][0, -1]
+    assert_close(stored_features(classifier)[0][0], plain, atol=1e-4, rtol=0)
+
+
+def test_best_adds_a_chat_model_but_not_to_a_classifier_without_one(model_folder, monkeypatch):
+    small, chat = str(model_folder("roberta")), str(model_folder("chat"))
+    monkeypatch.setitem(presets.PRESETS, "best", {"en": [small]})
+    monkeypatch.setattr(presets, "NLI_MODELS", {})
+    monkeypatch.setattr(presets, "CHAT_MODELS", {})
+    earlier = PromptClassifier(preset="best", language="en").fit(TEXTS[:10], LABELS[:10], classes=["sky"])
+    monkeypatch.setattr(presets, "CHAT_MODELS", {("best", "en"): chat})
+    later = PromptClassifier(preset="best", language="en").fit(TEXTS[:10], LABELS[:10], classes=["sky"])
+    assert union_of(earlier.add(TEXTS[10:], LABELS[10:])).names == small
+    assert union_of(later.add(TEXTS[10:], LABELS[10:])).names == f"{small} and {chat}"

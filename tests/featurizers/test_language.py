@@ -50,8 +50,8 @@ def test_many_english_texts_do_not_give_german_examples_an_english_student():
 @pytest.fixture
 def models(model_folder, monkeypatch):
     choices = {code: [str(model_folder(kind))] for code, kind in (("en", "roberta"), ("zh", "bert"), ("mul", "gpt2"))}
-    monkeypatch.setitem(presets.PRESETS, "best", choices)
-    monkeypatch.setitem(presets.CLOZE_PRESETS, "best", {})
+    monkeypatch.setitem(presets.PRESETS, "balanced", choices)
+    monkeypatch.setitem(presets.CLOZE_PRESETS, "balanced", {})
     monkeypatch.setattr(presets, "NLI_MODELS", {})
     return {code: names[0] for code, names in choices.items()}
 

@@ -70,7 +70,7 @@ def test_the_default_precision(machine, device, hardware, billions, own, expecte
 @pytest.mark.parametrize("shard", ["20KB", "1GB"])
 def test_a_model_too_large_for_float32_runs_in_its_own_precision_or_is_refused(machine, published, shard):
     folder, count = published("llama", torch.bfloat16, max_shard_size=shard)
-    assert Weights.of(folder) == (count, 0, "bfloat16")
+    assert Weights.of(folder)[:3] == (count, 0, "bfloat16")
     machine(3 * count)
     with pytest.warns(UserWarning, match="in float32, so it runs in bfloat16"):
         assert running_in(PromptClassifier(folder).fit(TEXTS, LABELS)) == torch.bfloat16

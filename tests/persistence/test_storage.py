@@ -133,11 +133,11 @@ print(json.dumps([loaded.predict_proba({NEW!r}).tolist(), ours.predict_logits(mo
 @pytest.mark.parametrize("method", ["lleinc", "proto"])
 def test_a_later_recipe_cannot_change_a_saved_classifiers_answers(model_folder, method, tmp_path, monkeypatch):
     models, texts = [model_folder("roberta"), model_folder("sentence")], [*NEW, "bread goal cloud"]
-    monkeypatch.setattr(stages, "FIRST_MARGIN", 0.8)
+    monkeypatch.setattr(stages, "_usual_move", lambda *_: 0.6)
     classifier = PromptClassifier(models, TEMPLATES, method=method).fit(TEXTS, LABELS, unlabeled=POOL)
     classifier.save(tmp_path)
     monkeypatch.setattr(stages, "fit_head", None)
-    monkeypatch.setattr(stages, "FIRST_MARGIN", 0.0)
+    monkeypatch.setattr(stages, "_usual_move", lambda *_: 0.0)
     loaded = PromptClassifier.load(tmp_path)
     assert loaded.classify(texts, explain=method == "lleinc") == classifier.classify(texts, explain=method == "lleinc")
     assert {each.early for each in loaded.classify(texts)} == {True, False}

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from openprompt_lleinc import PromptClassifier
 
+from internals import head_of
 from samples import LABELS, NEW, POOL, TEXTS, same, table
 from workspace import lleinc
 
@@ -23,7 +24,9 @@ def make(model_folder):
 def test_a_sure_text_gets_the_first_models_own_answer_and_a_doubtful_one_the_whole(make, request):
     first, whole = make(["sentence"], None).fit(TEXTS, LABELS), make(templates=TEMPLATES[:1], early=False)
     alone, together = first.predict_proba(MIXED), whole.fit(TEXTS, LABELS).predict_proba(MIXED)
-    sure = np.diff(np.sort(alone)[:, -2:])[:, 0] >= 0.95
+    before, after = (head_of(own).held_out.softmax(dim=1).numpy() for own in (first, whole))
+    moves = [2 * max(abs(one - other)) for one, other in zip(before, after)] + [0.4] * 4
+    sure = np.diff(np.sort(alone)[:, -2:])[:, 0] >= 1.3 * np.sqrt(np.mean(np.square(moves)))
     assert 0 < sure.sum() < len(MIXED)
     seen = request.getfixturevalue("prompts_seen")
     probabilities = whole.set_params(early=True).predict_proba(MIXED)
@@ -53,8 +56,17 @@ def test_the_batch_does_not_matter_and_add_refits_every_stage(make, method):
     np.testing.assert_allclose(classifier.predict_proba(MIXED), one_by_one, atol=1e-4)
 
 
-def test_too_few_examples_to_calibrate_never_answer_early(make):
-    assert not any(each.early for each in make().fit(*table(3)).explain(NEW))
+def test_without_held_out_examples_only_a_clear_lead_is_answered_early(make):
+    first = make(["sentence"], None).fit(*table(3)).predict_proba(MIXED)
+    early = [each.early for each in make(templates=TEMPLATES[:1]).fit(*table(3)).classify(MIXED)]
+    assert early == (np.diff(np.sort(first)[:, -2:])[:, 0] >= 1.3 * 0.4).tolist()
+
+
+def test_tags_are_answered_early_too(make):
+    classifier = make().fit(TEXTS, [[label] for label in LABELS])
+    predictions = classifier.classify(NEW)
+    assert any(each.early for each in predictions)
+    assert [each.label for each in predictions] == classifier.set_params(early=False).predict(NEW)
 
 
 def test_the_command_shows_it_and_can_switch_it_off(make, tmp_path, monkeypatch):

@@ -68,8 +68,8 @@ def test_a_level_needs_no_example(make):
 @pytest.mark.parametrize(
     "settings", [{"question": "How good is it?", "order": [1, 2, 3]}, {"question": "How good, from 1 to 3?"}]
 )
-def test_a_question_makes_numbers_readable(model_folder, settings):
-    classifier = PromptClassifier(model_folder("t5"), ["{text} {question} {options}"], **settings)
+def test_a_question_makes_numbers_readable(settings):
+    classifier = PromptClassifier("google/flan-t5-small", **settings)
     assert prompt_fields(classifier.fit(classes=[1, 2, 3])).entries == ("1", "2", "3")
 
 

@@ -45,7 +45,7 @@ def test_numbers_match_their_labels_and_a_label_that_it_lacks_is_named(fit):
         ("food,bread\nsky,cloud\n", "--codebook-column"),
         ("name,label,description\nmeal,food,bread\n", "--codebook-column"),
         ("Theme,Code,Definition\nindoors,food,bread\noutdoors,sky,cloud\n", "--codebook-column"),
-        ("variable,label\ntopic,food\ntone,calm\n", "several variables: 'topic', 'tone'"),
+        ("variable,label\ntopic,food\ntone,calm\n", "no column for 'topic', 'tone'"),
         ("code,label\n1,food\n1.0,sky\n", "stands for 'food' and 'sky'"),
         ("Our codes\nlabel,description\nfood,bread\n", "delete the rows above it"),
         ("label,description\nfood,bread\nFood,cloud\n", "Rows 2 and 3"),
