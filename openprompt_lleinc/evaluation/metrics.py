@@ -250,7 +250,9 @@ def measure(
     places: Places = dict(zip(task.classes, task.scale.places)) if task.scale else None
     placed = [has_place(vote, places) for vote in given]
     comparison = against_predictions(keys, votes, given, worth)
-    answered_only = against_predictions(*(list(compress(own, placed)) for own in (keys, votes, given)), worth=worth)
+    answered_only = against_predictions(
+        list(compress(keys, placed)), list(compress(votes, placed)), list(compress(given, placed)), worth
+    )
     figures = {
         "accuracy": _figure(hits / len(pairs), interval(hits, len(pairs)), len(pairs)),
         "macro_f1": comparison.macro_f1(),

@@ -24,7 +24,7 @@ _MOST_INSTRUCTION_TOKENS = 1024
 
 
 class InstructionFeaturizer(Featurizer):
-    VIEWS = (HEAD_INPUT, View("upper"), View("output", "mean"), SCORES)
+    VIEWS: Sequence[View | Output] = (HEAD_INPUT, View("upper"), View("output", "mean"), SCORES)
     TEMPLATES = {
         ("en", False): ["{text} {question} {options}"],
         ("en", True): ["Sentence 1: {text} Sentence 2: {text_b} {question} {options}"],

@@ -81,8 +81,9 @@ class LLEINC(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin,
         check_classes(labels, classes.tolist())
         settings.check(labels)
         self._head = fit_head(Examples.of(Features(views), one_hot(labels)), HeadSettings(options=settings))
-        self._reembedding: Any = self._head.scorer
-        self._reembedding.precision = views[0].dtype
+        reembedding: Any = self._head.scorer
+        reembedding.precision = views[0].dtype
+        self._reembedding = reembedding
         self.classes_ = classes
         self._n_features_out = self.n_components or len(classes) - 1
         return self

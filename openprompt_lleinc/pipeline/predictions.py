@@ -86,7 +86,7 @@ def predictions(
     top: int | None = 3,
 ) -> list[Prediction]:
     """In the texts' order."""
-    found = {}
+    found: dict[int, Prediction] = {}
     for result in results:
         found |= predictions_of(state, texts, result, explain, top)
     return [found[position] for position in range(len(texts))]

@@ -83,7 +83,9 @@ def parse_codebook(table: pd.DataFrame, file: TableFile, name_column: str | None
         question = _one_cell(rows, "question", variable, file) if variable else ""
         return Variable(descriptions, _codes(codes, names, file), question, kind)
 
-    return {name: variable_of(table.iloc[rows], name) for name, rows in (variables or {"": range(len(table))}).items()}
+    if not variables:
+        return {"": variable_of(table, "")}
+    return {name: variable_of(table.iloc[rows], name) for name, rows in variables.items()}
 
 
 def note_uncoded(labels: Sequence[Target], classes: Collection[str], codebook: object) -> None:

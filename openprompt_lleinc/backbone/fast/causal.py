@@ -133,8 +133,6 @@ def _attention(start: Start, layer: int, query: Tensor, key: Tensor, value: Tens
         value = after(start.passed.values[layer], value)
     rows = query.reshape(prompts, heads, -1, width)
     is_seen = torch.ones(length, earlier + length, dtype=torch.bool).tril(earlier)
-    context = scaled_dot_product_attention(
-        *(part.to(start.precision or part.dtype) for part in (rows, key, value)),
-        attn_mask=is_seen.repeat_interleave(query.shape[-1] // width, dim=0),
-    )
+    rows, key, value = (part.to(start.precision or part.dtype) for part in (rows, key, value))
+    context = scaled_dot_product_attention(rows, key, value, is_seen.repeat_interleave(query.shape[-1] // width, dim=0))
     return context.to(query.dtype).reshape(query.shape)
