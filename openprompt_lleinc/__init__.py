@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .head.sklearn_lleinc import LLEINC
     from .verbalizers import EnsembleVerbalizer, LLEINCVerbalizer, ProtoVerbalizer, predict_logits
 
-__version__ = "0.6.0.dev0"
+__version__ = "0.6.0"
 __all__ = [
     "LLEINC",
     "CodebookClassifier",

@@ -229,18 +229,20 @@ def parse_groups(values: object, count: int) -> list[Hashable] | None:
     """A value for each text, by which they are counted apart. Missing ones form a group, whose value is empty."""
     if values is None:
         return None
-    groups = ["" if is_missing(value) else value for value in _as_list(values, "by")]
-    if len(groups) != count:
-        raise ValueError(f"There are {count} texts but {len(groups)} values to count them by. Give one for each text.")
-    return groups
+    return ["" if is_missing(value) else value for value in _one_each(values, "by", count, "values to count them by")]
+
+
+def _one_each(values: object, argument: str, count: int, called: str | None = None) -> list[Any]:
+    found = _as_list(values, argument)
+    if len(found) != count:
+        raise ValueError(f"There are {count} texts but {len(found)} {called or argument}. Give one for each text.")
+    return found
 
 
 def parse_weights(values: object, count: int) -> list[float] | None:
     if values is None:
         return None
-    weights = _as_list(values, "weights")
-    if len(weights) != count:
-        raise ValueError(f"There are {count} texts but {len(weights)} weights. Give one for each text.")
+    weights = _one_each(values, "weights", count)
     for index, weight in enumerate(weights):
         if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
             raise ValueError(f"Weight {index} is {weight!r:.60}, but a weight must be a number that is not negative.")
@@ -253,9 +255,7 @@ def parse_coders(values: object, count: int) -> list[str] | None:
     """Who gave each label. Spellings that differ in case or spacing are one person."""
     if values is None:
         return None
-    coders = _as_list(values, "coders")
-    if len(coders) != count:
-        raise ValueError(f"There are {count} texts but {len(coders)} coders. Give one for each text.")
+    coders = _one_each(values, "coders", count)
     for index, coder in enumerate(coders):
         if is_missing(coder):
             raise ValueError(f"Coder {index} is empty or missing. Say who gave that label.")

@@ -7,10 +7,11 @@ the release under `recorded_by` made of it. All of their texts are model-written
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 from openprompt.data_utils import InputExample
-from openprompt_lleinc import LLEINCVerbalizer, PromptClassifier, predict_logits
+from openprompt_lleinc import CodebookClassifier, LLEINCVerbalizer, PromptClassifier, predict_logits
 
 import tiny
 from workspace import FIXTURES, read_json
@@ -23,6 +24,8 @@ EXPLAINED = [
     "format-4/entailment",  # Six classes, so there is a shortlist. Four have no example, and one is a catch-all.
     "format-4/long-examples",  # The passage view.
     "format-4/tags",  # Tags as lists, and an example without any.
+    "format-5/scale",  # Levels with values of their own.
+    "format-5/chat",  # A chat model with lettered options.
 ]
 UNCHANGED = [
     *EXPLAINED,
@@ -156,6 +159,38 @@ def test_an_unchanged_folder_keeps_its_answer_to_a_long_text(classifier, expecte
 def test_an_unchanged_folder_keeps_its_explanation_of_a_long_text(classifier, expected):
     (explanation,) = classifier.explain([long_text(OBVIOUS["delivery"])])
     assert_matches(asdict(explanation), expected["long_explanation"])
+
+
+@pytest.mark.parametrize("name", ["format-5/answers"])
+def test_a_folder_keeps_its_trust_in_a_large_models_answers(classifier, expected):
+    answers = classifier.classify(pd.DataFrame({"text": TEXTS, "answer": expected["llm_answers"]}))
+    assert_matches(dict(zip(TEXTS, map(asdict, answers))), expected["answers"])
+
+
+@pytest.mark.parametrize("name", ["format-5/int8"])
+def test_a_folder_in_int8_gives_nearly_its_answers_on_any_processor(classifier, expected):
+    for text, answer in zip(TEXTS, classifier.classify(TEXTS)):
+        assert answer.probabilities == pytest.approx(expected["answers"][text]["probabilities"], abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["format-5/study"])
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_a_folder_of_several_variables_keeps_each(name, expected, is_saved_again, tmp_path):
+    """It has classes, a scale and tags, from a random sample that two coders have labelled."""
+    study = CodebookClassifier.load(FIXTURES / name)
+    if is_saved_again:
+        study.save(tmp_path)
+        study = CodebookClassifier.load(tmp_path)
+    assert list(study) == list(expected["variables"])
+    for variable, answers in study.classify(TEXTS).items():
+        audit = study[variable].audit()
+        found = {
+            "classes": study[variable].classes_.tolist(),
+            "examples": dict(zip(audit["text"], audit["label"])),
+            "accuracy": study[variable].estimate_.overall.accuracy,
+            "answers": dict(zip(TEXTS, map(asdict, answers))),
+        }
+        assert_matches(found, expected["variables"][variable])
 
 
 # Folders that are refitted, and whose numbers may change
