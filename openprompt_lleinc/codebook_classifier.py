@@ -1,7 +1,8 @@
 """``CodebookClassifier``."""
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ class CodebookClassifier:
         Args:
             texts: The examples. A text may come once for each coder.
             labels: A row for each text, and a column for each variable. A missing value means that the text is not
-                coded for that variable. Tags are lists.
+                coded for that variable. Tags are lists, with ``[]`` if none applies and ``None`` if they are not coded.
             unlabeled: Further texts of the same kind.
 
         Raises:
@@ -68,7 +69,8 @@ class CodebookClassifier:
         variables = self._variables()
         examples = [] if texts is None else parse_texts(texts)
         further = None if unlabeled is None else parse_texts(unlabeled)
-        coded = {} if labels is None else _coded(labels, len(examples), list(variables), needs_all=True)
+        has_tags = {name: variable.kind == "tags" for name, variable in variables.items()}
+        coded = {} if labels is None else _coded(labels, len(examples), has_tags, needs_all=True)
         text_columns = columns_of(unlabeled if texts is None else texts, None)["text"]
         classifiers = {}
         with sharing_features():
@@ -77,8 +79,9 @@ class CodebookClassifier:
                     own = coded.get(name, {})
                     targets = decoded(list(own.values()), variable.codes, KnownLabels(list(variable.descriptions)))
                     note_uncoded(targets, variable.descriptions, "The codebook")
+                    classes = variable.descriptions if targets else _numbered(variable.descriptions)
                     classifier = PromptClassifier(**self.settings, **variable.settings)
-                    classifier.fit([examples[row] for row in own], targets, further, classes=variable.descriptions)
+                    classifier.fit([examples[row] for row in own], targets, further, classes=classes)
                 classifier._columns = Columns(text_columns, None, [name], codes=variable.codes).names
                 classifiers[name] = classifier
         self.classifiers_ = classifiers
@@ -110,7 +113,8 @@ class CodebookClassifier:
     def _labelled(self, labels: pd.DataFrame, count: int) -> dict[str, dict[int, Target]]:
         """For each variable that has any, its rows' labels as its classifier spells them."""
         found = {}
-        for name, own in _coded(labels, count, list(self._fitted)).items():
+        has_tags = {name: classifier.tags for name, classifier in self._fitted.items()}
+        for name, own in _coded(labels, count, has_tags).items():
             classes: list[Label] = self[name].classes_.tolist()
             with about(name):
                 targets = decoded(list(own.values()), remembered_codes(self[name]._columns), KnownLabels(classes))
@@ -216,7 +220,7 @@ class CodebookClassifier:
 
 
 def _coded(
-    labels: pd.DataFrame, count: int, variables: Sequence[str], needs_all: bool = False
+    labels: pd.DataFrame, count: int, has_tags: Mapping[str, bool], needs_all: bool = False
 ) -> dict[str, dict[int, Target]]:
     """For each variable that has any, its labels by their rows' positions."""
     if not isinstance(labels, pd.DataFrame):
@@ -225,10 +229,23 @@ def _coded(
         raise ValueError(f"There are {count} texts but {len(labels)} rows of labels. Give one row for each text.")
     table = labels.rename(columns=str).set_axis(range(count))
     found = {}
-    for name, (rows, column) in coded_rows(table, variables, needs_all).items():
+    for name, (rows, column) in coded_rows(table, list(has_tags), needs_all).items():
+        blanks = [row for row, cell in rows[column].items() if cell is not None and is_missing(cell)]
+        if blanks and has_tags[name]:
+            raise ValueError(
+                f"{len(blanks)} rows are blank under {column!r}; the first is at position {blanks[0]}. Give [] where "
+                "no tag applies, and None where nobody has coded the tags."
+            )
         cells = {row: _plain(cell) for row, cell in zip(rows.index, rows[column].tolist()) if not is_missing(cell)}
         found[name] = dict(zip(cells, of_one_type(list(cells.values()))))
     return found
+
+
+def _numbered(descriptions: Mapping[str, str]) -> Mapping[Any, str]:
+    """A codebook's whole numbers are those of a DataFrame, and not text."""
+    if all(re.fullmatch(r"0|-?[1-9][0-9]*", name) for name in descriptions):
+        return {int(name): description for name, description in descriptions.items()}
+    return descriptions
 
 
 def _plain(cell: Any) -> Target:

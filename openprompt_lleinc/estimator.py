@@ -479,7 +479,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         Args:
             texts: All the texts, the sampled ones included.
-            sample: Some of them, drawn at random. They may be examples too.
+            sample: Some of them, drawn at random. They may be examples too, and may come once for each coder.
             labels: The sample's true labels.
             by: A value for each text, such as its month. The shares are then given for each value.
             sample_by: Those values for the sample. They are needed only if a sampled text occurs under several.

@@ -218,3 +218,67 @@ def test_what_the_commands_refuse_for_several_variables(fit):
         "count study train.csv --sample train.csv --weight-column topic": "Row 2 has 'food' under 'topic'",
     }.items():
         assert message in lleinc(*command.split(), status=1).stderr
+
+
+def with_blank_rows():
+    """The first text has no tag, and nobody has read the last ones."""
+    table = pd.concat([as_file(POOL, HIDDEN), pd.DataFrame({"text": NEW})], ignore_index=True)
+    table.loc[0, "marks"] = None
+    return table
+
+
+@pytest.mark.parametrize("flags", [[], ["--variable", "marks"]])
+def test_a_row_that_is_blank_for_every_variable_is_unread_and_not_untagged(fit, flags):
+    fit()
+    with_blank_rows().to_csv("more.csv", index=False)
+    lleinc("add", "study", "more.csv", "--untagged", "learn", *flags)
+    audit = CodebookClassifier.load("study")["marks"].audit()
+    assert [text for text, tags in zip(audit.text, audit.label) if not tags] == [POOL[0]]
+    assert not set(NEW) & set(audit.text)
+
+
+def test_blank_rows_are_asked_about_if_some_rows_have_only_tags(fit):
+    fit()
+    table = with_blank_rows()
+    table.loc[1, ["topic", "height"]] = None
+    table.to_csv("more.csv", index=False)
+    assert "write []" in lleinc("add", "study", "more.csv", "--untagged", "learn", status=1).stderr
+    table.fillna({"marks": "[]"}).to_csv("more.csv", index=False)
+    lleinc("add", "study", "more.csv", "--untagged", "learn")
+    assert set(NEW) < set(CodebookClassifier.load("study")["marks"].audit().text)
+
+
+def test_in_python_a_blank_cell_of_tags_must_say_what_it_means(study):
+    with pytest.raises(ValueError, match=r"Give \[\] where no tag applies"):
+        study.add(NEW[:2], pd.DataFrame({"marks": [["good"], np.nan]}))
+    study.add(NEW[:3], pd.DataFrame({"marks": [["good"], None, []]}))
+    assert set(study["marks"].audit().text) == {*TEXTS, NEW[0], NEW[2]}
+
+
+def test_a_scale_of_numbers_predicts_numbers_without_examples():
+    codebook = pd.DataFrame({"variable": "stars", "kind": "ordinal", "label": [1, 2], "description": ["bad", "good"]})
+    study = CodebookClassifier(codebook, preset="fast").fit()
+    assert study.predict(["It was bad.", "It was good."]).stars.tolist() == [1, 2]
+
+
+def test_a_changed_codebook_keeps_the_folders_models_and_columns(settings):
+    as_file(TEXTS, LABELS, other=TEXTS[::-1]).rename(columns={"text": "words"}).to_csv("train.csv", index=False)
+    command = ["fit", "--codebook", "codebook.csv", "--out", "study"]
+    lleinc(*command, "--model", settings["model"], "--template", TEMPLATES[0])
+    lleinc("add", "study", "train.csv", "--text-column", "words", "--label-separator", "|")
+    Path("codebook.csv").write_text(CODEBOOK.replace("sky,", "cloud,") + "mood,,,,good,\nmood,,,,bad,\n")
+    assert "'sky'" in next(line for line in lleinc(*command).stderr.splitlines() if "codebook.csv lacks" in line)
+    study = CodebookClassifier.load("study")
+    assert study["mood"].model == study["topic"].model
+    assert "text is 'words'" in lleinc("evaluate", "study", "train.csv", "--variable", "height").stderr
+
+
+def test_a_variables_name_is_the_column_to_fill_in(fit, settings):
+    fit()
+    pd.DataFrame({"text": POOL}).to_csv("all.csv", index=False)
+    lleinc("suggest", "study", "all.csv", "--variable", "height", "--out", "useful.csv")
+    assert "Height" in pd.read_csv("useful.csv")
+    Path("one.csv").write_text("variable,label\ntopic,food\ntopic,sky\n")
+    lleinc("fit", "--codebook", "one.csv", "--out", "lone", "--model", settings["model"], "--template", TEMPLATES[0])
+    lleinc("suggest", "lone", "all.csv", "--random", "--out", "sheet.csv")
+    assert list(pd.read_csv("sheet.csv")) == ["text", "drawn_from", "topic"]

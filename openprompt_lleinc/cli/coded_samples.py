@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from statistics import multimode
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,7 +10,8 @@ import pandas as pd
 from ..messages import listed, note
 from ..tables.names import columns_called, select
 from ..tables.selection import REST, Selection, selections_in
-from ..tables.values import Target, Text, is_missing, labels_in, number_key, text_key
+from ..tables.values import Target, Text, is_missing, number_key, text_key
+from ..tables.votes import leading_votes, note_ties
 from ..tables.writing import unescaped
 from .inputs import MOST_UNLABELLED, InputTable, SavedFolder
 from .sampling import Draw, flags_for, sample_selection
@@ -58,11 +58,8 @@ class _DrawnRow:
     votes: list[Target]
 
     @property
-    def label(self) -> Target | None:
-        """The majority's, or ``None`` for a tie."""
-        keys = [frozenset(map(number_key, labels_in(vote))) for vote in self.votes]
-        winners = multimode(keys)
-        return self.votes[keys.index(winners[0])] if len(winners) == 1 else None
+    def leaders(self) -> list[Target]:
+        return leading_votes(text_key(self.text), self.votes)
 
 
 def coded_sample(folder: SavedFolder, source: InputTable, population: Rows, by: str | None) -> CodedSample:
@@ -78,21 +75,20 @@ def coded_sample(folder: SavedFolder, source: InputTable, population: Rows, by: 
         by_place = dict(enumerate(rows))
         drawn = Rows([row.text for row in rows], _groups_in_input(rows, population, source))
 
-    coded = {place: row.label for place, row in by_place.items() if row.votes}
-    labelled = {place: label for place, label in coded.items() if label is not None}
+    labelled = {place: row.leaders[0] for place, row in by_place.items() if row.votes}
     if not labelled:
-        raise ValueError(f"No row of {source.path} that is among the texts has a label on which its coders agree.")
-    unlabelled = [place for place in range(max(coded) + 1) if place not in labelled]
-    size = max(len(by_place), max(coded) + 1)
-    if size - len(coded) > MOST_UNLABELLED * size and source.untagged != "skip":
+        raise ValueError(f"No row of {source.path} that is among the texts has a label.")
+    unlabelled = [place for place in range(max(labelled) + 1) if place not in labelled]
+    size = max(len(by_place), max(labelled) + 1)
+    if size - len(labelled) > MOST_UNLABELLED * size and source.untagged != "skip":
+        remedy = "delete those after the last labelled row" if source.untagged else "pass --untagged skip"
         raise ValueError(
-            f"{size - len(coded)} of the {size} rows that were drawn have no label in {source.path}. A count needs a "
-            "label for every row, even for those of no interest. If nobody has labelled them yet, pass --untagged skip."
+            f"{size - len(labelled)} of the {size} rows that were drawn have no label in {source.path}. A count needs "
+            f"a label for every row, even for those of no interest. If nobody has labelled them yet, {remedy}."
         )
     if unlabelled:
-        note(
-            f"{len(unlabelled)} rows that were drawn have no label, or a tied vote. The intervals allow for any label."
-        )
+        note(f"{len(unlabelled)} rows that were drawn have no label. The intervals allow for any label.")
+    note_ties([row.leaders for row in by_place.values()])
     places = [*labelled, *unlabelled]
     return CodedSample(drawn.at(places), list(labelled.values()), selection.kind == REST, bool(selection.seed))
 

@@ -56,13 +56,18 @@ def _shares(table: pd.DataFrame, by: str | None, is_weighted: bool) -> Shown:
     rows = []
     for record in table.to_dict("records"):
         row = [record["label"], *_cells(record, ["share", "low", "high"], lambda share: percent(share, 1))]
-        row.append("" if is_missing(record["rows"]) else record["rows"])
+        row.append("" if is_missing(record["rows"]) else _amount(record["rows"]))
         if "remaining" in table:
             row += [record["found"], f"{record['remaining']} more"]
         if by is not None:
             row = [record["group"], *row, *_cells(record, _ends("difference"), lambda share: f"{100 * share:+.1f}")]
         rows.append(row)
     return (header if by is None else [by, *header, f"Points over {table.versus.iloc[0]}", "95% interval"]), rows
+
+
+def _amount(rows: float) -> str:
+    """Weights may sum to 1, or to millions."""
+    return f"{rows:.0f}" if rows >= 100 else f"{rows:.3g}"
 
 
 def _means(table: pd.DataFrame, by: str | None) -> Shown:

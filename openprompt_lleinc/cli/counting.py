@@ -72,7 +72,7 @@ def count(
             remarks.append(f"To classify texts like these, pass: {_class_mix(known, name)}")
         if by is not None:
             with about(name):
-                _note_thin_groups(table)
+                _note_thin_groups(table, is_weighted=weights is not None)
         parts[name] = count_report.part(table, by, remarks, is_weighted=weights is not None)
     method = count_report.method(is_grouped=by is not None, is_weighted=weights is not None)
     try:
@@ -155,10 +155,11 @@ def _class_mix(table: pd.DataFrame, variable: str) -> str:
     return shlex.join(flags)
 
 
-def _note_thin_groups(table: pd.DataFrame) -> None:
+def _note_thin_groups(table: pd.DataFrame, is_weighted: bool) -> None:
     unsampled = list(map(repr, table.group[table.share.isna()].unique()))
     if unsampled:
-        note(f"The sample has no row of {listed(unsampled, 5)}, so there is no share for those.")
+        weighing = " with a weight above 0" if is_weighted else ""
+        note(f"The sample has no row of {listed(unsampled, 5)}{weighing}, so there is no share for those.")
 
 
 def _for_file(table: pd.DataFrame, by: str | None) -> pd.DataFrame:

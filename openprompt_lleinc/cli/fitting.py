@@ -17,10 +17,10 @@ from ..tables.columns import Columns, find_column, find_columns
 from ..tables.labels import KnownLabels
 from ..tables.names import columns_called, matching
 from ..tables.table_file import TableFile
-from ..tables.values import Text, number_key, text_key
+from ..tables.values import Text, labels_in, number_key, text_key
 from .console import show_heading, show_table, tell
-from .inputs import InputTable, SavedFolder, TableExamples, last_columns, with_saved
-from .variables import calls_for_each, chosen, labelled_tables, tables_by_variable, variable_folders
+from .inputs import InputTable, SavedFolder, TableExamples, last_columns
+from .variables import calls_for_each, chosen, labelled_tables, saved_with_tags, tables_by_variable, variable_folders
 
 if TYPE_CHECKING:
     from .project import Project
@@ -68,17 +68,20 @@ def fit(
     names = chosen(list(variables), variable, given.codebook.path if given.codebook else out)
     if len(variables) == 1 and not (saved and names[0]):
         check_replaceable(out)
-        jobs = {"": _job(_for_lone_variable(given, names[0]), variables[names[0]], out, force, settings)}
+        jobs = {"": _lone_job(given, names[0], variables[names[0]], out, force, settings)}
     else:
         check_takes_variables(out)
-        jobs = _variable_jobs(given, {name: variables[name] for name in names}, out, force, settings)
+        jobs = _variable_jobs(given, variables, names, out, force, settings)
     from ..featurizers.base import sharing_features
     from .project import Project
 
+    sibling = subfolder(out, saved[0]) if saved and not force else None
     projects = {}
     with sharing_features():
         for name, job in jobs.items():
             with about(name):
+                is_new = not matching(saved, [name])
+                inherited = Project.models_in(sibling, job.settings) if sibling and is_new else {}
                 projects[name] = Project.fit_into(
                     job.folder,
                     job.examples.texts,
@@ -86,7 +89,7 @@ def fit(
                     job.unlabelled,
                     job.classes,
                     job.columns.names if job.columns else None,
-                    job.settings,
+                    inherited | job.settings,
                     force,
                     given.codebook is not None,
                     job.examples.selections,
@@ -97,21 +100,36 @@ def fit(
         _list_variables(out, saved, names, is_whole=variable is None, sources=given.paths)
     for name, project in projects.items():
         show_heading(name)
+        if given.codebook:
+            with about(name):
+                _note_uncoded_kept(project, jobs[name], given.codebook.path)
         _show_fit(project, out)
 
 
-def _for_lone_variable(given: FitInputs, name: str) -> FitInputs:
+def _note_uncoded_kept(project: "Project", job: _Job, codebook: Path) -> None:
+    """A class that has been renamed in the codebook lives on in the examples that the folder keeps."""
+    in_table = {number_key(name) for label in job.examples.labels for name in labels_in(label)}
+    note_uncoded([name for name in project.table_classes if number_key(name) not in in_table], job.classes, codebook)
+
+
+def _lone_job(
+    given: FitInputs, name: str, variable: Variable, out: Path, force: bool, settings: dict[str, Any]
+) -> _Job:
     """A codebook of one variable gives a plain classifier, whose labels may be in the column of that name."""
     source = given.source
-    if not (name and source) or source.labels:
-        return given
-    columns = columns_called(source.file_for({"label": [name]}, labelled=True).whole(), name)
-    return given._replace(source=source.changed(labels=columns or None))
+    if name and source and not source.labels:
+        columns = columns_called(source.file_for({"label": [name]}, labelled=True).whole(), name)
+        given = given._replace(source=source.changed(labels=columns or None))
+    job = _job(given, variable, out, force, settings)
+    if name and not source and (force or not last_columns(out)[0].get("label")):
+        return job._replace(columns=replace(job.columns or Columns([], None, []), labels=[name]))
+    return job
 
 
 def _variable_jobs(
-    given: FitInputs, variables: Mapping[str, Variable], out: Path, force: bool, settings: dict[str, Any]
+    given: FitInputs, study: Mapping[str, Variable], names: list[str], out: Path, force: bool, settings: dict[str, Any]
 ) -> dict[str, _Job]:
+    variables = {name: study[name] for name in names}
     if "llm_column" in settings:
         check_shared_settings({"llm_column": settings["llm_column"]})
     if len(variables) > 1:
@@ -119,12 +137,9 @@ def _variable_jobs(
         if given.classes or any(isinstance(value, Mapping) for value in settings.values()):
             raise ValueError("A flag that names a class holds for one variable. Name that with --variable.")
     folders = {name: subfolder(out, name) for name in variables}
-    known = {
-        name: with_saved(KnownLabels(), folders[name]) if own is _UNDESCRIBED else KnownLabels((), own.kind == "tags")
-        for name, own in variables.items()
-    }
+    has_tags = {name: own.kind == "tags" for name, own in study.items()} if given.codebook else saved_with_tags(out)
     trained, _ = last_columns(next(iter(folders.values())))
-    tables = tables_by_variable(given.source, known, trained, needs_all=True) if given.source else {}
+    tables = tables_by_variable(given.source, names, has_tags, trained, needs_all=True) if given.source else {}
     jobs = {}
     for name, variable in variables.items():
         check_replaceable(folders[name])

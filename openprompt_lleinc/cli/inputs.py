@@ -152,6 +152,7 @@ class InputTable:
         needs_llm: Whether the table must have that column. A coded sample lacks it, and its answers are known.
         coder: The column that says who gave each label.
         rows: Those of one variable, if the file has been parsed for several.
+        unread: The numbers of rows that nobody has read, whose blank cells do not mean that no tag applies.
     """
 
     path: Path
@@ -167,6 +168,7 @@ class InputTable:
     needs_llm: bool = True
     coder: str | None = None
     rows: pd.DataFrame | None = None
+    unread: Collection[int] = ()
 
     @cached_property
     def file(self) -> TableFile:
@@ -278,7 +280,10 @@ class InputTable:
         """This file's labelled rows, without selections. A label keeps an escape that a class is ``spelt`` with."""
         if not self.labels:
             check_coded_column(table, columns, known.classes)
-        numbers, texts, labels = labelled_rows(table, columns, known)
+        if self.unread:
+            first = min(self.unread)
+            note(f"Skipped {len(self.unread)} rows that are blank for every variable; the first is row {first}.")
+        numbers, texts, labels = labelled_rows(table.drop(index=list(self.unread)), columns, known)
         check_first_label(numbers, labels, self.file)
         return TableExamples(numbers, texts, unescaped(labels, self.file, spelt), columns, {})
 

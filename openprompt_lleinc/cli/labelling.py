@@ -1,5 +1,6 @@
 """``lleinc label``: one key for each text, while another thread refits."""
 
+import string
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,7 +21,7 @@ from ..persistence.suggested import load_suggested
 from ..tables.appending import GrowingTable
 from ..tables.selection import Selection, marked, text_digest
 from ..tables.table_file import TableFile
-from ..tables.values import Label, Target, Text, joined, label_key, labels_in, shown
+from ..tables.values import Label, Target, Text, joined, label_key, labels_in, number_key, shown
 from .console import tell
 from .fitting import show_estimate
 from .inputs import InputTable, SavedFolder
@@ -30,7 +31,7 @@ from .variables import one_folder
 if TYPE_CHECKING:
     from .labeller import Labeller, Question
 
-_CLASS_KEYS = "Enter accepts 1, a digit chooses, / names any class, s skips, u undoes, q quits: "
+_CLASS_KEYS = "Enter accepts the likeliest, a digit chooses, / names any class, s skips, u undoes, q quits: "
 _BLIND_KEYS = "A digit chooses, / names any class, s skips, u undoes, q quits: "
 _TAG_KEYS = "Enter accepts these, a digit adds or drops one, / names any tag, s skips, u undoes, q quits: "
 _ENTER = "enter"
@@ -197,10 +198,20 @@ class _Session:
         if question is None:
             typer.echo("\nNo text is left to label.")
         elif self.is_blind:
-            places = {name: place for place, name in enumerate(self.labeller.classifier.table_classes)}
-            guesses = sorted(question.guesses, key=lambda guess: places.get(guess[0], len(places)))
-            return question._replace(guesses=guesses, chosen=[])
+            return question._replace(chosen=[])
         return question
+
+    def _menu(self, question: "Question") -> dict[str, tuple[Label, float]]:
+        """Each key's class and probability. A class that is a digit has that key, so that pressing 5 never gives 1."""
+        classifier = self.labeller.classifier
+        guesses = question.guesses
+        if self.is_blind or classifier.order:
+            places = {name: place for place, name in enumerate(classifier.table_classes)}
+            guesses = sorted(guesses, key=lambda guess: places.get(guess[0], len(places)))
+        digits = {number_key(name) for name, _ in guesses} & set(string.digits)
+        free = (key for key in string.digits[1:] if key not in digits)
+        keys = [number_key(name) if number_key(name) in digits else next(free, None) for name, _ in guesses]
+        return {key: guess for key, guess in zip(keys, guesses) if key}
 
     def _show(self, question: "Question") -> None:
         estimate = self.round.estimate
@@ -215,8 +226,8 @@ class _Session:
             text = f"{text[:_MOST_CHARACTERS]} ..."
         typer.echo()
         typer.secho(printable(text), bold=True)
-        for number, (name, probability) in enumerate(question.guesses[:9], 1):
-            typer.echo(printable(f"  {number}  {name}" + ("" if self.is_blind else f" ({probability:.0%})")))
+        for key, (name, probability) in self._menu(question).items():
+            typer.echo(printable(f"  {key}  {name}" + ("" if self.is_blind else f" ({probability:.0%})")))
         _discard_typed(self.keys.input)
 
     def _choose_class(self, question: "Question") -> tuple[str, Label | None]:
@@ -224,7 +235,7 @@ class _Session:
         key = self.keys.prompt(_BLIND_KEYS if self.is_blind else _CLASS_KEYS)
         if key in _COMMANDS or (key == _ENTER and self.is_blind):
             return key, None
-        return key, self._label(question, "1" if key == _ENTER else key)
+        return key, question.guesses[0][0] if key == _ENTER else self._label(question, key)
 
     def _choose_tags(self, question: "Question") -> tuple[str, list[Label] | None]:
         """The last key, and the tags if it accepted them. They start as the classifier's own."""
@@ -246,7 +257,8 @@ class _Session:
         from ..pipeline.validation import like_classes
 
         if key != "/":
-            return question.guesses[int(key) - 1][0] if int(key) <= len(question.guesses) else None
+            menu = self._menu(question)
+            return menu[key][0] if key in menu else None
         given = [label for _, answer in self.history if answer is not None for label in labels_in(answer)]
         classes = [*(name for name, _ in question.guesses), *given]
         names = WordCompleter(sorted(set(map(printable, classes))), ignore_case=True, match_middle=True, sentence=True)
@@ -293,7 +305,7 @@ def _discard_typed(keyboard: Input) -> None:
 
 def _bindings() -> KeyBindings:
     """Each of these keys ends the prompt at once, and any other is ignored."""
-    meanings = {key: key for key in "123456789/suq"} | {"enter": _ENTER, "c-j": _ENTER, "c-c": "q", "c-d": "q"}
+    meanings = {key: key for key in f"{string.digits}/suq"} | {"enter": _ENTER, "c-j": _ENTER, "c-c": "q", "c-d": "q"}
     bindings = KeyBindings()
     bindings.add("<any>")(lambda event: None)
     for key, meaning in meanings.items():

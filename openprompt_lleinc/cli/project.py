@@ -1,6 +1,6 @@
 """A classifier that lives in a folder, with what only the commands need of it."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,8 @@ _ACCELERATOR_GAIN = 50
 _PROMPT_CHARACTERS = 100
 _CHARACTERS_A_TOKEN = 4
 _LLM_SHARES = (0, 0.1, 0.25, 0.5, 1)
+
+_MODEL_SETTINGS = ("model", "preset", "language", "templates", "method", "dtype", "max_length", "max_windows", "early")
 
 
 class Project(PromptClassifier):
@@ -75,7 +77,9 @@ class Project(PromptClassifier):
             # How a text was chosen stays true, even after a fresh start.
             project._adopt_folder(folder, version_of(folder), found.rows)
             project.remember_sources(selections or {}, sources)
-            project._columns = columns or previous.columns
+            # Without a table, a codebook brings only its codes and its variable's name.
+            brought = {role: names for role, names in (columns or {}).items() if names}
+            project._columns = columns if columns and columns["text"] else previous.columns | brought
             kept = previous.kept_rows(examples, further)
             rows = examples + further + previous.with_current_answers(kept, examples + further, project.llm_column)
             tag_columns = previous.tag_columns if has_tags(rows) and not classes else ()
@@ -118,6 +122,12 @@ class Project(PromptClassifier):
         """Know how some texts were chosen, and which files texts are about to come from."""
         self._remember(selections, sources)
         return self
+
+    @classmethod
+    def models_in(cls, folder: Path, given: Collection[str]) -> dict[str, Any]:
+        """The settings by which the classifier in a folder chose and ran its models, but for those that are given."""
+        defaults = cls().get_params()
+        return PreviousFit.load(folder).kept_settings({name: defaults[name] for name in _MODEL_SETTINGS}, given)
 
     def remember_columns(self, columns: Columns) -> "Project":
         """Keep those of a table's column names that this classifier lacks."""

@@ -109,14 +109,19 @@ class Draw:
         sampled: Sequence[Text | None],
         path: Path,
     ) -> "Draw":
-        """The draw that the sample in a file has begun."""
+        """The draw that the sample in a file has begun. Rows with one text and one place are several coders' votes."""
         selection = sample_selection(selections, path)
         if selection.kind != kind or not selection.seed:
             flags = flags_for(kind)
             raise ValueError(
                 f"The column {DRAWN_FROM!r} of {path} names no draw by {flags}, so it cannot go on. Begin a new sample."
             )
-        draw = cls(texts, kind, examples, (selection, sampled))
+        marks = [own.place or -number for number, own in enumerate(selections)]
+        rows = [(text and text_digest(text), mark) for text, mark in zip(sampled, marks)]
+        drawn = dict(zip(rows, sampled))
+        draw = cls(texts, kind, examples, (selection, list(drawn.values())))
+        places = dict(zip(drawn, draw.places))
+        draw.places = [places[row] for row in rows]
         if all(place is None for place in draw.places):
             raise ValueError(f"{path} was drawn from another table. Name a new file.")
         return draw

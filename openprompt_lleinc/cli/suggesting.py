@@ -6,7 +6,7 @@ import pandas as pd
 
 from ..messages import note
 from ..tables.coding_sheet import coding_sheet
-from ..tables.names import name_key
+from ..tables.names import columns_called, name_key
 from ..tables.outputs import claim_table
 from ..tables.selection import DRAWN_FROM, Selection, marked, selection_columns, selections_in
 from ..tables.values import Text, joined
@@ -67,6 +67,7 @@ def suggest(
         if _further_label_columns(folder):
             rows = _without_answers(folder, rows, columns.llm, [texts[position] for position in positions])
             rows = rows.assign(**{name: None for name in _further_label_columns(folder) if name not in rows.columns})
+        rows = rows.assign(**{name: None for name in folders if name and not columns_called(rows, name)})
     if out:
         write_table([rows], out, verbatim, like=source.file)
     show_table(["Row", "Text"], ([table.index[position], joined(texts[position] or "")] for position in positions))

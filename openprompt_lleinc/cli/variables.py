@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
 
 from ..messages import listed, refuse_unknown
 from ..persistence.variables import saved_variables, subfolder
@@ -9,8 +12,8 @@ from ..tables.columns import wanted_columns
 from ..tables.exports import annotated_rows
 from ..tables.labels import KnownLabels
 from ..tables.names import matching
-from ..tables.variables import coded_rows
-from .inputs import InputTable, SavedFolder
+from ..tables.variables import coded_rows, unread_rows
+from .inputs import InputTable, SavedFolder, with_saved
 
 
 def chosen(names: Sequence[str], wanted: str | None, owner: object) -> list[str]:
@@ -50,15 +53,24 @@ def one_folder(folder: SavedFolder, work: str) -> SavedFolder:
 
 def labelled_tables(source: InputTable, folders: Mapping[str, SavedFolder]) -> dict[str, InputTable]:
     """The table for each of a saved folder's variables that it has labels for."""
-    known = {name: folder.labels for name, folder in folders.items()}
-    return tables_by_variable(source, known, next(iter(folders.values())).columns[0])
+    first = next(iter(folders.values()))
+    has_tags = {} if "" in folders else saved_with_tags(first.path.parent)
+    return tables_by_variable(source, list(folders), has_tags, first.columns[0])
+
+
+def saved_with_tags(study: Path) -> dict[str, bool]:
+    """Whether each of a folder's variables has tags."""
+    return {name: with_saved(KnownLabels(), subfolder(study, name)).has_tags for name in saved_variables(study)}
 
 
 def tables_by_variable(
-    source: InputTable, known: Mapping[str, KnownLabels], trained: Mapping[str, list[str]], needs_all: bool = False
+    source: InputTable,
+    names: list[str],
+    has_tags: Mapping[str, bool],
+    trained: Mapping[str, list[str]],
+    needs_all: bool = False,
 ) -> dict[str, InputTable]:
-    """The file is parsed once. ``trained`` has the columns that a classifier remembers."""
-    names = list(known)
+    """The file is parsed once. ``has_tags`` is for all of a study's variables, and ``trained`` has its columns."""
     if names == [""] or (source.labels and len(names) == 1):
         return {names[0]: source}
     if source.labels:
@@ -69,6 +81,21 @@ def tables_by_variable(
     tables = {}
     for name, (rows, column) in coded_rows(table, names, needs_all).items():
         others = {own for other in names for own in matching(rows.columns, [other])} - {column}
-        separator = source.separator if known[name].has_tags or len(names) == 1 else None
-        tables[name] = source.changed(labels=[column], separator=separator, rows=rows.drop(columns=list(others)))
+        separator = source.separator if has_tags[name] or len(names) == 1 else None
+        tables[name] = source.changed(
+            labels=[column],
+            separator=separator,
+            rows=rows.drop(columns=list(others)),
+            unread=_unread(source, rows, has_tags, column) if has_tags[name] else (),
+        )
     return tables
+
+
+def _unread(source: InputTable, rows: pd.DataFrame, has_tags: Mapping[str, bool], column: str) -> set[int]:
+    numbers, is_sure = unread_rows(rows, has_tags)
+    if numbers and not is_sure and source.untagged == "learn":
+        raise ValueError(
+            f"{len(numbers)} rows are blank for every variable; the first is row {min(numbers)}. Delete those that "
+            f"nobody has read. In the others, write [] under {column!r} to say that no tag applies."
+        )
+    return numbers if is_sure else set()

@@ -28,7 +28,15 @@ from .prevalence import (
     most_remaining,
     widened_for_quotas,
 )
-from .random_samples import Entry, Sample, TextScores, check_places, check_scores, looks_picked_by_class
+from .random_samples import (
+    Entry,
+    Sample,
+    TextScores,
+    check_places,
+    check_scores,
+    looks_picked_by_class,
+    with_votes_settled,
+)
 
 
 class Population(NamedTuple):
@@ -51,12 +59,14 @@ class Count:
     """
 
     def __init__(self, cascade: Cascade, population: Population, sample: Sample, selections: Selections) -> None:
+        entries = population.entries
+        sample = with_votes_settled(sample, entries)
         self.cascade = cascade
         self._sample = sample
         self._selections = selections
         self._is_grouped = population.groups is not None
         self._classes = _classes(cascade.state, sample)
-        entries = population.entries
+        self._is_weighted = population.weights is not None
         self._times = Counter(entries)
         self._versus = _reference_group(_in_order([entry.group for entry in self._times]), sample, population.versus)
         # Rows with the same text cannot be told apart, so each has their mean weight.
@@ -119,7 +129,8 @@ class Count:
         for group, own in figures.items():
             table = pd.DataFrame(_columns(own["share"], "share", "low", "high"))
             total = sum(map(self._weights.__getitem__, by_group[group]))
-            table["rows"] = (total * table["share"]).round().astype("Int64")
+            rows = total * table["share"]
+            table["rows"] = rows if self._is_weighted else rows.round().astype("Int64")
             if sample.is_of_rest:
                 table = table.assign(**self._search_columns(strata[group], by_group[group]))
             if task.scale:
@@ -224,15 +235,18 @@ def _classes(state: FittedState, sample: Sample) -> list[Label]:
 
 def _reference_group(groups: list[Hashable], sample: Sample, wanted: Hashable | None) -> Hashable:
     """By default it is the first that has a name and a sampled row."""
+    sampled = {entry.group for entry in sample.entries}
     if wanted is None:
-        sampled = {entry.group for entry in sample.entries}
         return max(groups, key=lambda group: (group in sampled, group != ""))
     if groups == [None]:
         raise ValueError("versus names one of the groups to count by, so it needs those.")
     spelt = {number_key(str(group)): group for group in groups}
     if wanted not in groups and number_key(str(wanted)) not in spelt:
         refuse_unknown([wanted], list(map(str, groups)), "the groups")
-    return groups[groups.index(wanted)] if wanted in groups else spelt[number_key(str(wanted))]
+    group = groups[groups.index(wanted)] if wanted in groups else spelt[number_key(str(wanted))]
+    if group not in sampled:
+        raise ValueError(f"The sample has no row of {group!r}, so nothing can be compared with it. Name another group.")
+    return group
 
 
 def _columns(figure: Sequence[Tensor], *names: str) -> dict[str, object]:

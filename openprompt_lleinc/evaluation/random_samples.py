@@ -13,6 +13,7 @@ from ..featurizers.base import Parts
 from ..messages import note
 from ..pipeline.provenance import Selections, are_suggested
 from ..tables.values import Target
+from ..tables.votes import leading_votes, note_ties
 
 _MOST_COLUMNS = 16  # Further classes share these, so that a large file fits in memory.
 _LEAST_PATTERN = 5  # Fewer rows may follow each other, or be equal in number, by chance.
@@ -57,13 +58,27 @@ def grouped_sample(sample: Sequence[Parts], groups: Sequence[Hashable] | None, e
                 raise ValueError(f"The text {text[0]!r:.60} is in several groups. Give the sample's groups too.")
         groups = [next(iter(groups_of[text]), None) for text in sample]
     sampled = list(map(Entry, sample, groups))
-    outliers = Counter(sampled) - Counter(entry for entry in entries if entry.text in wanted)
+    times = Counter(entry for entry in entries if entry.text in wanted)
+    outliers = Counter(entry for entry in sampled if times[entry] != 1) - times
     if outliers:
         raise ValueError(
             f"{outliers.total()} rows of the sample are not among the texts, or not as often or in the same group, "
             f"such as {next(iter(outliers)).text[0]!r:.60}. The sample must be drawn from the texts that are counted."
         )
     return sampled
+
+
+def with_votes_settled(sample: Sample, entries: Sequence[Entry]) -> Sample:
+    """If a text is only one of the ``entries``, then its several rows in the sample are coders' votes on that."""
+    times = Counter(entries)
+    votes: dict[tuple[Entry, int], list[Target]] = defaultdict(list)
+    for number, (entry, label) in enumerate(zip(sample.entries, sample.labels)):
+        votes[entry, 0 if times[entry] == 1 else number].append(label)
+    leaders = [leading_votes(entry.text, own) for (entry, _), own in votes.items()]
+    note_ties(leaders)
+    labelled = [entry for entry, _ in votes]
+    unlabelled = Counter(sample.unlabelled) & (times - Counter(labelled))
+    return sample._replace(entries=labelled, labels=[own[0] for own in leaders], unlabelled=list(unlabelled.elements()))
 
 
 def _are_drawn(entries: Sequence[Entry], sample: Sample) -> dict[Hashable, NDArray[np.bool_]]:

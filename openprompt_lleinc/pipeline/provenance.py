@@ -140,6 +140,8 @@ def provenance_of(rows: Sequence[Row]) -> Provenance:
     examples = [row for row in rows if row.is_example]
     counts = [max(1, votes[row.key].total() // usual) for row in examples]
     repeats = [1 + sum(max(0, count // usual_in_table - 1) for count in votes[row.key].values()) for row in examples]
+    winners = Counter(row.key for row in examples)
+    repeats = [max(1, times // winners[row.key]) for row, times in zip(examples, repeats)]  # Tied labels share them.
     selections = [Selection.parse(row.drawn_from) for row in examples]
 
     sizes = Counter[object]()
@@ -149,7 +151,7 @@ def provenance_of(rows: Sequence[Row]) -> Provenance:
     has_quotas = _are_mostly_equal(sizes.values())
     needed = _LEAST_RANDOM if has_quotas else max(_LEAST_RANDOM, math.ceil(_LEAST_RANDOM_SHARE * len(given)))
     is_random = sum(selection.is_random for selection in selections) >= (needed if given else 1)
-    winners = Counter(row.key for row in examples)  # A text whose vote is tied has no true label to judge by.
+    # A text whose vote is tied has no true label to judge by.
     is_judge = [
         winners[row.key] == 1 and (selection.is_random if is_random else not selection.is_suggested)
         for row, selection in zip(examples, selections)

@@ -1,6 +1,6 @@
 """Finding each variable's labels in one table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -58,3 +58,20 @@ def _by_row(table: pd.DataFrame, variables: Sequence[str]) -> dict[str, tuple[pd
         names = listed(sorted(set(map(repr, others[marks[0]]))), 5)
         note(f"{len(others)} rows are for other variables, and are not used: {names}.")
     return {name: (table[keys == name_key(name)], labels[0]) for name in variables}
+
+
+def unread_rows(table: pd.DataFrame, has_tags: Mapping[str, bool]) -> tuple[set[int], bool]:
+    """The rows that are blank for every variable, and whether that shows that nobody has read them.
+
+    It does if every row that has a tag has a class too. A table without any class gives no rows.
+    """
+    is_filled = pd.DataFrame(
+        {
+            name: [not is_missing(cell) for cell in select(table, [column]).iloc[:, 0].tolist()]
+            for name, (_, column) in _by_column(table, list(has_tags)).items()
+        },
+        index=table.index,
+    )
+    has_class = is_filled[[name for name in is_filled if not has_tags[name]]].any(axis=1)
+    is_read = is_filled.any(axis=1)
+    return (set(table.index[~is_read]) if has_class.any() else set()), has_class.equals(is_read)

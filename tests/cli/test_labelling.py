@@ -263,3 +263,16 @@ def test_tags_that_would_be_misread_are_named(fit):
     assert "--label-separator ','" in lleinc("add", "saved", "more.csv", "--label-separator", ";").stderr
     names = "--class", "food", "--class", "sky"
     assert "need a table" in lleinc("fit", "--out", "new", *names, "--label-separator", ",", status=1).stderr
+
+
+def test_on_a_scale_of_digits_each_level_is_its_own_key(fit):
+    levels = {"food": 0, "sport": 3, "sky": 5}
+    pd.DataFrame({"text": TEXTS, "label": map(levels.get, LABELS)}).to_csv("scale.csv", index=False)
+    fit("scale.csv", "--order", "0,3,5")
+    Path("pool.txt").write_text("\n".join(POOL))
+    terminal = Terminal("pool.txt", "--into", "new.csv")
+    assert terminal.question()[1] == ["0", "3", "5"]
+    terminal.press("5")
+    terminal.press("0")
+    assert terminal.quit() == 0
+    assert pd.read_csv("new.csv").label.tolist() == [5, 0]

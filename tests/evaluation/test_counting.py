@@ -59,7 +59,6 @@ def test_tags_are_counted_one_by_one(make):
     [
         ([], [], "no count without a sample"),
         (["a stranger"], ["food"], "not among the texts"),
-        (FILE[:1] * 2, ["food"] * 2, "not as often"),
         (FILE[:2], ["food"], "2 texts but 1 labels"),
         (FILE[:1], [["food"]], "one label and not a list"),
     ],
@@ -67,6 +66,11 @@ def test_tags_are_counted_one_by_one(make):
 def test_what_is_no_sample_is_refused(fitted, sample, labels, message):
     with pytest.raises(ValueError, match=message):
         fitted.count(FILE, sample, labels)
+
+
+def test_the_rows_of_a_repeated_text_cannot_be_told_from_votes(fitted):
+    with pytest.raises(ValueError, match="not as often"):
+        fitted.count(FILE + FILE[:1], FILE[:1] * 3, ["food"] * 3)
 
 
 def labelled(path, rows=ROWS):

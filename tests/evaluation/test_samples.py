@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from openprompt_lleinc import PromptClassifier
 from openprompt_lleinc.evaluation.random_samples import unlike_column, unsampled_stretch
 from scipy.stats import binomtest
 
@@ -121,8 +122,28 @@ def test_coders_votes_on_a_sample_go_by_the_majority(saved):
     dissent = sheet.assign(label=["sport"] * 8 + sheet.label[8:].tolist())
     pd.concat([dissent, sheet, sheet]).sort_values("label").to_csv("three.csv", index=False)
     assert sky("three.csv").tolist() == pytest.approx(whole.tolist(), abs=2e-4)
-    pd.concat([dissent, sheet]).to_csv("two.csv", index=False)
-    assert sky("two.csv").high > whole.high + 0.1
+
+
+def test_a_tied_vote_favours_no_coder_and_no_order_of_rows(saved):
+    sheet = draw("--count", 150)
+    both = pd.concat([sheet.assign(label="sky"), sheet.assign(label="food")])
+    both.to_csv("two.csv", index=False)
+    assert "150 rows of the sample have a tied vote" in lleinc(*COUNT, "two.csv").stderr
+    share = sky("two.csv").share
+    assert binomtest(round(150 * share), 150).pvalue > 0.01
+    both[::-1].drop(columns="drawn_from").to_csv("own.csv", index=False)
+    assert sky("own.csv").share == share
+    assert PromptClassifier.load("saved").count(EARLY.text, both.text, both.label).share["sky"] == pytest.approx(
+        share, abs=1e-4
+    )
+
+
+def test_an_extended_sample_keeps_every_coders_place_in_the_draw(saved):
+    sheet = draw("--count", 30)
+    both = pd.concat([sheet, sheet[:10]], ignore_index=True)
+    both.to_csv("two.csv", index=False)
+    larger = draw("--count", 45, "--extend", "two.csv", out="larger.csv")
+    assert larger.drawn_from.tolist() == [*both.drawn_from, *draw("--count", 45, "--force").drawn_from[30:]]
 
 
 @pytest.mark.parametrize("way", ["blank", "deleted", "unfinished"])
