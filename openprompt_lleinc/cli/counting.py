@@ -80,10 +80,10 @@ def count(
     finally:  # A closed pipe should not cost the files.
         if out:
             write_figures(_for_file(by_variable(tables), by), out, verbatim, source.file)
-            tell(f"Wrote {out.path}.")
         if page:
             page.write_text(page_of(f"The shares in {source.path.name}", "count.html", parts, method))
-            tell(f"Wrote {html}.")
+    for path in filter(None, [out and out.path, html]):
+        tell(f"Wrote {path}.")
 
 
 def _population(

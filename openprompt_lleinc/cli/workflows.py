@@ -72,13 +72,13 @@ def evaluate(
     finally:  # Neither a closed pipe nor a page that cannot be written should cost the other results.
         if out:
             write_figures(by_variable({name: own.table() for name, own in results.items()}), out, verbatim, source.file)
-            tell(f"Wrote {out.path}.")
         if page:
             parts = {
                 name: report.part(own, classifiers[name].learning_curve(), explain) for name, own in results.items()
             }
             page.write_text(page_of(f"Evaluation on {source.path.name}", "report.html", parts))
-            tell(f"Wrote {html}.")
+    for path in filter(None, [out and out.path, html]):
+        tell(f"Wrote {path}.")
 
 
 def audit(folder: SavedFolder, top: int | None, out_path: Path | None, verbatim: bool, force: bool) -> None:
