@@ -32,15 +32,18 @@ AutoModel.from_pretrained(name)(**AutoTokenizer.from_pretrained(name)(input(), r
 """
 
 
-@benchmark("data", test_rows=400, models=PRESETS, tasks=SHOT_TASKS, shots=None, **CLASSIFIER)
+@benchmark("data", test_rows=200, models=PRESETS, tasks=SHOT_TASKS, shots=None, described=False, **CLASSIFIER)
 def throughput(args):
-    """Texts a second on one draw and 64 texts, with the models loaded and nothing cached."""
+    """Texts a second on one draw, with the models loaded and nothing cached."""
     for task, model in product(args.tasks, args.models):
         pool, test = balanced_pool(args, task)
-        texts = texts_of(test.head(64))
+        texts = texts_of(test)
+        codebook = load_codebook(args, task) if args.described else {}
         for shots in args.shots or [SHOTS[task]]:
             train = draw_shots(pool, shots, 0)
-            classifier = without_cache(classifier_for(args, model).fit(texts_of(train), train.label))
+            classifier = classifier_for(args, model, question=codebook.get("question"))
+            classifier.fit(texts_of(train), train.label, classes=codebook.get("descriptions"))
+            classifier = without_cache(classifier)
             rate = len(texts) / seconds(classifier.predict, texts)
             print(f"{model} on {task} at {shots} shots: {rate:.1f} texts a second", flush=True)
 

@@ -109,7 +109,7 @@ def _population(
         weights += [] if weight is None else _weights(table, weight, has_semicolons(source.file))
     if empty:
         note(f"{empty} rows have no text, and are not counted.")
-    if weight is not None and not any(weights):
+    if weights and not any(weights):
         raise ValueError(f"Every weight under {weight!r} is 0, so there is nothing to count.")
     return Rows(texts, None if by is None else merge_spellings(groups)), weights or None, by
 
