@@ -91,7 +91,7 @@ def test_onednn_multiplies_float32_and_gives_the_same_states(load, kind, dtype, 
         monkeypatch.setattr(matmul, "_onednn_wins", lambda wins=wins: wins)
         with torch.profiler.profile() as profile:
             states.append(encode(kit.model(kit.manual()), kit.loader(tiny.examples(3))))
-        used.append(any(event.name == "aten::mkldnn_linear" for event in profile.events()))
+        used.append(any(event.name == "mkldnn::_linear_pointwise" for event in profile.events()))
     assert used == [False, dtype == torch.float32]
     torch.testing.assert_close(*states, atol=1e-4, rtol=0)
 

@@ -30,8 +30,13 @@ class _OneDnnLinear(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if func is linear and not kwargs and all(map(_is_plain, args)):
-            return linear(args[0].to_mkldnn(), *args[1:]).to_dense()
+            return _onednn_linear(*args)
         return func(*args, **(kwargs or {}))
+
+
+def _onednn_linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """``to_mkldnn`` would copy the inputs and the products, which takes longer than a small multiplication."""
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, attr="none", scalars=[], algorithm="")
 
 
 def _is_plain(values: torch.Tensor | None) -> bool:
