@@ -136,4 +136,5 @@ class Int8Linear(nn.Module):
 
 def _scales(rows: Tensor, largest: int) -> Tensor:
     """(rows, 1), the steps in which each row's values reach the ``largest`` integer."""
-    return (rows.abs().amax(dim=1, keepdim=True) / largest).clamp(min=torch.finfo(torch.float32).tiny)
+    extremes = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))  # abs would copy them.
+    return (extremes / largest).clamp(min=torch.finfo(torch.float32).tiny)
