@@ -36,7 +36,8 @@ class _OneDnnLinear(TorchFunctionMode):
 
 def _onednn_linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     """``to_mkldnn`` would copy the inputs and the products, which takes longer than a small multiplication."""
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, attr="none", scalars=[], algorithm="")
+    multiply = torch.ops.mkldnn._linear_pointwise  # noqa: SLF001
+    return multiply(inputs, weight, bias, attr="none", scalars=[], algorithm="")
 
 
 def _is_plain(values: torch.Tensor | None) -> bool:
