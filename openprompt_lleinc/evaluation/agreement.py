@@ -106,8 +106,11 @@ class Comparison:
         worse, better = (np.array([[1, own, 2 * length, *centre, *centre]]) for own in (distance, 0))
         return self._figure(sparse.hstack([sparse.csr_array(plain), first, second]), statistic, worse, better)
 
-    def macro_f1(self) -> Figure:
-        """Every class gets a further text, since a rare one counts as much as any."""
+    def macro_f1(self, unseen: int = 0) -> Figure:
+        """Every class gets a further text, since a rare one counts as much as any.
+
+        The ``unseen`` classes are in no vote. The value leaves them out, and the interval allows any F1 for them.
+        """
         kept = [column for column, name in enumerate(self._names) if (name,) != WITHHELD]
         first, second = self._first[:, kept], self._second[:, kept]
 
@@ -117,7 +120,9 @@ class Comparison:
 
         further = sparse.csr_array(sparse.identity(2 * len(kept)))
         columns = sparse.hstack([first.multiply(second), abs(first - second)])
-        return self._figure(columns, statistic, further[len(kept) :], further[: len(kept)])
+        seen = self._figure(columns, statistic, further[len(kept) :], further[: len(kept)])
+        unknown = unseen / max(1, len(kept) + unseen)
+        return seen._replace(low=seen.low - unknown * seen.low, high=seen.high + unknown * (1 - seen.high))
 
     def _figure(self, columns: Array, statistic: Callable[[Array], Array], worse: Array, better: Array) -> Figure:
         """A ``statistic`` of the sums of (pairs, columns). The last two have the rows of the further texts."""

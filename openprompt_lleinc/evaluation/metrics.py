@@ -255,7 +255,7 @@ def measure(
     )
     figures = {
         "accuracy": _figure(hits / len(pairs), interval(hits, len(pairs)), len(pairs)),
-        "macro_f1": comparison.macro_f1(),
+        "macro_f1": comparison.macro_f1(unseen=len(set(task.classes) - present)),
         "kappa": answered_only.kappa(places),
     }
     among_coders = None if coders is None else coder_agreement(keys, coders, votes, given, places, worth)

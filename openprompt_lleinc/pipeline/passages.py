@@ -101,7 +101,8 @@ class PassageFinder:
             # A class without examples knows no novelty, and wins whatever is unlike the others' examples. So its
             # passages count by how surely the label words alone make them its own.
             calibration = head.calibration
-            by_words = (calibration.logit_scale * calibration.zero_shot_term(features.zero_shot_scores)).softmax(dim=1)
+            word_scores = calibration.zero_shot_term(features.zero_shot_scores).expand_as(logits)
+            by_words = (calibration.logit_scale * word_scores).softmax(dim=1)
             classes = logits.argmax(dim=1)
             novelty = novelty.where(head.labelled.is_scored[classes], 1 - by_words[range(len(classes)), classes])
         if novelty.min() >= whole_novelty:

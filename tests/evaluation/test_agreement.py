@@ -44,6 +44,14 @@ def test_kappa_and_macro_f1_are_scikit_learns(pairs):
     assert comparison.macro_f1().value == pytest.approx(f1_score(first, second, average="macro"))
 
 
+def test_the_interval_of_macro_f1_allows_for_classes_that_a_sample_misses():
+    seen = [0, 1] * 100
+    figure = compared(seen, seen).macro_f1(unseen=2)
+    at_worst = f1_score([*seen, 2, 3], [*seen, 3, 2], average="macro")
+    assert figure.value == figure.high == 1
+    assert at_worst - 0.02 < figure.low <= at_worst
+
+
 def test_alpha_is_that_of_krippendorffs_worked_example():
     units = list(map(votes, PUBLISHED))
     assert krippendorff_alpha(units).value == pytest.approx(0.743, abs=5e-4)

@@ -56,6 +56,16 @@ def test_a_request_is_found_in_a_text_of_one_window_and_an_ordinary_text_stays_w
     assert classifier.explain([ordinary])[0].passage is None
 
 
+@pytest.mark.parametrize("options", [{"order": [1, 2, 3, 4]}, {"tags": True}])
+@pytest.mark.parametrize("walks", [2, 10])
+def test_a_request_is_found_when_a_class_has_neither_examples_nor_words(options, walks):
+    labels = TICKETS.label.map({"billing": 1, "delivery": 2, "software": 3}).tolist()
+    given = [[label] for label in labels] if "tags" in options else labels
+    classifier = PromptClassifier(preset="fast", **options).fit(TICKETS.text, given, classes=[1, 2, 3, 4])
+    (explanation,) = classifier.explain([f"{WALK * walks}My parcel never came."])
+    assert explanation.prediction in (2, [2]) and "parcel" in explanation.passage
+
+
 def test_long_examples_are_read_whole_and_saved(make, tmp_path):
     padded = [[f"{'it was good . ' * 12}{text}" for text in own] for own in (TEXTS, NEW)]
     classifier = make(max_length=48, max_windows=4).fit(padded[0], LABELS)
