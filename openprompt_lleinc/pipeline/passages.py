@@ -14,6 +14,7 @@ from ..featurizers.base import Chunk, Parts
 from ..featurizers.runtime import Runtime
 from ..featurizers.windows import Windows, excerpt, pieces_of, statements, whole_ends
 from ..featurizers.zero_shot import head_features
+from ..head.calibration import Calibration
 from ..head.decision import Decision
 from ..head.features import Features
 from ..llm.answers import llm_answer_of, with_llm_answer
@@ -100,9 +101,7 @@ class PassageFinder:
         if not head.labelled.is_scored.all():
             # A class without examples knows no novelty, and wins whatever is unlike the others' examples. So its
             # passages count by how surely the label words alone make them its own.
-            calibration = head.calibration
-            word_scores = calibration.zero_shot_term(features.zero_shot_scores).expand_as(logits)
-            by_words = (calibration.logit_scale * word_scores).softmax(dim=1)
+            by_words = _sureness_by_words(head.calibration, features.zero_shot_scores).expand_as(logits)
             classes = logits.argmax(dim=1)
             novelty = novelty.where(head.labelled.is_scored[classes], 1 - by_words[range(len(classes)), classes])
         if novelty.min() >= whole_novelty:
@@ -134,3 +133,10 @@ class PassageFinder:
             return None
         logits = self.stage.head.logits(self._features([(piece,) for piece in pieces], chunk))
         return pieces[int(self.decision.choose(logits).probabilities[:, chosen].sum(dim=1).argmax())]
+
+
+def _sureness_by_words(calibration: Calibration, zero_shot_scores: Tensor | None) -> Tensor:
+    """(rows, classes), the probabilities from the label words alone; or 0 if there are no words."""
+    if zero_shot_scores is None:
+        return torch.zeros(())
+    return (calibration.logit_scale * calibration.zero_shot_term(zero_shot_scores)).softmax(dim=-1)
