@@ -126,11 +126,11 @@ def weighted(args):
     print(means.round(1).to_string(), means.groupby("rows").mean().round(1).to_string(), sep="\n\n")
 
 
-@benchmark("calls", model="fast")
+@benchmark("calls", model="fast", rows=200)
 def variables(args):
     """The time to predict six scales of answers on earnings calls: one alone, all together, and all apart."""
     table = pd.read_csv(args.calls).sample(frac=1, random_state=0)
-    train, texts = table[:64], table.answer[64:]
+    train, texts = table[:64], table.answer[64 : 64 + args.rows]
     codebook = pd.DataFrame(product(EARNINGS_SCALES, "012"), columns=["variable", "label"]).assign(kind="ordinal")
     with tempfile.TemporaryDirectory() as folder:
         CodebookClassifier(codebook, **model_choice(args.model), progress=False).fit(train.answer, train).save(folder)
