@@ -84,6 +84,16 @@ def test_a_text_goes_through_the_model_once_for_all_variables(study, prompts_see
         assert count <= len(prompts_seen) < 1.5 * count
 
 
+def test_a_long_texts_passages_go_through_the_model_once_for_all_variables(study, prompts_seen, monkeypatch):
+    monkeypatch.setattr("openprompt_lleinc.pipeline.variables._SHARED_CHARACTERS", 1)
+    texts = [" . ".join(POOL * 8), POOL[0], " . ".join(POOL[::-1] * 9)]
+    apart = {name: list(study[name].predict(texts)) for name in study}
+    for_each = len(prompts_seen) / len(apart)
+    prompts_seen.clear()
+    assert study.predict(texts).to_dict("list") == apart
+    assert len(texts) < len(prompts_seen) < 1.5 * for_each
+
+
 def test_a_study_is_saved_whole_and_can_be_fitted_again(study):
     study.save("study")
     loaded = CodebookClassifier.load("study")

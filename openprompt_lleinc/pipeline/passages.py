@@ -94,7 +94,7 @@ class PassageFinder:
         whole = statements(start, size) if is_ranked else []
         passage_count = len(spans)
         spans = list(dict.fromkeys([*spans, *whole]))
-        searched = Chunk()  # The features of all the passages of all a chunk's texts could take gigabytes.
+        searched = Chunk(shared=chunk.shared)  # A whole chunk's passages could take gigabytes, so it keeps few.
         features = self._features([(piece,) for piece in pieces_of(text[0], spans)], searched)
         logits = head.logits(features)
         novelty = head.novelty.of(features.views, logits)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 
+from ..backbone.batching import by_length
 from ..featurizers.base import Parts, in_chunks, sharing_features
 from ..messages import about
 from ..tables.values import Text, text_key
@@ -10,6 +11,8 @@ from .cascade import Cascade, StageResult
 from .predictions import Prediction, predictions_of
 from .tally import Tally
 from .validation import parse_texts
+
+_SHARED_CHARACTERS = 200_000
 
 
 def run_together(
@@ -20,17 +23,19 @@ def run_together(
 ) -> dict[str, Tally]:
     """Pass each variable's results to ``take``, but for any texts that it has ``skipped``.
 
-    All go through one chunk before any starts the next, so only that chunk's features are held.
+    All go through one group of texts before any starts the next, so only its features and its passages' are held.
     """
     tallies = {name: Tally() for name in cascades}
     silent = {name: replace(own, runtime=replace(own.runtime, progress=False)) for name, own in cascades.items()}
     for chunk in in_chunks(len(texts), any(cascade.runtime.progress for cascade in cascades.values())):
-        with sharing_features():
-            for name, cascade in silent.items():
-                positions = [row for row in chunk.positions if not skipped or texts[row] not in skipped[name]]
-                with about(name):
-                    for result in cascade.run([texts[position] for position in positions], tallies[name]):
-                        take(name, result._replace(positions=[positions[row] for row in result.positions]))
+        for group in by_length([len(texts[row][0]) + 1 for row in chunk.positions], _SHARED_CHARACTERS):
+            rows = sorted(chunk.positions[place] for place in group)
+            with sharing_features():
+                for name, cascade in silent.items():
+                    positions = [row for row in rows if not skipped or texts[row] not in skipped[name]]
+                    with about(name):
+                        for result in cascade.run([texts[position] for position in positions], tallies[name]):
+                            take(name, result._replace(positions=[positions[row] for row in result.positions]))
     return tallies
 
 
