@@ -85,7 +85,7 @@ def test_a_text_goes_through_the_model_once_for_all_variables(study, prompts_see
 
 
 def test_a_long_texts_passages_go_through_the_model_once_for_all_variables(study, prompts_seen, monkeypatch):
-    monkeypatch.setattr("openprompt_lleinc.pipeline.variables._SHARED_CHARACTERS", 1)
+    monkeypatch.setattr("openprompt_lleinc.featurizers.base._SHARED_CHARACTERS", 1)
     texts = [" . ".join(POOL * 8), POOL[0], " . ".join(POOL[::-1] * 9)]
     apart = {name: list(study[name].predict(texts)) for name in study}
     for_each = len(prompts_seen) / len(apart)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from ..backbone.batching import by_length
 from ..head.features import Features
 from .prompt_fields import PromptFields
 from .runtime import Runtime
@@ -24,6 +25,7 @@ Spec = dict[str, Any]
 
 FEATURIZERS: dict[str, type["TextFeaturizer"]] = {}
 _CHUNK_SIZE = 256  # These are enough texts to sort by length, and few enough for a lively progress bar.
+_SHARED_CHARACTERS = 200_000
 
 
 class TaskDescription(NamedTuple):
@@ -164,6 +166,12 @@ def sharing_features() -> Iterator[None]:
         yield
     finally:
         _SHARED.reset(token)
+
+
+def groups_to_share(texts: Sequence[Parts], positions: Sequence[int]) -> Iterator[list[int]]:
+    """The positions in groups that are small enough for the features of all their passages to be held."""
+    for group in by_length([len(texts[position][0]) + 1 for position in positions], _SHARED_CHARACTERS):
+        yield sorted(positions[place] for place in group)
 
 
 @dataclass

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 
-from ..backbone.batching import by_length
-from ..featurizers.base import Parts, in_chunks, sharing_features
+from ..featurizers.base import Parts, groups_to_share, in_chunks, sharing_features
 from ..messages import about
 from ..tables.values import Text, text_key
 from .cascade import Cascade, StageResult
 from .predictions import Prediction, predictions_of
 from .tally import Tally
 from .validation import parse_texts
-
-_SHARED_CHARACTERS = 200_000
 
 
 def run_together(
@@ -28,8 +25,7 @@ def run_together(
     tallies = {name: Tally() for name in cascades}
     silent = {name: replace(own, runtime=replace(own.runtime, progress=False)) for name, own in cascades.items()}
     for chunk in in_chunks(len(texts), any(cascade.runtime.progress for cascade in cascades.values())):
-        for group in by_length([len(texts[row][0]) + 1 for row in chunk.positions], _SHARED_CHARACTERS):
-            rows = sorted(chunk.positions[place] for place in group)
+        for rows in groups_to_share(texts, chunk.positions):
             with sharing_features():
                 for name, cascade in silent.items():
                     positions = [row for row in rows if not skipped or texts[row] not in skipped[name]]
