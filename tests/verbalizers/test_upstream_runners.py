@@ -40,7 +40,8 @@ def test_tuned_runs_learn_from_the_training_split(load, runner_config, name, mod
         again = build(load("llama"), name, runner_config, mode)
         again.train_dataloader = None
         assert again.test("best") == score
-        assert torch.equal(*(predict_logits(each.model, kit.loader(TEST)) for each in (runner, again)))
+        # transformers 4.57 leaves a tuned model's layers wrapped, so only the reloaded one is packed.
+        torch.testing.assert_close(*(predict_logits(each.model, kit.loader(TEST)) for each in (runner, again)))
 
 
 @pytest.mark.parametrize("clean", [True, False])
